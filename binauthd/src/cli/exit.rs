@@ -1,0 +1,54 @@
+//! The one place where results become exit codes.
+
+use std::{io, process::ExitCode};
+
+use super::output::warn;
+
+/// How a command ended, when nothing went wrong in running it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Outcome {
+    /// Done, allowed or valid: exit code 0.
+    Success,
+    /// Refused, modified, invalid, affected, or some items skipped: exit code 1.
+    Negative,
+}
+
+impl Outcome {
+    pub(crate) fn success_if(success: bool) -> Self {
+        if success {
+            Self::Success
+        } else {
+            Self::Negative
+        }
+    }
+}
+
+/// Errors with an exit code of their own. Any other error is exit code 3.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Stop {
+    /// The request was understood and turned down, or its input is invalid: exit code 1.
+    #[error("{0}")]
+    Declined(String),
+    /// Wrong usage that the argument parser cannot see: exit code 2.
+    #[error("{0}")]
+    Usage(String),
+}
+
+pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
+    let error = match result {
+        Ok(Outcome::Success) => return ExitCode::SUCCESS,
+        Ok(Outcome::Negative) => return ExitCode::from(1),
+        Err(error) => error,
+    };
+    // The reader of our output, such as `head`, has seen enough.
+    let reader_left = (error.downcast_ref::<io::Error>())
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+    if !reader_left {
+        warn(format_args!("{error:#}"));
+    }
+    ExitCode::from(match error.downcast_ref() {
+        Some(Stop::Declined(_)) => 1,
+        Some(Stop::Usage(_)) => 2,
+        None => 3,
+    })
+}

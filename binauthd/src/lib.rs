@@ -1,0 +1,8 @@
+//! The binauth service and its command-line tool. The supported interface is the two programs.
+
+pub mod cli;
+mod policy;
+mod sources;
+#[cfg(test)]
+mod testing;
+mod text;

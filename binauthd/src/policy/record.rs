@@ -1,0 +1,123 @@
+//! A record: permission for one content at one place.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Digest, RawPath};
+
+/// Ordered by path first, so that a directory's records are neighbours. A path may have several.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// Absolute, with no symbolic link in it. Only an any-location record may leave it empty.
+    #[serde(flatten)]
+    pub(crate) path: RawPath,
+    pub(crate) sha256: Digest,
+    /// Unknown when the record came from a list that has no sizes.
+    pub(crate) size: Option<u64>,
+    #[serde(default)]
+    pub(crate) any_location: bool,
+    #[serde(default)]
+    pub(crate) state: State,
+    #[serde(flatten)]
+    pub(crate) origin: Arc<Origin>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum State {
+    #[default]
+    Current,
+    /// Added ahead of a package transaction that is not yet reconciled. Allows what `Current` does.
+    Pending,
+    /// Superseded: allows only a deleted file, so that a running process can re-execute itself.
+    /// Dropped at the next boot.
+    Retired,
+}
+
+/// What software a file belongs to and who vouched for it. Shared by a package's records.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    /// The software ID, as a package URL.
+    pub(crate) id: String,
+    /// How the record came to be, such as `file` or `dpkg`.
+    pub(crate) source: String,
+    /// Further facts, stored under the HMAC as they are.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) attributes: BTreeMap<String, String>,
+}
+
+impl Origin {
+    /// The most text that an origin may hold.
+    const MAX_LEN: usize = 4096;
+
+    pub(crate) fn new(id: impl Into<String>, source: impl Into<String>) -> Self {
+        Self {
+            id: id.into(),
+            source: source.into(),
+            attributes: BTreeMap::new(),
+        }
+    }
+
+    fn len(&self) -> usize {
+        let attributes = self
+            .attributes
+            .iter()
+            .map(|(name, value)| name.len() + value.len() + 1);
+        self.id.len() + self.source.len() + attributes.sum::<usize>()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum InvalidRecord {
+    #[error(
+        "\"{0}\" is not an absolute path of at most {max} bytes without \".\" or \"..\"",
+        max = RawPath::MAX_LEN
+    )]
+    Path(RawPath),
+    #[error("the software ID and attributes of {0} exceed {max} bytes", max = Origin::MAX_LEN)]
+    Origin(RawPath),
+}
+
+impl Record {
+    pub(crate) fn new(
+        path: RawPath,
+        sha256: Digest,
+        size: Option<u64>,
+        origin: Arc<Origin>,
+    ) -> Self {
+        Self {
+            path,
+            sha256,
+            size,
+            any_location: false,
+            state: State::Current,
+            origin,
+        }
+    }
+
+    pub(crate) fn validate(&self) -> Result<(), InvalidRecord> {
+        if !(self.path.is_normal() || self.any_location && self.path.is_empty()) {
+            return Err(InvalidRecord::Path(self.path.clone()));
+        }
+        if self.origin.len() > Origin::MAX_LEN {
+            return Err(InvalidRecord::Origin(self.path.clone()));
+        }
+        Ok(())
+    }
+}
+
+/// One step of a requested change. The steps of a change apply in order, all or none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Edit {
+    /// Adds a record beside the others of its path.
+    Add(Record),
+    /// Makes this the only record of its path.
+    Replace(Record),
+    /// Removes exactly this record.
+    Remove(Record),
+    /// Refuses this content everywhere, whatever record has it.
+    Ban(Digest),
+    Unban(Digest),
+}

@@ -1,0 +1,25 @@
+//! Shared by unit tests.
+
+use proptest::test_runner::{Config, RngSeed};
+
+use crate::policy::{Digest, Origin, RawPath, Record};
+
+/// A property-test configuration that gives the same cases on every run.
+pub(crate) fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(0xb1a0),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
+/// The record of a file at `path` that holds `content`.
+pub(crate) fn record(path: &str, content: &str) -> Record {
+    Record::new(
+        RawPath::from(path.as_bytes()),
+        Digest::of(content.as_bytes()),
+        Some(content.len() as u64),
+        Origin::new("pkg:generic/test", "file").into(),
+    )
+}

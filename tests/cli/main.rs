@@ -1,0 +1,1 @@
+//! The `binauth` command as a user runs it, without root or a daemon.
