@@ -2,6 +2,7 @@
 
 pub mod cli;
 mod policy;
+mod software;
 mod sources;
 #[cfg(test)]
 mod testing;

@@ -1,0 +1,167 @@
+//! dpkg's database of installed packages.
+
+mod diversions;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsStr,
+    fs, io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use anyhow::{Context, ensure};
+use hex::FromHex;
+
+pub(crate) use self::diversions::Diversions;
+use super::{
+    installed::{Listed, Sum},
+    layout::Layout,
+};
+use crate::software::package::{Manager, Package};
+
+pub(crate) const DIRECTORY: &str = "/var/lib/dpkg";
+pub(crate) const MAINTAINER_SCRIPTS: [&str; 5] =
+    ["preinst", "postinst", "prerm", "postrm", "config"];
+
+/// Fields end in a unit separator and packages in a record separator, as `Conffiles` has lines.
+const QUERY: &str = "${Package}\x1f${Version}\x1f${Architecture}\x1f${source:Package}\x1f\
+    ${source:Version}\x1f${Multi-Arch}\x1f${db:Status-Status}\x1f${Conffiles}\x1e";
+
+pub(crate) struct Database {
+    directory: PathBuf,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) diversions: Diversions,
+}
+
+pub(crate) struct Entry {
+    pub(crate) package: Package,
+    /// Such as `installed`, `half-configured` or `config-files`.
+    pub(crate) status: String,
+    /// What its files in `info/` are named after.
+    stem: String,
+    conffiles: Vec<u8>,
+}
+
+impl Database {
+    pub(crate) fn of_host() -> anyhow::Result<Self> {
+        Self::open(DIRECTORY.as_ref())
+    }
+
+    /// Asks dpkg, since after an interruption `status` alone is out of date.
+    fn open(directory: &Path) -> anyhow::Result<Self> {
+        let answer = Command::new("/usr/bin/dpkg-query")
+            .arg("--admindir")
+            .arg(directory)
+            .args(["--show", "--showformat", QUERY])
+            .output()
+            .context("cannot run dpkg-query")?;
+        let complaint = String::from_utf8_lossy(&answer.stderr);
+        ensure!(
+            answer.status.success(),
+            "dpkg-query failed: {}",
+            complaint.trim()
+        );
+        let entries = answer.stdout.split(|&byte| byte == 0x1e);
+        Ok(Self {
+            directory: directory.to_owned(),
+            entries: entries.filter_map(Entry::parse).collect(),
+            diversions: Diversions::read(directory)?,
+        })
+    }
+
+    /// Every path that a package owns, where it is on disk, and the maintainer scripts.
+    pub(super) fn files(&self) -> anyhow::Result<Vec<Listed>> {
+        let mut layout = Layout::default();
+        let mut files = Vec::new();
+        let mut seen_without_sum = HashSet::new();
+        for entry in &self.entries {
+            let origin = Arc::new(entry.package.origin());
+            let info = |suffix| self.directory.join(format!("info/{}.{suffix}", entry.stem));
+            let md5sums = read_optional(&info("md5sums"))?;
+            let sums: HashMap<_, _> = (lines(&md5sums).filter_map(md5sums_line))
+                .chain(lines(&entry.conffiles).filter_map(conffiles_line))
+                .collect();
+            let mut list = |path: &Path, sum| {
+                let (path, origin) = (layout.locate(path), origin.clone());
+                files.push(Listed { path, sum, origin });
+            };
+            for name in lines(&read_optional(&info("list"))?) {
+                let sum = name.get(1..).and_then(|relative| sums.get(relative));
+                if sum.is_some() || seen_without_sum.insert(name.to_vec()) {
+                    let path = self.diversions.place(as_path(name), &entry.package.name);
+                    list(path, sum.map_or(Sum::Absent, |&md5| Sum::Md5(md5)));
+                }
+            }
+            for script in MAINTAINER_SCRIPTS {
+                list(&info(script), Sum::NotNeeded);
+            }
+        }
+        Ok(files)
+    }
+}
+
+impl Entry {
+    fn parse(record: &[u8]) -> Option<Self> {
+        let mut fields = record.split(|&byte| byte == 0x1f);
+        let mut text = || Some(String::from_utf8_lossy(fields.next()?).into_owned());
+        let package = Package {
+            manager: Manager::Dpkg,
+            name: text()?,
+            version: text()?,
+            architecture: text()?,
+            source_name: text()?,
+            source_version: text()?,
+        };
+        Some(Self {
+            stem: info_stem(&package, &text()?),
+            status: text().filter(|status| status != "not-installed")?,
+            conffiles: fields.next()?.to_vec(),
+            package,
+        })
+    }
+}
+
+pub(super) fn info_stem(package: &Package, multi_arch: &str) -> String {
+    match multi_arch {
+        "same" => format!("{}:{}", package.name, package.architecture),
+        _ => package.name.clone(),
+    }
+}
+
+/// `MD5  usr/bin/ls`
+fn md5sums_line(line: &[u8]) -> Option<(&[u8], [u8; 16])> {
+    let name = line.get(34..)?;
+    let name = (name.strip_prefix(b"./").or(name.strip_prefix(b"/"))).unwrap_or(name);
+    Some((name, FromHex::from_hex(&line[..32]).ok()?))
+}
+
+/// ` /etc/init.d/ssh MD5 [obsolete] [remove-on-upgrade]`
+fn conffiles_line(line: &[u8]) -> Option<(&[u8], [u8; 16])> {
+    let line = line.strip_suffix(b" remove-on-upgrade").unwrap_or(line);
+    let line = line.strip_suffix(b" obsolete").unwrap_or(line);
+    let (name, md5) = line.split_at(line.len().checked_sub(33)?);
+    Some((
+        name.strip_prefix(b" /")?,
+        FromHex::from_hex(&md5[1..]).ok()?,
+    ))
+}
+
+fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
+    (text.split(|&byte| byte == b'\n')).filter(|line| !line.is_empty())
+}
+
+fn as_path(bytes: &[u8]) -> &Path {
+    OsStr::from_bytes(bytes).as_ref()
+}
+
+fn read_optional(path: &Path) -> anyhow::Result<Vec<u8>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        content => content.with_context(|| format!("cannot read {}", path.display())),
+    }
+}
