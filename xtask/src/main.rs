@@ -1,1 +1,41 @@
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+use xtask::{demo, guest::Kernel, lint, package, setup, test, vm};
+
+/// Builds, packages and tests binauth. Each task sets up what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Install the build tools, and fetch the kernels and the guest image
+    Setup,
+    /// Install, enforce and tamper in a throwaway guest
+    Demo {
+        #[arg(long, default_value = "6.12")]
+        kernel: Kernel,
+    },
+    /// Run the unit, CLI and guest tests
+    Test(test::Options),
+    /// Write the packages to target/dist
+    Package,
+    /// Open a shell, or run one command, in a guest with the package installed
+    Vm(vm::Options),
+    /// Run rustfmt, clippy and shellcheck
+    Lint,
+}
+
+fn main() -> ExitCode {
+    let succeeded = |()| ExitCode::SUCCESS;
+    let result = match Task::parse() {
+        Task::Setup => setup::everything().map(succeeded),
+        Task::Demo { kernel } => demo::run(kernel).map(succeeded),
+        Task::Test(options) => test::run(&options),
+        Task::Package => package::all().map(succeeded),
+        Task::Vm(options) => vm::run(&options),
+        Task::Lint => lint::run().map(succeeded),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}

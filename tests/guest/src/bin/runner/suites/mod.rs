@@ -1,0 +1,28 @@
+//! The list of suites.
+
+use guest_tests::Suite;
+
+/// Lists functions as tests. `#[step]` or `#[soak]` before one gives it that [`guest_tests::Kind`].
+macro_rules! tests {
+    (@kind) => { guest_tests::Kind::Test };
+    (@kind step) => { guest_tests::Kind::Step };
+    (@kind soak) => { guest_tests::Kind::Soak };
+    ($($(#[$kind:ident])? $function:path),* $(,)?) => {
+        vec![$(guest_tests::Test {
+            name: stringify!($function).to_owned(),
+            kind: tests!(@kind $($kind)?),
+            function: Some($function),
+        }),*]
+    };
+}
+
+mod unfit;
+
+pub(crate) fn all() -> Vec<Suite> {
+    // The longest first, so that the last guests end together.
+    vec![unfit::suite()]
+}
+
+fn strings(words: &[&str]) -> Vec<String> {
+    words.iter().map(|&word| word.to_owned()).collect()
+}

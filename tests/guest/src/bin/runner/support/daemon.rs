@@ -1,0 +1,83 @@
+//! Asking the daemon, and changing its policy.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    path::Path,
+};
+
+use serde_json::Value;
+
+use super::{binauth, sh, wait_until};
+
+/// Tests restart the service more often than systemd's limit allows.
+pub(crate) const RESTART: &str = "systemctl reset-failed binauthd; systemctl restart binauthd";
+
+#[track_caller]
+pub(crate) fn status() -> Value {
+    binauth!("status", "--json").succeeds().json()
+}
+
+#[track_caller]
+pub(crate) fn enroll(path: impl AsRef<Path>) {
+    binauth!("enroll", path.as_ref()).succeeds();
+}
+
+/// The reason that `explain` gives, having checked that its verdict and exit code agree with it.
+#[track_caller]
+pub(crate) fn explained(path: impl AsRef<Path>) -> String {
+    let finished = binauth!("explain", "--json", path.as_ref());
+    let answer = finished.json_lines().into_iter().next();
+    let answer = answer.unwrap_or_else(|| panic!("no answer: {finished:?}"));
+    let allowed = answer["reason"] == "enrolled";
+    assert_eq!(answer["verdict"] == "allowed", allowed, "{answer}");
+    finished.exits(if allowed { 0 } else { 1 });
+    answer["reason"].as_str().unwrap().to_owned()
+}
+
+/// The records of files at or under `path`.
+#[track_caller]
+pub(crate) fn records_under(path: impl AsRef<Path>) -> Vec<Value> {
+    let mut records = binauth!("list", "--json").succeeds().json_lines();
+    records.retain(|record| Path::new(record["path"].as_str().unwrap_or("")).starts_with(&path));
+    records
+}
+
+#[track_caller]
+pub(crate) fn events() -> Vec<Value> {
+    binauth!("events", "--json").succeeds().json_lines()
+}
+
+/// Waits for an event about `path` from `hook`, and returns the latest.
+#[track_caller]
+pub(crate) fn event_for(path: &str, hook: &str) -> Value {
+    let mut found = None;
+    wait_until(&format!("there is a {hook} event for {path}"), || {
+        found = events()
+            .into_iter()
+            .rfind(|event| event["path"] == path && event["hook"] == hook);
+        found.is_some()
+    });
+    found.unwrap()
+}
+
+/// The sum of the series that start with `prefix`, of which there must be one at least.
+#[track_caller]
+pub(crate) fn metric(prefix: &str) -> f64 {
+    let mut connection = TcpStream::connect("127.0.0.1:9746").unwrap();
+    let request = b"GET /metrics HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n";
+    connection.write_all(request).unwrap();
+    let mut page = String::new();
+    connection.read_to_string(&mut page).unwrap();
+    let values: Vec<f64> = (page.lines().filter(|line| line.starts_with(prefix)))
+        .map(|line| line.rsplit(' ').next().unwrap().parse().unwrap())
+        .collect();
+    assert!(!values.is_empty(), "no {prefix} in {page}");
+    values.iter().sum()
+}
+
+/// What the daemon has logged in this boot.
+#[track_caller]
+pub(crate) fn daemon_log() -> String {
+    sh("journalctl --sync; journalctl --boot --unit=binauthd --output=cat")
+}

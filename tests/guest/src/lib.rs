@@ -1,0 +1,58 @@
+//! What the runner in the guest and `cargo xtask test` on the host agree on.
+
+use serde::{Deserialize, Serialize};
+
+/// On every guest's kernel command line. The runner runs no test without it.
+pub const GUEST_MARK: &str = "throwaway_guest=1";
+/// Where the runner is copied to in a guest.
+pub const RUNNER: &str = "/usr/local/bin/runner";
+/// A line that has the host kill the guest at once.
+pub const POWER_CUT: &str = "@@ cut the power";
+/// Starts a line that names a test that passed.
+pub const PASSED: &str = "@@ passed ";
+/// Starts a line that names a test that failed.
+pub const FAILED: &str = "@@ failed ";
+
+/// A sequence of boots on one disk.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Suite {
+    pub name: String,
+    /// Starts from plain Debian, not from an enforcing host. The package is /share/binauth.deb.
+    pub bare: bool,
+    /// Debian packages that the image has on top of the base.
+    pub packages: Vec<String>,
+    /// Debian packages whose .deb files are in /share/debs.
+    pub downloads: Vec<String>,
+    /// The sizes of blank disks: /dev/vdb and so on.
+    pub disks_mib: Vec<u32>,
+    pub boots: Vec<Boot>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Boot {
+    /// Added to the kernel's command line.
+    pub command_line: String,
+    /// Kernel modules to load.
+    pub modules: Vec<String>,
+    /// Two, if not given.
+    pub cpus: Option<u32>,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Test {
+    pub name: String,
+    pub kind: Kind,
+    #[serde(skip)]
+    pub function: Option<fn()>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Kind {
+    /// Leaves the guest as later tests expect it, so a filter may leave it out.
+    Test,
+    /// Later tests of the suite build on it, so it runs whenever one of them does.
+    Step,
+    /// A long test, run only with `--soak`.
+    Soak,
+}

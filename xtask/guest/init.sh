@@ -1,0 +1,13 @@
+#!/busybox sh
+# shellcheck shell=dash
+# The initramfs: loads its modules and starts systemd on a read-only root, as Debian's does.
+set -e
+/busybox mkdir -p /dev /root
+/busybox mount -t devtmpfs dev /dev
+for module in /*.ko; do
+    # Drivers for CPU features that the guest lacks decline to load.
+    /busybox insmod "$module" || true
+done
+/busybox mount -t ext4 -o ro /dev/vda /root
+/busybox umount /dev
+exec /busybox switch_root /root /sbin/init

@@ -1,0 +1,62 @@
+//! Disks that guests start from. A guest writes only to its own overlay.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use super::{Guest, Kernel, Machine};
+use crate::{cache, process::Run, target};
+
+/// Shell commands that install the package that [`Guest::share_package`] offered.
+pub const INSTALL: &str = "apt-get install --yes --quiet /share/binauth.deb";
+
+#[derive(Clone, Debug, Hash)]
+pub struct Disk {
+    path: PathBuf,
+    format: &'static str,
+}
+
+impl Disk {
+    pub(super) fn raw(path: PathBuf) -> Self {
+        Self {
+            path,
+            format: "raw",
+        }
+    }
+
+    pub(super) fn create_overlay(&self, overlay: &Path) -> Result<()> {
+        Command::new("qemu-img")
+            .args(["create", "-q", "-f", "qcow2", "-F", self.format, "-b"])
+            .args([&self.path, overlay])
+            .run()
+    }
+
+    /// This disk after `deb` was installed, `binauth init` run and enforcement turned on. The
+    /// result is kept until the package changes.
+    pub fn enforcing(&self, kernel: Kernel, deb: &Path) -> Result<Self> {
+        let script = format!("{INSTALL}\nbinauth init\nbinauth mode enforce");
+        let name = format!("enforcing-{kernel}-{}", cache::key(self));
+        let versions = target().join("guest").join(&name);
+        let directory = versions.join(cache::key((&script, fs::read(deb)?)));
+
+        let _lock = cache::lock(&versions)?;
+        if !directory.exists() {
+            cache::empty_directory(versions)?;
+        }
+        let directory = cache::build_once(directory, |directory| {
+            let mut guest = Guest::new(&format!("{name}-setup"), self)?;
+            guest.share_package(deb)?;
+            guest.run(&Machine::quick(kernel), &script)?;
+            fs::rename(guest.overlay(), directory.join("root.qcow2"))
+                .context("cannot keep the disk")
+        })?;
+        Ok(Self {
+            path: directory.join("root.qcow2"),
+            format: "qcow2",
+        })
+    }
+}

@@ -1,0 +1,12 @@
+//! Throwaway Debian guests under QEMU: the only place where binauth's tests enforce anything.
+
+mod disk;
+mod image;
+mod kernel;
+mod machine;
+mod qemu;
+
+pub use disk::{Disk, INSTALL};
+pub use image::Image;
+pub use kernel::Kernel;
+pub use machine::{Ending, Guest, Machine};

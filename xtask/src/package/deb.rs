@@ -1,0 +1,93 @@
+//! The Debian package.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use super::{
+    VERSION,
+    payload::{
+        self, Entry, Installed,
+        Kind::{Compressed, Config, Data},
+        Source::{Checkout, Manual},
+    },
+};
+use crate::{cache, process::Run, target, workspace};
+
+#[rustfmt::skip]
+const DEBIAN_FILES: &[Entry] = &[
+    (Checkout("packaging/binauthd.service"), "lib/systemd/system/binauthd.service", Data),
+    (Checkout("packaging/deb/changelog"), "usr/share/doc/binauth/changelog", Compressed),
+    (Checkout("packaging/deb/copyright"), "usr/share/doc/binauth/copyright", Data),
+    (Checkout("packaging/deb/lintian-overrides"), "usr/share/lintian/overrides/binauth", Data),
+    (Manual("completions/_binauth"), "usr/share/zsh/vendor-completions/_binauth", Data),
+];
+const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];
+
+/// Builds the .deb and returns its path. The same files give the same bytes.
+pub fn deb() -> Result<PathBuf> {
+    let _lock = cache::lock(&target().join("package"))?;
+    let root = cache::empty_directory(target().join("package/deb"))?;
+    let installed = payload::stage(&root, DEBIAN_FILES)?;
+    write_control_files(&root, &installed)?;
+
+    let deb = target().join(format!("dist/binauth_{VERSION}_amd64.deb"));
+    let partial = target().join("package/partial.deb");
+    Command::new("dpkg-deb")
+        .args(["--root-owner-group", "-Zgzip", "-z4", "--build"])
+        .args([&root, &partial])
+        .env("SOURCE_DATE_EPOCH", release_time()?)
+        .read()?;
+    fs::create_dir_all(target().join("dist"))?;
+    fs::rename(partial, &deb)?;
+    Ok(deb)
+}
+
+fn source(name: &str) -> PathBuf {
+    workspace().join("packaging/deb").join(name)
+}
+
+fn write_control_files(root: &Path, installed: &[Installed]) -> Result<()> {
+    let (configs, others): (Vec<_>, Vec<_>) =
+        installed.iter().partition(|file| file.kind == Config);
+    let conffiles: String = configs
+        .iter()
+        .map(|file| format!("/{}\n", file.path.display()))
+        .collect();
+    let md5sums = (Command::new("md5sum").current_dir(root))
+        .args(others.iter().map(|file| &file.path))
+        .read()?;
+    let mut kib = 0;
+    for file in installed {
+        kib += fs::metadata(root.join(&file.path))?.len().div_ceil(1024);
+    }
+    let control = fs::read_to_string(source("control"))?
+        .replace("@VERSION@", VERSION)
+        .replace("@INSTALLED_SIZE@", &kib.to_string());
+
+    let directory = cache::empty_directory(root.join("DEBIAN"))?;
+    fs::write(directory.join("control"), control)?;
+    fs::write(directory.join("conffiles"), conffiles)?;
+    fs::write(directory.join("md5sums"), md5sums)?;
+    for script in MAINTAINER_SCRIPTS {
+        fs::copy(source(script), directory.join(script))?;
+    }
+    Command::new("chmod")
+        .args(["--recursive", "u=rwX,go=rX,g-s"])
+        .arg(directory)
+        .run()
+}
+
+/// The date of the changelog's newest entry, in seconds since 1970.
+fn release_time() -> Result<String> {
+    let changelog = fs::read_to_string(source("changelog"))?;
+    let date = (changelog.lines())
+        .find_map(|line| Some(line.strip_prefix(" -- ")?.split_once(">  ")?.1))
+        .context("the changelog has no dated entry")?;
+    let seconds = Command::new("date").args(["+%s", "--date", date]).read()?;
+    Ok(seconds.trim().to_owned())
+}

@@ -1,0 +1,138 @@
+//! The files that a package installs, whatever its format.
+
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::{Context, Result};
+
+use crate::{cache, cargo, process::Run, setup, target, workspace};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Program,
+    /// Kept when the administrator has edited it.
+    Config,
+    /// Installed gzipped, with `.gz` added to its name.
+    Compressed,
+    Data,
+}
+
+/// Where a file comes from. A directory stands for the files in it.
+#[derive(Clone, Copy)]
+pub(super) enum Source {
+    Checkout(&'static str),
+    /// A program of the binauthd crate.
+    Built(&'static str),
+    /// Written by `binauth manual`, and sorted into man1 and man8.
+    Manual(&'static str),
+}
+
+/// A source, the path that it is installed at, and its kind.
+pub(super) type Entry = (Source, &'static str, Kind);
+
+use Kind::{Compressed, Config, Data, Program};
+use Source::{Built, Checkout, Manual};
+
+/// What every format installs, at the same place.
+#[rustfmt::skip]
+const COMMON: &[Entry] = &[
+    (Built("binauth"), "usr/bin/binauth", Program),
+    (Built("binauthd"), "usr/sbin/binauthd", Program),
+    (Checkout("packaging/config.toml"), "etc/binauth/config.toml", Config),
+    (Checkout("README.md"), "usr/share/doc/binauth/README.md", Data),
+    (Checkout("docs"), "usr/share/doc/binauth/docs", Data),
+    (Manual("man1"), "usr/share/man/man1", Compressed),
+    (Manual("man8"), "usr/share/man/man8", Compressed),
+    (Manual("completions/binauth.bash"), "usr/share/bash-completion/completions/binauth", Data),
+    (Manual("completions/binauth.fish"), "usr/share/fish/vendor_completions.d/binauth.fish", Data),
+];
+const EMPTY_DIRECTORIES: &[&str] = &["etc/binauth/conf.d"];
+
+pub(super) struct Installed {
+    /// Relative to the root.
+    pub(super) path: PathBuf,
+    pub(super) kind: Kind,
+}
+
+/// Builds the programs, and lays out the common files and a format's `own` under `root`.
+pub(super) fn stage(root: &Path, own: &[Entry]) -> Result<Vec<Installed>> {
+    setup::build_tools()?;
+    let programs = cargo::build_static("binauthd")?;
+    let manual = write_manual(&programs)?;
+    let mut installed = Vec::new();
+    for &(source, destination, kind) in COMMON.iter().chain(own) {
+        let source = match source {
+            Checkout(path) => workspace().join(path),
+            Built(name) => programs.join(name),
+            Manual(path) => manual.join(path),
+        };
+        install(&source, root, destination.into(), kind, &mut installed)
+            .with_context(|| format!("cannot package {}", source.display()))?;
+    }
+    for directory in EMPTY_DIRECTORIES {
+        fs::create_dir_all(root.join(directory))?;
+    }
+    // Whatever the builder's umask.
+    Command::new("chmod")
+        .args(["--recursive", "u=rwX,go=rX,g-s"])
+        .arg(root)
+        .run()?;
+    installed.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(installed)
+}
+
+fn write_manual(programs: &Path) -> Result<PathBuf> {
+    let manual = cache::empty_directory(target().join("package/manual"))?;
+    Command::new(programs.join("binauth"))
+        .arg("manual")
+        .arg(&manual)
+        .run()?;
+    for page in fs::read_dir(manual.join("man"))? {
+        let page = page?;
+        let section = page.path().extension().unwrap_or_default().to_owned();
+        let directory = manual.join(format!("man{}", section.display()));
+        fs::create_dir_all(&directory)?;
+        fs::copy(page.path(), directory.join(page.file_name()))?;
+    }
+    Ok(manual)
+}
+
+fn install(
+    source: &Path,
+    root: &Path,
+    mut path: PathBuf,
+    kind: Kind,
+    installed: &mut Vec<Installed>,
+) -> Result<()> {
+    if source.is_dir() {
+        for child in fs::read_dir(source)? {
+            let child = child?;
+            install(
+                &child.path(),
+                root,
+                path.join(child.file_name()),
+                kind,
+                installed,
+            )?;
+        }
+        return Ok(());
+    }
+    let copy = root.join(&path);
+    fs::create_dir_all(copy.parent().unwrap_or(root))?;
+    fs::copy(source, &copy)?;
+    let mode = if kind == Program { 0o755 } else { 0o644 };
+    fs::set_permissions(&copy, fs::Permissions::from_mode(mode))?;
+    if kind == Compressed {
+        Command::new("gzip")
+            .args(["--best", "--no-name"])
+            .arg(copy)
+            .run()?;
+        path.add_extension("gz");
+    }
+    installed.push(Installed { path, kind });
+    Ok(())
+}

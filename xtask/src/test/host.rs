@@ -1,0 +1,104 @@
+//! The tests that need no guest.
+
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Options, Tally};
+use crate::{cache, cargo::cargo, package, process::Run, setup, target, workspace};
+
+type Check = fn() -> Result<()>;
+
+const DELIVERY_CHECKS: [(&str, Check); 2] = [
+    (
+        "delivery::cargo_install_gives_both_programs",
+        cargo_install_gives_both_programs,
+    ),
+    (
+        "delivery::lintian_accepts_the_package",
+        lintian_accepts_the_package,
+    ),
+];
+
+pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
+    setup::build_tools()?;
+    cargo_test(options, tally)?;
+    for (name, check) in DELIVERY_CHECKS {
+        if options.matches(name) {
+            let result = check().inspect_err(|error| println!("{error:#}"));
+            tally.record(name, result.is_ok(), "");
+        }
+    }
+    Ok(())
+}
+
+fn cargo_test(options: &Options, tally: &mut Tally) -> Result<()> {
+    let mut cargo = cargo()
+        .args(["test", "--workspace", "--no-fail-fast", "--"])
+        .args(&options.filters)
+        .stdout(Stdio::piped())
+        .spawn()?;
+    for line in BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n') {
+        let line = String::from_utf8_lossy(&line?).into_owned();
+        match line
+            .strip_prefix("test ")
+            .and_then(|rest| rest.rsplit_once(" ... "))
+        {
+            Some((name, result @ ("ok" | "FAILED"))) => tally.record(name, result == "ok", ""),
+            _ => println!("{line}"),
+        }
+    }
+    // It did not compile, or a test program crashed.
+    if !cargo.wait()?.success() && tally.failed.is_empty() {
+        tally.record("cargo test", false, "");
+    }
+    Ok(())
+}
+
+/// Installs the last commit, not the working tree.
+fn cargo_install_gives_both_programs() -> Result<()> {
+    let root = cache::empty_directory(target().join("installed"))?;
+    let commit = Command::new("git")
+        .args(["rev-parse", "HEAD"])
+        .current_dir(workspace())
+        .read()?;
+    cargo()
+        // The debug profile, as `cargo test` has just built its dependencies.
+        .args([
+            "install",
+            "--locked",
+            "--debug",
+            "binauthd",
+            "--rev",
+            commit.trim(),
+            "--git",
+        ])
+        .arg(format!("file://{}", workspace().display()))
+        .arg("--root")
+        .arg(&root)
+        .arg("--target-dir")
+        .arg(target())
+        .run()?;
+    for program in ["binauth", "binauthd"] {
+        let banner = Command::new(root.join("bin").join(program))
+            .arg("--version")
+            .read()?;
+        let expected = format!("{program} {}", package::VERSION);
+        ensure!(
+            banner.trim() == expected,
+            "{program} --version printed {banner:?}"
+        );
+    }
+    Ok(())
+}
+
+fn lintian_accepts_the_package() -> Result<()> {
+    setup::apt_install(&["lintian"])?;
+    Command::new("lintian")
+        .args(["--allow-root", "--fail-on=error,warning"])
+        .arg(package::deb()?)
+        .run()
+}

@@ -1,0 +1,82 @@
+//! `cargo xtask test`: the tests on the host, then the suites in guests.
+
+mod host;
+mod selection;
+mod suites;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::guest::Kernel;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Run only the tests whose names contain one of these
+    filters: Vec<String>,
+    /// Run only the tests on the host, or only those in guests
+    #[arg(long)]
+    only: Option<Place>,
+    /// Use this kernel alone
+    #[arg(long)]
+    kernel: Option<Kernel>,
+    /// How many guests run at once
+    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    jobs: u8,
+    /// Run the long tests too
+    #[arg(long)]
+    soak: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Place {
+    Host,
+    Guest,
+}
+
+impl Options {
+    fn matches(&self, name: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: usize,
+    failed: Vec<String>,
+}
+
+impl Tally {
+    fn record(&mut self, name: &str, passed: bool, remark: &str) {
+        println!(
+            "test {name} ... {}{remark}",
+            if passed { "ok" } else { "FAILED" }
+        );
+        if passed {
+            self.passed += 1;
+        } else {
+            self.failed.push(name.to_owned());
+        }
+    }
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let mut tally = Tally::default();
+    if options.only != Some(Place::Guest) {
+        host::run(options, &mut tally)?;
+    }
+    if options.only != Some(Place::Host) {
+        suites::run(options, &mut tally)?;
+    }
+    println!();
+    for name in &tally.failed {
+        println!("FAILED: {name}");
+    }
+    println!("{} passed, {} failed", tally.passed, tally.failed.len());
+    let success = tally.failed.is_empty() && tally.passed > 0;
+    Ok(if success {
+        ExitCode::SUCCESS
+    } else {
+        ExitCode::FAILURE
+    })
+}

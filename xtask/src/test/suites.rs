@@ -1,0 +1,170 @@
+//! Running the suites of tests/guest, each in its own guest.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Mutex,
+    thread,
+    time::Instant,
+};
+
+use anyhow::{Result, ensure};
+use guest_tests::{Boot, FAILED, PASSED, RUNNER, Suite};
+
+use super::{Options, Tally, selection};
+use crate::{
+    cargo,
+    guest::{Ending, Guest, Image, Kernel, Machine},
+    package,
+    process::Run,
+    setup,
+};
+
+pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
+    let runner = cargo::build_static("guest-tests")?.join("runner");
+    let mut suites: Vec<Suite> = serde_json::from_str(&Command::new(&runner).arg("list").read()?)?;
+    for suite in &mut suites {
+        selection::narrow(suite, options.soak, |name| options.matches(name));
+    }
+    suites.retain(|suite| !suite.boots.is_empty());
+    if suites.is_empty() {
+        return Ok(());
+    }
+
+    let session = Session {
+        runner,
+        deb: package::deb()?,
+        tally: Mutex::new(tally),
+    };
+    let kernels = options
+        .kernel
+        .map_or(Kernel::ALL.to_vec(), |kernel| vec![kernel]);
+    let queue =
+        (suites.iter()).flat_map(|suite| kernels.iter().map(move |&kernel| (suite, kernel)));
+    let queue = Mutex::new(queue);
+    let next = || queue.lock().unwrap().next();
+    thread::scope(|scope| {
+        for _ in 0..options.jobs {
+            scope.spawn(|| {
+                while let Some((suite, kernel)) = next() {
+                    session.run_suite(suite, kernel);
+                }
+            });
+        }
+    });
+    Ok(())
+}
+
+struct Session<'a> {
+    runner: PathBuf,
+    deb: PathBuf,
+    tally: Mutex<&'a mut Tally>,
+}
+
+impl Session<'_> {
+    fn run_suite(&self, suite: &Suite, kernel: Kernel) {
+        let mut reported = 0;
+        let mut report = |test: &str, passed, remark: &str| {
+            reported += 1;
+            let name = format!("[{kernel}] {}::{test}", suite.name);
+            self.tally.lock().unwrap().record(&name, passed, remark);
+        };
+        let result = self.guest_for(suite, kernel).and_then(|mut guest| {
+            (suite.boots.iter())
+                .try_for_each(|boot| run_boot(&mut guest, suite, boot, kernel, &mut report))
+        });
+        if let Err(error) = result {
+            let mut tally = self.tally.lock().unwrap();
+            let name = format!("[{kernel}] {}", suite.name);
+            tally.record(&name, false, &format!(": {error:#}"));
+            for test in suite
+                .boots
+                .iter()
+                .flat_map(|boot| &boot.tests)
+                .skip(reported)
+            {
+                tally.record(&format!("{name}::{}", test.name), false, " (no result)");
+            }
+        }
+    }
+
+    fn guest_for(&self, suite: &Suite, kernel: Kernel) -> Result<Guest> {
+        let mut disk = Image {
+            packages: suite.packages.clone(),
+            ..Image::default()
+        }
+        .build()?;
+        if !suite.bare {
+            disk = disk.enforcing(kernel, &self.deb)?;
+        }
+        let mut guest = Guest::new(&format!("{}-{kernel}", suite.name), &disk)?;
+        guest.share_package(&self.deb)?;
+        fs::copy(&self.runner, guest.share().join("runner"))?;
+        if !suite.downloads.is_empty() {
+            copy_directory(
+                &setup::apt_download(&suite.downloads)?,
+                &guest.share().join("debs"),
+            )?;
+        }
+        for &mib in &suite.disks_mib {
+            guest.add_disk(mib)?;
+        }
+        Ok(guest)
+    }
+}
+
+fn copy_directory(from: &Path, to: &Path) -> Result<()> {
+    Command::new("cp").arg("--recursive").args([from, to]).run()
+}
+
+fn run_boot(
+    guest: &mut Guest,
+    suite: &Suite,
+    boot: &Boot,
+    kernel: Kernel,
+    report: &mut impl FnMut(&str, bool, &str),
+) -> Result<()> {
+    let mut machine = Machine {
+        modules: boot.modules.clone(),
+        ..Machine::quick(kernel)
+    };
+    machine.cpus = boot.cpus.unwrap_or(machine.cpus);
+    machine.command_line.push(boot.command_line.clone());
+    let names: Vec<_> = boot.tests.iter().map(|test| test.name.as_str()).collect();
+    // Enrolling fails in a boot that has no daemon, where the runner needs no record.
+    let script = format!(
+        "if [ ! -e {RUNNER}.enrolled ]; then
+            cp /share/runner {RUNNER}
+            if binauth enroll {RUNNER} >/dev/null 2>&1; then touch {RUNNER}.enrolled; fi
+            sync
+        fi
+        exec {RUNNER} run {} {}",
+        suite.name,
+        names.join(" ")
+    );
+
+    let logs = guest.logs().to_owned();
+    let (mut output, mut results, mut since) = (String::new(), 0, Instant::now());
+    let ending = guest.boot(&machine, &script, |line| {
+        let seconds = since.elapsed().as_secs_f32();
+        if let Some(test) = line.strip_prefix(PASSED) {
+            report(test, true, &format!(" ({seconds:.1} s)"));
+        } else if let Some(test) = line.strip_prefix(FAILED) {
+            report(
+                test,
+                false,
+                &format!(" (logs in {})\n{output}", logs.display()),
+            );
+        } else {
+            return output.extend(["    ", line, "\n"]);
+        }
+        (output, results, since) = (String::new(), results + 1, Instant::now());
+    })?;
+    ensure!(
+        matches!(ending, Ending::Exited(0) | Ending::PowerCut) && results == names.len(),
+        "the runner ended early, {ending:?}; see {}\n{output}",
+        logs.display()
+    );
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! `cargo xtask vm`: a guest to try things in.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use crate::{
+    guest::{Ending, Guest, INSTALL, Image, Kernel, Machine},
+    package,
+    process::shell_quoted,
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[arg(long, default_value = "6.12")]
+    kernel: Kernel,
+    /// Start after `binauth init` and `binauth mode enforce`
+    #[arg(long, conflicts_with = "bare")]
+    enforcing: bool,
+    /// Start from plain Debian, without building the package
+    #[arg(long)]
+    bare: bool,
+    /// Add this Debian package to the image
+    #[arg(long = "with", value_name = "PACKAGE")]
+    packages: Vec<String>,
+    /// Load this kernel module
+    #[arg(long = "module", value_name = "NAME")]
+    modules: Vec<String>,
+    /// Add this to the kernel's command line
+    #[arg(long, value_name = "SETTING")]
+    append: Vec<String>,
+    /// A program and its arguments, or one argument that is a shell script
+    #[arg(last = true)]
+    command: Vec<String>,
+}
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let deb = (!options.bare).then(package::deb).transpose()?;
+    let mut disk = Image {
+        packages: options.packages.clone(),
+        ..Image::default()
+    }
+    .build()?;
+    let mut install = String::new();
+    match &deb {
+        Some(deb) if options.enforcing => disk = disk.enforcing(options.kernel, deb)?,
+        Some(_) => {
+            install = format!("{INSTALL} >/var/log/install.log 2>&1 || cat /var/log/install.log")
+        }
+        None => {}
+    }
+    let mut guest = Guest::new(&format!("vm-{}", options.kernel), &disk)?;
+    if let Some(deb) = &deb {
+        guest.share_package(deb)?;
+    }
+    let mut machine = Machine {
+        modules: options.modules.clone(),
+        ..Machine::quick(options.kernel)
+    };
+    machine.command_line.extend_from_slice(&options.append);
+
+    eprintln!(
+        "Booting Linux {}. Its /share is {}",
+        options.kernel,
+        guest.share().display()
+    );
+    let ending = if options.command.is_empty() {
+        let shell = "TERM=xterm setsid --ctty --wait bash --login <>/dev/ttyS1 >&0 2>&0";
+        guest.interact(&machine, &format!("{install}\n{shell}"))?
+    } else {
+        let script = format!("{install}\nset +e\n{}", script_for(&options.command));
+        guest.boot(&machine, &script, |line| println!("{line}"))?
+    };
+    Ok(match ending {
+        Ending::Exited(code) => ExitCode::from(code),
+        Ending::PowerCut => ExitCode::FAILURE,
+    })
+}
+
+fn script_for(command: &[String]) -> String {
+    match command {
+        [script] => script.clone(),
+        words => words.iter().map(|word| shell_quoted(word) + " ").collect(),
+    }
+}
