@@ -8,6 +8,8 @@ pub const GUEST_MARK: &str = "throwaway_guest=1";
 pub const RUNNER: &str = "/usr/local/bin/runner";
 /// A line that has the host kill the guest at once.
 pub const POWER_CUT: &str = "@@ cut the power";
+/// A line that has the host, as the file server, write /share/replacement over /share/served.
+pub const REPLACE_SERVED_FILE: &str = "@@ replace the served file";
 /// Starts a line that names a test that passed.
 pub const PASSED: &str = "@@ passed ";
 /// Starts a line that names a test that failed.

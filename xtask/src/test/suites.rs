@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use guest_tests::{Boot, FAILED, PASSED, RUNNER, Suite};
+use guest_tests::{Boot, FAILED, PASSED, REPLACE_SERVED_FILE, RUNNER, Suite};
 
 use super::{Options, Tally, selection};
 use crate::{
@@ -144,9 +144,14 @@ fn run_boot(
         names.join(" ")
     );
 
-    let logs = guest.logs().to_owned();
+    let (logs, share) = (guest.logs().to_owned(), guest.share());
     let (mut output, mut results, mut since) = (String::new(), 0, Instant::now());
     let ending = guest.boot(&machine, &script, |line| {
+        if line == REPLACE_SERVED_FILE
+            && let Err(error) = fs::copy(share.join("replacement"), share.join("served"))
+        {
+            eprintln!("cannot replace the served file: {error}");
+        }
         let seconds = since.elapsed().as_secs_f32();
         if let Some(test) = line.strip_prefix(PASSED) {
             report(test, true, &format!(" ({seconds:.1} s)"));

@@ -16,11 +16,21 @@ macro_rules! tests {
     };
 }
 
+mod boots;
+mod hooks;
+mod service;
 mod unfit;
 
 pub(crate) fn all() -> Vec<Suite> {
     // The longest first, so that the last guests end together.
-    vec![unfit::suite()]
+    vec![
+        service::suite(),
+        hooks::suite(),
+        boots::resets(),
+        boots::switches(),
+        boots::lifecycle(),
+        unfit::suite(),
+    ]
 }
 
 fn strings(words: &[&str]) -> Vec<String> {

@@ -1,6 +1,7 @@
 //! Asking the daemon, and changing its policy.
 
 use std::{
+    fs,
     io::{Read, Write},
     net::TcpStream,
     path::Path,
@@ -8,7 +9,7 @@ use std::{
 
 use serde_json::Value;
 
-use super::{binauth, sh, wait_until};
+use super::{Afterwards, PROGRAM, assert_refused, binauth, sh, try_sh, wait_until};
 
 /// Tests restart the service more often than systemd's limit allows.
 pub(crate) const RESTART: &str = "systemctl reset-failed binauthd; systemctl restart binauthd";
@@ -80,4 +81,61 @@ pub(crate) fn metric(prefix: &str) -> f64 {
 #[track_caller]
 pub(crate) fn daemon_log() -> String {
     sh("journalctl --sync; journalctl --boot --unit=binauthd --output=cat")
+}
+
+/// A number in one of the daemon's files under /proc, such as `VmRSS:` in `status`.
+#[track_caller]
+pub(crate) fn daemon_figure(file: &str, key: &str) -> u64 {
+    let pid = sh("systemctl show --property=MainPID --value binauthd");
+    proc_figure(&format!("/proc/{pid}/{file}"), key)
+}
+
+#[track_caller]
+pub(crate) fn proc_figure(path: &str, key: &str) -> u64 {
+    let text = fs::read_to_string(path).unwrap();
+    let line = text
+        .lines()
+        .find_map(|line| line.strip_prefix(key))
+        .unwrap();
+    line.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// Applies `settings` until the result is dropped.
+#[track_caller]
+pub(crate) fn configured(settings: &str) -> Afterwards {
+    let restore = Afterwards("rm /etc/binauth/conf.d/test.toml; systemctl reload binauthd");
+    fs::write("/etc/binauth/conf.d/test.toml", settings).unwrap();
+    sh("systemctl reload binauthd");
+    restore
+}
+
+/// Puts the host in audit mode until the result is dropped.
+#[track_caller]
+pub(crate) fn auditing() -> Afterwards {
+    binauth!("mode", "audit").succeeds();
+    Afterwards("systemctl reset-failed binauthd; systemctl start binauthd; binauth mode enforce")
+}
+
+/// How many sets of binauth's BPF programs the kernel holds.
+pub(crate) fn program_sets() -> usize {
+    let symbols = fs::read_to_string("/proc/kallsyms").unwrap();
+    symbols.matches("_mmap_file\t[bpf]").count()
+}
+
+/// The host has finished booting with no unit failed.
+#[track_caller]
+pub(crate) fn assert_healthy() {
+    let state = try_sh("systemctl is-system-running --wait").stdout;
+    assert_eq!(state.trim(), "running", "{}", sh("systemctl --failed"));
+}
+
+/// The daemon says that it enforces, and it does.
+#[track_caller]
+pub(crate) fn assert_enforcing() {
+    let status = status();
+    assert!(
+        status["mode"] == "enforce" && status["enforcing"] == true,
+        "{status}"
+    );
+    assert_refused(PROGRAM.unenrolled("/srv/b"));
 }

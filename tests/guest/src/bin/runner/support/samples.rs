@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{FileExt, PermissionsExt},
     path::Path,
     process::{Command, Output},
 };
@@ -117,4 +117,23 @@ pub(crate) fn assert_does_not_load(library: impl AsRef<Path>) {
     load(library.as_ref())
         .exits(1)
         .says("failed to map segment");
+}
+
+/// Writes a different five-letter word into a sample, in place.
+#[track_caller]
+pub(crate) fn patch(file: &fs::File, sample: Sample, word: &str) {
+    file.write_all_at(word.as_bytes(), sample.word_offset() as u64)
+        .unwrap();
+}
+
+pub(crate) fn open_for_writing(path: impl AsRef<Path>) -> Result<fs::File, Errno> {
+    (fs::File::options().write(true).open(path))
+        .map_err(|error| Errno::from_io_error(&error).unwrap())
+}
+
+/// Fills `directory` with `count` scripts, named 0, 1 and so on, that print A's word.
+pub(crate) fn many_scripts(directory: &str, count: usize) {
+    for index in 0..count {
+        write_executable(format!("{directory}/{index}"), &SCRIPT.saying(A));
+    }
 }

@@ -1,0 +1,64 @@
+//! What the kernel allows and refuses.
+
+mod code;
+mod filesystems;
+mod load;
+mod location;
+mod writes;
+
+use guest_tests::{Boot, Suite};
+
+use super::strings;
+
+pub(super) fn suite() -> Suite {
+    let tests = tests![
+        code::only_enrolled_programs_run,
+        code::a_script_and_its_interpreter_are_both_checked,
+        code::the_elf_loader_is_checked,
+        code::launching_through_ld_so_is_checked,
+        code::only_enrolled_libraries_load,
+        code::executable_mappings_are_checked,
+        code::mprotect_of_a_file_is_checked,
+        code::a_memfd_needs_seals_and_an_any_location_record,
+        location::a_copy_move_or_new_link_is_refused,
+        location::renaming_a_parent_is_refused,
+        location::c2_swapped_names_are_refused,
+        location::c4_odd_names_work,
+        location::deep_and_long_paths_work,
+        location::c5_bind_mounts_grant_nothing,
+        location::user_namespaces_grant_nothing,
+        writes::a_modified_program_is_refused_until_restored,
+        writes::truncation_is_noticed,
+        writes::a_mapped_library_can_be_replaced_but_not_written,
+        writes::mapping_an_unenrolled_file_blocks_no_writer,
+        writes::c1_a_kept_descriptor_changes_no_code,
+        writes::c3_a_racing_writer_changes_no_code,
+        writes::c18_a_refused_writer_starves_nobody,
+        filesystems::ext4,
+        filesystems::xfs,
+        filesystems::btrfs,
+        filesystems::btrfs_subvolumes_and_snapshots,
+        filesystems::tmpfs,
+        filesystems::a_loop_device_that_a_user_can_write_is_untrusted,
+        filesystems::c6_a_network_filesystem_must_be_listed,
+        filesystems::without_the_cache_every_use_is_hashed,
+        load::c7_a_blocked_logger_blocks_nothing,
+        load::c8_churn_on_one_cpu,
+        load::c16_data_files_are_not_hashed,
+        load::c18_a_user_cannot_fill_the_cache,
+        #[soak]
+        writes::c3_soak,
+        #[soak]
+        load::c8_soak,
+    ];
+    Suite {
+        name: "hooks".into(),
+        disks_mib: vec![320],
+        boots: vec![Boot {
+            modules: strings(&["xfs", "btrfs", "loop"]),
+            tests,
+            ..Boot::default()
+        }],
+        ..Suite::default()
+    }
+}
