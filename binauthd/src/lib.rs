@@ -2,8 +2,11 @@
 
 pub mod cli;
 mod policy;
+#[cfg(test)]
+mod samples;
 mod software;
 mod sources;
 #[cfg(test)]
 mod testing;
 mod text;
+mod transaction;

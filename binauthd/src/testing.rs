@@ -23,3 +23,20 @@ pub(crate) fn record(path: &str, content: &str) -> Record {
         Origin::new("pkg:generic/test", "file").into(),
     )
 }
+
+/// Runs a shell script in a new directory, and returns that.
+pub(crate) fn made_by(script: &str) -> tempfile::TempDir {
+    let directory = tempfile::tempdir().unwrap();
+    let mut shell = std::process::Command::new("sh");
+    let output = shell
+        .args(["-ec", script])
+        .current_dir(&directory)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    directory
+}

@@ -1,8 +1,11 @@
 //! What software a file belongs to.
 
+pub(crate) mod advisory;
+pub(crate) mod cyclonedx;
 pub(crate) mod distribution;
 pub(crate) mod naming;
 pub(crate) mod package;
 mod purl;
+mod version;
 
 pub(crate) use purl::Purl;

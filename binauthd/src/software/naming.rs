@@ -6,11 +6,17 @@ use super::Purl;
 use crate::policy::Digest;
 
 /// What the administrator says about the software being enrolled.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, clap::Args)]
 pub(crate) struct Naming {
-    pub(crate) vendor_url: Option<String>,
-    pub(crate) product: Option<String>,
-    pub(crate) salt: Option<String>,
+    /// The vendor's web address, for the generic software ID
+    #[arg(long, value_name = "URL", conflicts_with = "id")]
+    vendor_url: Option<String>,
+    /// The product's name, for the generic software ID [default: the file or directory name]
+    #[arg(long, value_name = "NAME", conflicts_with = "id", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    product: Option<String>,
+    /// Tells apart products of one name, in the generic software ID [default: the parent directory]
+    #[arg(long, value_name = "TEXT", conflicts_with = "id")]
+    salt: Option<String>,
 }
 
 impl Naming {
@@ -21,8 +27,6 @@ impl Naming {
         let short_name = String::from_iter(file_name.to_string_lossy().chars().take(64));
         let product = self.product.as_deref().unwrap_or(&short_name);
         let url = self.vendor_url.as_deref().unwrap_or("local");
-        let host = url.split_once("://").map_or(url, |(_, rest)| rest);
-        let host = host.split('/').next().unwrap_or(host);
         let directory = path.parent().unwrap_or(path).as_os_str().as_bytes();
         let salt = self.salt.as_ref().map_or(directory, String::as_bytes);
         let parts = [
@@ -32,6 +36,20 @@ impl Naming {
             salt,
         ];
         let uid = Digest::of(&parts.join(&0)).to_string();
-        Purl::new("generic", host, product, "").with("uid", &uid[..16])
+        Purl::new("generic", host(url), product, "").with("uid", &uid[..16])
     }
+
+    /// The administrator's word counts for more than what a file says of itself.
+    pub(crate) fn amend(&self, mut id: Purl) -> Purl {
+        if let Some(url) = &self.vendor_url {
+            id.vendor = host(url).into();
+        }
+        id.name = self.product.clone().unwrap_or(id.name);
+        id
+    }
+}
+
+fn host(url: &str) -> &str {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.split('/').next().unwrap_or(rest)
 }

@@ -16,7 +16,7 @@ pub(super) struct OpenFile {
     pub(super) file: File,
     pub(super) kind: Option<Kind>,
     head: Head,
-    size: u64,
+    pub(super) size: u64,
 }
 
 impl OpenFile {
@@ -54,4 +54,9 @@ impl OpenFile {
             measured => Ok(measured),
         }
     }
+}
+
+/// The digest and size of the regular file at `path`.
+pub(crate) fn measure(path: &Path) -> io::Result<(Digest, u64)> {
+    OpenFile::open(path)?.hash(|_| ())
 }

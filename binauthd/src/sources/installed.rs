@@ -3,15 +3,30 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    process::Command,
     sync::Arc,
 };
 
+use anyhow::ensure;
 use indicatif::ProgressBar;
 use md5::{Digest as _, Md5};
 use rayon::prelude::*;
 
-use super::{Harvest, Skipped, classify, disk::OpenFile, dpkg, layout};
-use crate::policy::{Origin, Record};
+use super::{Harvest, Skipped, classify, disk::OpenFile, dpkg, layout, rpmdb};
+use crate::{
+    policy::{Origin, Record},
+    software::package::{Manager, Package},
+};
+
+/// How far a package that the database knows has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Phase {
+    Installed,
+    /// Removed but not purged: conffiles and `postrm` remain.
+    Removed,
+    /// Part-way through a transaction, so either version's code may be needed.
+    Unsettled,
+}
 
 /// A file that a package database lists.
 pub(super) struct Listed {
@@ -23,15 +38,65 @@ pub(super) struct Listed {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Sum {
     Md5([u8; 16]),
+    Sha256([u8; 32]),
     /// The file is part of the database itself, and as trustworthy as the sums beside it.
     NotNeeded,
     /// As for directories and links.
     Absent,
 }
 
+/// The package managers that this host has.
+pub(crate) fn managers() -> impl Iterator<Item = Manager> {
+    [
+        (Manager::Dpkg, dpkg::PROGRAM),
+        (Manager::Rpm, rpmdb::PROGRAM),
+    ]
+    .into_iter()
+    .filter_map(|(manager, program)| Path::new(program).exists().then_some(manager))
+}
+
 pub(crate) fn harvest(progress: &ProgressBar) -> anyhow::Result<Harvest> {
-    let files = dpkg::Database::of_host()?.files()?;
+    let mut files = Vec::new();
+    for manager in managers() {
+        files.extend(listed(manager, None)?);
+    }
+    ensure!(
+        !files.is_empty(),
+        "neither dpkg nor rpm knows of any installed package"
+    );
     Ok(check_all(&files, progress))
+}
+
+pub(crate) fn packages(manager: Manager) -> anyhow::Result<Vec<(Package, Phase)>> {
+    match manager {
+        Manager::Dpkg => Ok(dpkg::Database::of_host(None)?.packages()),
+        Manager::Rpm => rpmdb::packages(),
+    }
+}
+
+/// Where the files of one package are now.
+pub(crate) fn paths_of(package: &Package) -> anyhow::Result<Vec<PathBuf>> {
+    let files = listed(package.manager, Some(&package.name))?;
+    Ok(files.into_iter().map(|file| file.path).collect())
+}
+
+fn listed(manager: Manager, name: Option<&str>) -> anyhow::Result<Vec<Listed>> {
+    match manager {
+        Manager::Dpkg => dpkg::Database::of_host(name)?.files(),
+        Manager::Rpm => rpmdb::files(name),
+    }
+}
+
+pub(super) fn output_of(query: &mut Command) -> anyhow::Result<Vec<u8>> {
+    let output = query.output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "{} ({})",
+        complaint.trim(),
+        output.status
+    );
+    Ok(output.stdout)
 }
 
 pub(super) fn check_all(files: &[Listed], progress: &ProgressBar) -> Harvest {
@@ -61,9 +126,14 @@ fn check(Listed { path, sum, origin }: &Listed) -> io::Result<Option<Record>> {
         return Ok(None);
     }
     let mut md5 = Md5::new();
-    let content = file.hash(|bytes| md5.update(bytes))?;
+    let content = file.hash(|bytes| {
+        if matches!(sum, Sum::Md5(_)) {
+            md5.update(bytes);
+        }
+    })?;
     let is_intact = match sum {
         Sum::Md5(expected) => md5.finalize()[..] == expected[..],
+        Sum::Sha256(expected) => content.0.0 == *expected,
         Sum::NotNeeded => true,
         Sum::Absent => {
             return Err(io::Error::other(

@@ -23,6 +23,19 @@ impl Layout {
     /// The kernel's limit on links in one lookup.
     const MAX_LINKS: u8 = 40;
 
+    /// Notes a link that a package will create, unless something is there: that stays.
+    pub(crate) fn plan_link(&mut self, path: &Path, target: &Path) {
+        let path = self.locate(path);
+        if path.symlink_metadata().is_err() {
+            self.planned_links.insert(path, target.to_owned());
+        }
+    }
+
+    /// Forgets what was resolved before the last links were planned.
+    pub(crate) fn refresh(&mut self) {
+        self.directories.clear();
+    }
+
     /// `path` with its directory resolved. The last name stays: a package replaces a link there.
     pub(crate) fn locate(&mut self, path: &Path) -> PathBuf {
         let (Some(directory), Some(name)) = (path.parent(), path.file_name()) else {

@@ -1,10 +1,15 @@
 //! Where records come from. Every source yields a [`Harvest`].
 
+pub(crate) mod archive;
 pub(crate) mod classify;
-mod disk;
+pub(crate) mod disk;
 pub(crate) mod dpkg;
+mod embedded;
 pub(crate) mod installed;
-mod layout;
+pub(crate) mod layout;
+pub(crate) mod lists;
+pub(crate) mod osv;
+mod rpmdb;
 pub(crate) mod tree;
 
 use std::{io, path::Path};

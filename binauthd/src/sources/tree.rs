@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use super::{Harvest, Skipped, classify, disk::OpenFile};
+use super::{Harvest, Skipped, classify, disk::OpenFile, embedded};
 use crate::{
     policy::{Origin, Record},
     software::naming::Naming,
@@ -111,12 +111,19 @@ pub(crate) fn code_files(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
 
 /// Records for the files in `paths`, whatever they hold, and for the code in its directories.
 pub(crate) fn harvest(paths: &[PathBuf], id: Option<&str>, progress: &ProgressBar) -> Harvest {
+    harvest_as(paths, id, &Naming::default(), progress)
+}
+
+/// As [`harvest`]. Without an `id`, `naming` and the files' own notes make one.
+pub(crate) fn harvest_as(
+    paths: &[PathBuf],
+    id: Option<&str>,
+    naming: &Naming,
+    progress: &ProgressBar,
+) -> Harvest {
     let walk = Walk::new(paths);
     let origins = Vec::from_iter(walk.roots.iter().map(|root| {
-        let id = id.map_or_else(
-            || Naming::default().generic_id(root).to_string(),
-            String::from,
-        );
+        let id = id.map_or_else(|| naming.generic_id(root).to_string(), String::from);
         Arc::new(Origin::new(id, "file"))
     }));
     let read = |Found { path, root }: &Found| -> io::Result<Option<Record>> {
@@ -125,7 +132,11 @@ pub(crate) fn harvest(paths: &[PathBuf], id: Option<&str>, progress: &ProgressBa
             return Ok(None);
         }
         let (sha256, size) = file.hash(|_| ())?;
-        let origin = origins[*root].clone();
+        let own_id = id.is_none().then(|| embedded::id(&file)).flatten();
+        let origin = match own_id {
+            Some(own_id) => Arc::new(Origin::new(naming.amend(own_id).to_string(), "file")),
+            None => origins[*root].clone(),
+        };
         Ok(Some(Record::new(
             path.as_path().into(),
             sha256,

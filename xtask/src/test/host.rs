@@ -25,6 +25,15 @@ const DELIVERY_CHECKS: [(&str, Check); 2] = [
 
 pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
     setup::build_tools()?;
+    // The real tools that the tests of formats and version orders compare with.
+    setup::apt_install(&[
+        "binutils-mingw-w64-x86-64",
+        "bzip2",
+        "python3-pip",
+        "rpm",
+        "xz-utils",
+        "zstd",
+    ])?;
     cargo_test(options, tally)?;
     for (name, check) in DELIVERY_CHECKS {
         if options.matches(name) {

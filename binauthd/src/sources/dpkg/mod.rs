@@ -14,16 +14,17 @@ use std::{
     sync::Arc,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 use hex::FromHex;
 
 pub(crate) use self::diversions::Diversions;
 use super::{
-    installed::{Listed, Sum},
+    installed::{Listed, Phase, Sum, output_of},
     layout::Layout,
 };
 use crate::software::package::{Manager, Package};
 
+pub(super) const PROGRAM: &str = "/usr/bin/dpkg-query";
 pub(crate) const DIRECTORY: &str = "/var/lib/dpkg";
 pub(crate) const MAINTAINER_SCRIPTS: [&str; 5] =
     ["preinst", "postinst", "prerm", "postrm", "config"];
@@ -32,50 +33,49 @@ pub(crate) const MAINTAINER_SCRIPTS: [&str; 5] =
 const QUERY: &str = "${Package}\x1f${Version}\x1f${Architecture}\x1f${source:Package}\x1f\
     ${source:Version}\x1f${Multi-Arch}\x1f${db:Status-Status}\x1f${Conffiles}\x1e";
 
-pub(crate) struct Database {
+pub(super) struct Database {
     directory: PathBuf,
-    pub(crate) entries: Vec<Entry>,
-    pub(crate) diversions: Diversions,
+    entries: Vec<Entry>,
 }
 
-pub(crate) struct Entry {
-    pub(crate) package: Package,
-    /// Such as `installed`, `half-configured` or `config-files`.
-    pub(crate) status: String,
+struct Entry {
+    package: Package,
+    phase: Phase,
     /// What its files in `info/` are named after.
     stem: String,
     conffiles: Vec<u8>,
 }
 
 impl Database {
-    pub(crate) fn of_host() -> anyhow::Result<Self> {
-        Self::open(DIRECTORY.as_ref())
+    /// The packages called `name`, or all.
+    pub(super) fn of_host(name: Option<&str>) -> anyhow::Result<Self> {
+        Self::open(DIRECTORY.as_ref(), name)
     }
 
     /// Asks dpkg, since after an interruption `status` alone is out of date.
-    fn open(directory: &Path) -> anyhow::Result<Self> {
-        let answer = Command::new("/usr/bin/dpkg-query")
-            .arg("--admindir")
-            .arg(directory)
-            .args(["--show", "--showformat", QUERY])
-            .output()
-            .context("cannot run dpkg-query")?;
-        let complaint = String::from_utf8_lossy(&answer.stderr);
-        ensure!(
-            answer.status.success(),
-            "dpkg-query failed: {}",
-            complaint.trim()
-        );
-        let entries = answer.stdout.split(|&byte| byte == 0x1e);
+    fn open(directory: &Path, name: Option<&str>) -> anyhow::Result<Self> {
+        let mut query = Command::new(PROGRAM);
+        query.arg("--admindir").arg(directory);
+        query
+            .args(["--show", "--showformat", QUERY, "--"])
+            .args(name);
+        let answer = output_of(&mut query).context("cannot read dpkg's database")?;
+        let entries = answer.split(|&byte| byte == 0x1e);
         Ok(Self {
             directory: directory.to_owned(),
             entries: entries.filter_map(Entry::parse).collect(),
-            diversions: Diversions::read(directory)?,
         })
+    }
+
+    pub(super) fn packages(self) -> Vec<(Package, Phase)> {
+        (self.entries.into_iter())
+            .map(|entry| (entry.package, entry.phase))
+            .collect()
     }
 
     /// Every path that a package owns, where it is on disk, and the maintainer scripts.
     pub(super) fn files(&self) -> anyhow::Result<Vec<Listed>> {
+        let diversions = Diversions::read(&self.directory)?;
         let mut layout = Layout::default();
         let mut files = Vec::new();
         let mut seen_without_sum = HashSet::new();
@@ -93,7 +93,7 @@ impl Database {
             for name in lines(&read_optional(&info("list"))?) {
                 let sum = name.get(1..).and_then(|relative| sums.get(relative));
                 if sum.is_some() || seen_without_sum.insert(name.to_vec()) {
-                    let path = self.diversions.place(as_path(name), &entry.package.name);
+                    let path = diversions.place(as_path(name), &entry.package.name);
                     list(path, sum.map_or(Sum::Absent, |&md5| Sum::Md5(md5)));
                 }
             }
@@ -119,7 +119,12 @@ impl Entry {
         };
         Some(Self {
             stem: info_stem(&package, &text()?),
-            status: text().filter(|status| status != "not-installed")?,
+            phase: match &*text()? {
+                "not-installed" => return None,
+                "installed" | "triggers-pending" | "triggers-awaited" => Phase::Installed,
+                "config-files" => Phase::Removed,
+                _ => Phase::Unsettled,
+            },
             conffiles: fields.next()?.to_vec(),
             package,
         })

@@ -54,7 +54,10 @@ fn enrols_intact_code_where_it_is_and_names_the_rest() {
         ),
     );
 
-    let files = Database::open(&root.join("db")).unwrap().files().unwrap();
+    let files = Database::open(&root.join("db"), None)
+        .unwrap()
+        .files()
+        .unwrap();
     let harvest = check_all(&files, &ProgressBar::hidden());
 
     assert_eq!(
