@@ -1,3 +1,67 @@
 //! What crosses the kernel boundary, and the decision that both sides share.
+//!
+//! The BPF programs inline most of this, so it avoids loops, panics and large copies.
 
 #![cfg_attr(not(test), no_std)]
+
+pub mod cache;
+pub mod decision;
+pub mod event;
+pub mod layout;
+pub mod location;
+pub mod request;
+pub mod rules;
+pub mod state;
+
+/// Names the layout of every map that outlives a daemon. Raise it when one changes, and the next
+/// daemon starts with fresh maps.
+pub const MAP_LAYOUT_VERSION: u32 = 1;
+
+/// A SHA-256 digest as machine words, which BPF compares and copies cheaply.
+pub type Words = [u64; 4];
+
+/// One round of a fast mixing function. A secret `key` makes the result unpredictable.
+#[inline(always)]
+pub fn mix(state: u64, word: u64, key: u64) -> u64 {
+    let product = (state ^ word).wrapping_mul(key | 1);
+    product ^ (product >> 32)
+}
+
+/// Declares a `u8` enum whose variants have the names that users see.
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[repr(u8)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+        pub enum $name {
+            $($(#[$doc])* #[cfg_attr(feature = "serde", serde(rename = $text))] $variant,)+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn from_code(code: u8) -> Option<Self> {
+                Self::ALL.get(usize::from(code)).copied()
+            }
+        }
+
+        impl core::fmt::Display for $name {
+            fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+                out.pad(match self {
+                    $(Self::$variant => $text,)+
+                })
+            }
+        }
+    };
+}
+pub(crate) use named_enum;
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(0xb1a0),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}

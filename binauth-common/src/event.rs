@@ -1,0 +1,77 @@
+//! What the hooks tell the daemon, through the `EVENTS` ring buffer.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{Words, named_enum};
+
+named_enum! {
+    /// Where a decision was made.
+    Hook {
+        Exec = "exec",
+        Mmap = "mmap",
+        Mprotect = "mprotect",
+        Write = "write",
+    }
+}
+
+named_enum! {
+    /// What ended a cache entry's authentication.
+    Cause {
+        Write = "write",
+        Truncate = "truncate",
+        Rename = "rename",
+        Free = "free",
+    }
+}
+
+named_enum! {
+    Kind {
+        Denied = "denied",
+        WouldDeny = "would-deny",
+        /// A hook hashed this file and allowed it, so the host uses it.
+        Used = "used",
+        /// The file at this path, which had an entry, is being written or replaced.
+        Changed = "changed",
+    }
+}
+
+/// Room for one name and its NUL.
+pub const NAME_ROOM: usize = 256;
+/// Paths shorter than this travel in small events, which keeps the ring buffer deep.
+pub const SHORT_PATH: usize = 128;
+pub const LONG_PATH: usize = 4096;
+
+/// Precedes the names of a path, which run from the file up to the filesystem's root, each ended
+/// by a NUL.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct PathHead {
+    pub device: u32,
+    pub length: u16,
+    /// Nonzero if the names reach the root.
+    pub complete: u16,
+}
+
+/// Starts every event. The file's names follow it.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct EventHead {
+    /// Nanoseconds since boot, counting suspend.
+    pub time: u64,
+    pub inode: u64,
+    /// All zero if the hook had no digest.
+    pub digest: Words,
+    pub pid: u32,
+    pub parent_pid: u32,
+    pub uid: u32,
+    pub kind: u8,
+    pub hook: u8,
+    pub reason: u8,
+    pub padding: u8,
+    pub parent_name: [u8; 16],
+    /// The last name of the process's cgroup.
+    pub cgroup: [u8; 96],
+    pub exe: PathHead,
+    pub exe_names: [u8; SHORT_PATH + NAME_ROOM],
+    pub file: PathHead,
+}

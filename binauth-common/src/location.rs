@@ -1,0 +1,146 @@
+//! A file's location: its filesystem and its path from that filesystem's root, as a keyed hash.
+
+use bytemuck::{Pod, Zeroable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
+#[repr(C)]
+pub struct Location(pub u64, pub u64);
+
+// The constants cannot be met by chance or by choice: real locations are 128-bit keyed hashes.
+impl Location {
+    /// Of a file that has no place, such as a memfd. No rule names it.
+    pub const NOWHERE: Self = Self(0, 0);
+    /// Of the rules that hold at every location.
+    pub const ANYWHERE: Self = Self(1, 0);
+    /// Stands for all any-location records of unknown size when screening.
+    pub const ANY_SIZE: Self = Self(2, 0);
+
+    /// Stands for all any-location records of this size when screening.
+    #[inline(always)]
+    pub const fn sized(size: u64) -> Self {
+        Self(3, size)
+    }
+
+    /// The location of the file reached from the root of `device` through `names`.
+    pub fn of<'a>(
+        key: [u64; 2],
+        device: u32,
+        names: impl DoubleEndedIterator<Item = &'a [u8]>,
+    ) -> Self {
+        let mut hasher = LocationHasher::new(key);
+        for name in names.rev() {
+            hasher.absorb(name.len() as u64);
+            for chunk in name.chunks(8) {
+                let mut word = [0; 8];
+                word[..chunk.len()].copy_from_slice(chunk);
+                hasher.absorb(u64::from_ne_bytes(word));
+            }
+        }
+        hasher.finish(device)
+    }
+}
+
+/// SipHash-2-4 with 128 bits of output, fed whole words so that BPF can run it in steps.
+///
+/// The message is, from the file up to the root, each name's length and then its bytes padded with
+/// zeros to a word; and last the device.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LocationHasher {
+    lanes: [u64; 4],
+    bytes: u64,
+}
+
+impl LocationHasher {
+    #[inline(always)]
+    pub fn new([low, high]: [u64; 2]) -> Self {
+        Self {
+            lanes: [
+                low ^ u64::from_be_bytes(*b"somepseu"),
+                high ^ u64::from_be_bytes(*b"dorandom") ^ 0xee,
+                low ^ u64::from_be_bytes(*b"lygenera"),
+                high ^ u64::from_be_bytes(*b"tedbytes"),
+            ],
+            bytes: 0,
+        }
+    }
+
+    #[inline(always)]
+    pub fn absorb(&mut self, word: u64) {
+        self.lanes[3] ^= word;
+        self.two_rounds();
+        self.lanes[0] ^= word;
+        self.bytes = self.bytes.wrapping_add(8);
+    }
+
+    #[inline(always)]
+    pub fn finish(&mut self, device: u32) -> Location {
+        self.absorb(device.into());
+        self.absorb(self.bytes << 56);
+        self.lanes[2] ^= 0xee;
+        let first = self.squeeze();
+        self.lanes[1] ^= 0xdd;
+        Location(first, self.squeeze())
+    }
+
+    #[inline(always)]
+    fn squeeze(&mut self) -> u64 {
+        self.two_rounds();
+        self.two_rounds();
+        let [a, b, c, d] = self.lanes;
+        a ^ b ^ c ^ d
+    }
+
+    // Out of line, to keep the BPF programs small.
+    #[cfg_attr(target_arch = "bpf", inline(never))]
+    fn two_rounds(&mut self) {
+        self.lanes = round(round(self.lanes));
+    }
+}
+
+#[inline(always)]
+fn round([a, b, c, d]: [u64; 4]) -> [u64; 4] {
+    let (a, c) = (a.wrapping_add(b), c.wrapping_add(d));
+    let (b, d) = (b.rotate_left(13) ^ a, d.rotate_left(16) ^ c);
+    let (a, c) = (a.rotate_left(32).wrapping_add(d), c.wrapping_add(b));
+    [a, b.rotate_left(17) ^ c, c.rotate_left(32), d.rotate_left(21) ^ a]
+}
+
+#[cfg(test)]
+mod tests {
+    use core::hash::Hasher;
+
+    use proptest::prelude::*;
+    use siphasher::sip128::{Hasher128, SipHasher24};
+
+    use super::*;
+
+    fn of(device: u32, path: &str) -> Location {
+        Location::of([7, 9], device, path.split('/').map(str::as_bytes))
+    }
+
+    #[test]
+    fn every_part_of_a_place_counts() {
+        assert_eq!(of(1, "usr/bin/ls"), of(1, "usr/bin/ls"));
+        for other in [of(2, "usr/bin/ls"), of(1, "bin/usr/ls"), of(1, "usr/binls"), of(1, "bin/ls")] {
+            assert_ne!(of(1, "usr/bin/ls"), other);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn is_siphash(key: [u64; 2], words: Vec<u64>, device: u32) {
+            let mut ours = LocationHasher::new(key);
+            let mut reference = SipHasher24::new_with_keys(key[0], key[1]);
+            for &word in &words {
+                ours.absorb(word);
+                reference.write(&word.to_le_bytes());
+            }
+            reference.write(&u64::from(device).to_le_bytes());
+            let expected = reference.finish128();
+            prop_assert_eq!(ours.finish(device), Location(expected.h1, expected.h2));
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The few words that steer the hooks, and the counters that they keep.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::{
+    decision::Reason,
+    event::{Cause, Hook},
+};
+
+/// Fixed when a set of programs is loaded.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Instance {
+    /// Tells this set of programs from the one that it replaces.
+    pub id: u64,
+    pub location_key: [u64; 2],
+    pub tag_key: u64,
+    pub cache_capacity: u64,
+}
+
+/// Indexes of the words of `STATE`. The daemon maps them and stores each atomically.
+pub mod word {
+    /// Advanced on every change of rules or mounts, which clears every authenticated bit.
+    pub const GENERATION: usize = 0;
+    /// A [`super::ModeWord`].
+    pub const MODE: usize = 1;
+    pub const COUNT: usize = 2;
+}
+
+/// The mode and its deadline in one word, so that the kernel reverts by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModeWord(pub u64);
+
+impl ModeWord {
+    /// `deadline` is in nanoseconds since boot, counting suspend.
+    pub fn new(enforce_before: bool, deadline: u64, enforce_after: bool) -> Self {
+        Self(deadline & !3 | u64::from(enforce_after) << 1 | u64::from(enforce_before))
+    }
+
+    #[inline(always)]
+    pub fn enforces(self, now: u64) -> bool {
+        let bit = if now < self.0 & !3 { 1 } else { 2 };
+        self.0 & bit != 0
+    }
+}
+
+pub const HOOKS: usize = Hook::ALL.len();
+pub const REASONS: usize = Reason::ALL.len();
+pub const CAUSES: usize = Cause::ALL.len();
+
+/// The one element of `COUNTERS`, which is per CPU so that hits share no word.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Counters {
+    /// Allowed by the authenticated bit, by hook.
+    pub tag_hits: [u64; HOOKS],
+    /// Allowed after a walk, by hook.
+    pub walked: [u64; HOOKS],
+    /// Walks that found the digest in the cache.
+    pub digest_hits: u64,
+    /// Files hashed by a hook.
+    pub misses: u64,
+    pub invalidations: [u64; CAUSES],
+    /// Refusals that found the ring buffer full, by hook, enforcement and reason. The daemon
+    /// counts the others as it reads them.
+    pub unreported: [[[u64; REASONS]; 2]; HOOKS],
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_mode_reverts_at_its_deadline() {
+        let trial = ModeWord::new(true, 1000, false);
+        assert!(trial.enforces(999) && !trial.enforces(1000));
+        let pause = ModeWord::new(false, 1000, true);
+        assert!(!pause.enforces(999) && pause.enforces(1000));
+        assert!(ModeWord::new(true, 0, true).enforces(0));
+        assert!(!ModeWord::new(false, 0, false).enforces(u64::MAX));
+    }
+}

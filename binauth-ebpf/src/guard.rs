@@ -1,0 +1,78 @@
+//! Writers and renames. The kernel protects a running program from writes but not a mapped
+//! library, where a write would change the code of running processes.
+
+use binauth_common::{
+    cache::Entry,
+    decision::Reason,
+    event::{Cause, Hook, Kind},
+};
+
+use crate::{
+    cache,
+    kernel::{self, Dentry, Inode, Shared, Untyped},
+    policy,
+    report::{self, Finding, Verdict},
+    tag,
+};
+
+/// The caller already counts among the inode's writers.
+#[inline(always)]
+pub fn write(inode: Untyped<Inode>, dentry: Untyped<Dentry>, cause: Cause) -> Verdict {
+    let Some(entry) = cache::find(inode) else {
+        return Verdict::Allow;
+    };
+    let mut finding = Finding::new(inode, dentry, Hook::Write);
+    let enforces = policy::enforces();
+    // A refused writer changes nothing, so retrying in a loop cannot starve readers.
+    let mut in_use = is_in_use(inode, entry);
+    if !(in_use && enforces) {
+        let had_digest = entry.load_digest(entry.version().get(), &mut finding.digest);
+        entry.written().set(1);
+        entry.version().add(1);
+        tag::clear(inode);
+        // A reader that came since the first test may have seen the old tag.
+        kernel::barrier();
+        in_use = is_in_use(inode, entry);
+        if !in_use {
+            entry.guarded().set(0);
+        }
+        if had_digest {
+            report::count_invalidation(cause);
+            finding.kind = Some(Kind::Changed);
+        }
+    }
+    if in_use && enforces {
+        // The mode was read once: a deadline that passes now must not admit an unrecorded write.
+        return report::refuse(&mut finding, Reason::InUse, true);
+    }
+    report::conclude(&mut finding, if in_use { Reason::InUse } else { Reason::Enrolled })
+}
+
+#[inline(always)]
+fn is_in_use(inode: Untyped<Inode>, entry: Shared<Entry>) -> bool {
+    let daemon_readers = i32::from(kernel::now() < entry.lent_until().get());
+    entry.guarded().get() != 0 && inode.readers() > daemon_readers
+}
+
+#[inline(always)]
+pub fn truncate(dentry: Untyped<Dentry>, is_through_file: bool) -> Verdict {
+    let inode = dentry.inode();
+    // IMA does not notice a truncation by path, so an entry must remember it.
+    if !is_through_file && inode.is_known_to_ima() && inode.only_root_writes() {
+        cache::find_or_insert(inode);
+    }
+    if cache::may_have_entry(inode) { write(inode, dentry, Cause::Truncate) } else { Verdict::Allow }
+}
+
+/// The rename itself ends the authentication, by changing the tag. This only tells the daemon.
+#[inline(always)]
+pub fn rename(from: Untyped<Dentry>, to: Untyped<Dentry>) {
+    let has_entry = |inode| cache::may_have_entry(inode) && cache::find(inode).is_some();
+    let moved = from.inode();
+    if has_entry(moved) || has_entry(to.inode()) {
+        report::count_invalidation(Cause::Rename);
+        let mut finding = Finding::new(moved, to, Hook::Write);
+        finding.kind = Some(Kind::Changed);
+        report::conclude(&mut finding, Reason::Enrolled);
+    }
+}

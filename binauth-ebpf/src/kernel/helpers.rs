@@ -1,0 +1,93 @@
+//! Kernel helper calls.
+
+use core::{arch::asm, ffi::c_void};
+
+use aya_ebpf::helpers::generated as bpf;
+use binauth_common::Words;
+
+use super::{File, Task, Typed, Untyped};
+
+/// A full memory barrier.
+#[inline(always)]
+pub fn barrier() {
+    let mut word = 0u64;
+    // SAFETY: adds to our own stack word. Only the fetching form orders memory on every
+    // architecture, and Rust's atomics do not emit it for this target.
+    unsafe {
+        asm!("{0} = atomic_fetch_add((u64 *)({1} + 0), {0})", inout(reg) 1u64 => _, in(reg) &raw mut word);
+    }
+}
+
+/// Hides a value from the optimiser, which would otherwise move or drop a bound that the verifier
+/// needs to see.
+#[inline(always)]
+pub fn opaque(mut value: u64) -> u64 {
+    // SAFETY: no instruction at all.
+    unsafe { asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+    value
+}
+
+/// Zero, in a way that the verifier cannot work out. A loop whose state starts unknown is checked
+/// for all states at once; 6.1 would otherwise check only its first step, and delete the branches
+/// that this step does not take.
+#[inline(always)]
+pub fn unknown_zero() -> u64 {
+    let time = now();
+    opaque(time) ^ time
+}
+
+/// Nanoseconds since boot, counting suspend.
+#[inline(always)]
+pub fn now() -> u64 {
+    // SAFETY: takes no argument.
+    unsafe { bpf::bpf_ktime_get_boot_ns() }
+}
+
+#[inline(always)]
+pub fn random() -> u64 {
+    // SAFETY: takes no argument.
+    let half = || u64::from(unsafe { bpf::bpf_get_prandom_u32() });
+    half() << 32 | half()
+}
+
+#[inline(always)]
+pub fn current_task() -> Typed<Task> {
+    // SAFETY: takes no argument, and `Typed` is a transparent pointer.
+    unsafe { core::mem::transmute(bpf::bpf_get_current_task_btf()) }
+}
+
+/// Asks IMA for the file's digest, and says whether it is a SHA-256. Sleeps.
+#[inline(always)]
+pub fn sha256(file: Typed<File>, digest: &mut Words) -> bool {
+    const HASH_ALGO_SHA256: i64 = 4;
+    let size = size_of::<Words>() as u32;
+    // SAFETY: the helper writes at most `size` bytes.
+    let algorithm = unsafe { bpf::bpf_ima_file_hash(file.raw().cast(), digest.as_mut_ptr().cast(), size) };
+    algorithm == HASH_ALGO_SHA256
+}
+
+/// Copies as much of a NUL-terminated string as fits.
+#[inline(always)]
+pub fn copy_string<const N: usize>(destination: &mut [u8; N], source: Untyped<u8>) {
+    // SAFETY: the helper writes at most `N` bytes.
+    unsafe {
+        bpf::bpf_probe_read_kernel_str(destination.as_mut_ptr().cast(), N as u32, source.address() as _);
+    }
+}
+
+/// The body of a loop that the verifier checks without unrolling it.
+pub trait Steps {
+    /// Does one step, and says whether the loop is finished.
+    fn step(&mut self, index: u32) -> bool;
+}
+
+/// Runs `steps` until it is finished, at most `limit` times.
+#[inline(always)]
+pub fn run<S: Steps>(steps: &mut S, limit: u32) {
+    extern "C" fn callback<S: Steps>(index: u32, steps: &mut S) -> u64 {
+        // The verifier must see that the result is 0 or 1.
+        opaque(steps.step(index).into()) & 1
+    }
+    // SAFETY: the callback has the signature that the helper expects, and `steps` outlives the call.
+    unsafe { bpf::bpf_loop(limit, callback::<S> as *mut c_void, core::ptr::from_mut(steps).cast(), 0) };
+}

@@ -1,0 +1,105 @@
+//! Answers the daemon. See [`binauth_common::request`].
+
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
+use binauth_common::{
+    cache::Entry,
+    decision,
+    request::{Answer, LOAN_NANOSECONDS, Op, Request},
+    rules::Trust,
+};
+
+use crate::{
+    cache, check,
+    kernel::{self, File, Shared, Typed},
+    maps::REQUESTS,
+    policy::Generation,
+};
+
+/// The request of this thread. A killed daemon can leave one behind, so only root's count.
+#[inline(always)]
+fn pending() -> Option<Shared<Request>> {
+    let is_root = bpf_get_current_uid_gid() as u32 == 0;
+    kernel::value(&REQUESTS, &(bpf_get_current_pid_tgid() as u32)).filter(|_| is_root)
+}
+
+impl Shared<Request> {
+    #[inline(always)]
+    fn op(self) -> Op {
+        self.field(|request| &mut request.op).get()
+    }
+
+    #[inline(always)]
+    fn is_for_us(self) -> bool {
+        self.field(|request| &mut request.instance).get() == kernel::instance(|instance| &instance.id)
+    }
+
+    #[inline(always)]
+    fn answer(self, answer: Answer) {
+        self.field(|request| &mut request.answer).set(answer);
+    }
+}
+
+/// Whether the refusal at hand is the canary's.
+#[inline(always)]
+pub fn claim_canary() -> bool {
+    let Some(request) = pending().filter(|request| request.op() == Op::CANARY) else {
+        return false;
+    };
+    if request.is_for_us() {
+        request.answer(Answer::DONE);
+    }
+    true
+}
+
+#[inline(never)]
+pub fn serve(file: Typed<File>) {
+    let Some(request) = pending().filter(|request| request.is_for_us()) else {
+        return;
+    };
+    let version = request.field(|request| &mut request.version);
+    let shared_digest = request.field(|request| &mut request.digest);
+    let mut digest = shared_digest.get();
+    let answer = match request.op() {
+        Op::HASH if kernel::sha256(file, &mut digest) => Answer::DONE,
+        Op::FINISH => cache::find(file.inode()).map_or(Answer::DECLINED, |entry| {
+            entry.lent_until().set(0);
+            if entry.version().get() != version.get() {
+                return Answer::STALE;
+            }
+            entry.store_digest(version.get(), &digest);
+            Answer::DONE
+        }),
+        op @ (Op::BEGIN | Op::GUARD) => match entry_if_plausible(file) {
+            None => Answer::DECLINED,
+            Some(entry) if op == Op::GUARD => {
+                entry.guarded().set(1);
+                Answer::DONE
+            }
+            Some(entry) => {
+                version.set(entry.version().get());
+                kernel::barrier();
+                if entry.load_digest(version.get(), &mut digest) {
+                    Answer::DONE
+                } else if file.inode().writers() > 0 {
+                    Answer::BUSY
+                } else {
+                    entry.lent_until().set(kernel::now().wrapping_add(LOAN_NANOSECONDS));
+                    Answer::STALE
+                }
+            }
+        },
+        _ => Answer::DECLINED,
+    };
+    shared_digest.set(digest);
+    request.answer(answer);
+}
+
+#[inline(always)]
+fn entry_if_plausible(file: Typed<File>) -> Option<Shared<Entry>> {
+    let subject = check::describe(file);
+    decision::screen(&Generation::current(), &subject).ok()?;
+    if subject.trust == Trust::VOLATILE {
+        return None;
+    }
+    cache::find_or_insert(file.inode())
+}

@@ -1,0 +1,69 @@
+//! The authenticated bit: this inode, reached this way, passed under this policy.
+
+use binauth_common::{
+    cache::{SLOT_BITS, Slot},
+    mix,
+};
+
+use crate::{
+    kernel::{self, Dentry, Inode, Shared, Typed, Untyped},
+    maps::SLOTS,
+};
+
+/// Files deeper than this are walked at every check.
+const MAX_LEVELS: usize = 16;
+
+/// Matches no slot.
+pub const NONE: u64 = 0;
+
+#[inline(always)]
+pub fn slot(inode: Untyped<Inode>) -> Option<Shared<Slot>> {
+    let spread = inode.address().wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    kernel::element(&SLOTS, (spread >> (64 - SLOT_BITS)) as u32)
+}
+
+/// Changes when the file or any directory above it is renamed or deleted, since that advances the
+/// dentry's sequence number. An odd number means that a rename is under way.
+#[inline(always)]
+pub fn compute(inode: Untyped<Inode>, mut dentry: Typed<Dentry>, generation: u32) -> u64 {
+    let key = kernel::instance(|instance| &instance.tag_key);
+    let mut tag = mix(mix(key, inode.address(), key), dentry.untyped().address(), key);
+    let mut all_sequences = 0;
+    tag = mix(tag, generation.into(), key);
+    for _ in 0..MAX_LEVELS {
+        let sequence = dentry.sequence();
+        let parent = dentry.parent();
+        if parent.untyped() == dentry.untyped() {
+            return if all_sequences & 1 == 0 { tag } else { NONE };
+        }
+        all_sequences |= sequence;
+        tag = mix(tag, sequence.into(), key);
+        dentry = parent;
+    }
+    NONE
+}
+
+#[inline(always)]
+pub fn matches(inode: Untyped<Inode>, tag: u64) -> bool {
+    // Orders our open, which counts us as a reader, before this load. A writer clears the tag and
+    // then looks for readers, so one of us sees the other.
+    kernel::barrier();
+    tag != NONE && slot(inode).is_some_and(|slot| slot.field(|slot| &mut slot.tag).get() == tag)
+}
+
+#[inline(always)]
+pub fn store(inode: Untyped<Inode>, tag: u64) {
+    if let Some(slot) = slot(inode) {
+        slot.field(|slot| &mut slot.tag).set(tag);
+    }
+}
+
+#[inline(always)]
+pub fn clear(inode: Untyped<Inode>) {
+    let Some(slot) = slot(inode) else { return };
+    let tag = slot.field(|slot| &mut slot.tag);
+    // Most slots are empty; reading first keeps their cache lines shared between CPUs.
+    if tag.get() != NONE {
+        tag.set(NONE);
+    }
+}
