@@ -26,14 +26,24 @@ fn build() -> Result<(), String> {
     let out = PathBuf::from(variable("OUT_DIR")?);
     let target_dir = env::var_os("BINAUTH_BPF_TARGET_DIR").map_or(out.join("bpf"), PathBuf::from);
     let flags = [
-        format!("--cfg=bpf_target_arch=\"{}\"", variable("CARGO_CFG_TARGET_ARCH")?),
+        format!(
+            "--cfg=bpf_target_arch=\"{}\"",
+            variable("CARGO_CFG_TARGET_ARCH")?
+        ),
         format!("-Clinker={}", linker()?.display()),
         "-Cdebuginfo=2".into(),
         "-Clink-arg=--btf".into(),
     ];
     let status = Command::new(variable("CARGO")?)
         .current_dir("../binauth-ebpf")
-        .args(["build", "--release", "--locked", "-Zbuild-std=core", "--target", TARGET])
+        .args([
+            "build",
+            "--release",
+            "--locked",
+            "-Zbuild-std=core",
+            "--target",
+            TARGET,
+        ])
         .arg("--target-dir")
         .arg(&target_dir)
         .env("RUSTC_BOOTSTRAP", "1")
@@ -60,7 +70,9 @@ fn variable(name: &str) -> Result<String, String> {
 /// Where `cargo xtask setup` keeps its tools.
 fn cache() -> PathBuf {
     let home = || env::home_dir().unwrap_or_default().join(".cache");
-    env::var_os("XDG_CACHE_HOME").map_or_else(home, PathBuf::from).join("binauth")
+    env::var_os("XDG_CACHE_HOME")
+        .map_or_else(home, PathBuf::from)
+        .join("binauth")
 }
 
 fn linker() -> Result<PathBuf, String> {
@@ -76,11 +88,16 @@ fn core_source() -> Result<PathBuf, String> {
     let sysroot = rustc(&["--print", "sysroot"])?;
     let version = rustc(&["--version"])?;
     let number = version.split(' ').nth(1).unwrap_or_default();
-    [Path::new(sysroot.trim()), &cache().join(format!("rust-src-{number}"))]
-        .map(|root| root.join("lib/rustlib/src/rust/library"))
-        .into_iter()
-        .find(|library| library.join("core").is_dir())
-        .ok_or(format!("the source of core is missing; run `rustup component add rust-src`, or {FIX}"))
+    [
+        Path::new(sysroot.trim()),
+        &cache().join(format!("rust-src-{number}")),
+    ]
+    .map(|root| root.join("lib/rustlib/src/rust/library"))
+    .into_iter()
+    .find(|library| library.join("core").is_dir())
+    .ok_or(format!(
+        "the source of core is missing; run `rustup component add rust-src`, or {FIX}"
+    ))
 }
 
 fn rustc(arguments: &[&str]) -> Result<String, String> {

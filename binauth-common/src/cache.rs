@@ -80,6 +80,9 @@ impl Usage {
         let is_near = |used: u64, share: u64| used > share / 4 * 3;
         is_near(self.root, capacity - users_quota(capacity))
             || is_near(self.users, users_quota(capacity))
-            || self.by_user.iter().any(|&used| is_near(used, user_quota(capacity)))
+            || self
+                .by_user
+                .iter()
+                .any(|&used| is_near(used, user_quota(capacity)))
     }
 }

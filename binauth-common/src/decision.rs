@@ -54,7 +54,11 @@ pub fn screen(rules: &impl Rules, file: &Subject) -> Result<(), Reason> {
         Trust::ANONYMOUS => return Err(Reason::AnonymousCode),
         _ => {}
     }
-    let admits = |location| rules.place(location).is_some_and(|place| place.admits(file.size));
+    let admits = |location| {
+        rules
+            .place(location)
+            .is_some_and(|place| place.admits(file.size))
+    };
     if admits(file.location) || admits(Location::sized(file.size)) || admits(Location::ANY_SIZE) {
         Ok(())
     } else {
@@ -91,13 +95,25 @@ pub fn judge_privileges(
 ) -> Result<(), Reason> {
     let has = |grant| rules.has(location, digest, grant);
     let allowed = has(Grant::RUN_UNCHECKED)
-        || privileges.set_user.is_none_or(|uid| has(Grant::set_user(uid)))
-            && privileges.set_group.is_none_or(|gid| has(Grant::set_group(gid)))
+        || privileges
+            .set_user
+            .is_none_or(|uid| has(Grant::set_user(uid)))
+            && privileges
+                .set_group
+                .is_none_or(|gid| has(Grant::set_group(gid)))
             && rules.has_capabilities(location, digest, privileges.capabilities);
-    if allowed { Ok(()) } else { Err(Reason::GainedPrivilege) }
+    if allowed {
+        Ok(())
+    } else {
+        Err(Reason::GainedPrivilege)
+    }
 }
 
 #[inline(always)]
 fn mismatch(rules: &impl Rules, file: &Subject) -> Reason {
-    if rules.place(file.location).is_some() { Reason::Modified } else { Reason::NotEnrolled }
+    if rules.place(file.location).is_some() {
+        Reason::Modified
+    } else {
+        Reason::NotEnrolled
+    }
 }

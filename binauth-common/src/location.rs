@@ -103,7 +103,12 @@ fn round([a, b, c, d]: [u64; 4]) -> [u64; 4] {
     let (a, c) = (a.wrapping_add(b), c.wrapping_add(d));
     let (b, d) = (b.rotate_left(13) ^ a, d.rotate_left(16) ^ c);
     let (a, c) = (a.rotate_left(32).wrapping_add(d), c.wrapping_add(b));
-    [a, b.rotate_left(17) ^ c, c.rotate_left(32), d.rotate_left(21) ^ a]
+    [
+        a,
+        b.rotate_left(17) ^ c,
+        c.rotate_left(32),
+        d.rotate_left(21) ^ a,
+    ]
 }
 
 #[cfg(test)]
@@ -122,7 +127,12 @@ mod tests {
     #[test]
     fn every_part_of_a_place_counts() {
         assert_eq!(of(1, "usr/bin/ls"), of(1, "usr/bin/ls"));
-        for other in [of(2, "usr/bin/ls"), of(1, "bin/usr/ls"), of(1, "usr/binls"), of(1, "bin/ls")] {
+        for other in [
+            of(2, "usr/bin/ls"),
+            of(1, "bin/usr/ls"),
+            of(1, "usr/binls"),
+            of(1, "bin/ls"),
+        ] {
             assert_ne!(of(1, "usr/bin/ls"), other);
         }
     }

@@ -130,7 +130,11 @@ pub struct Filesystem {
 
 /// The privileges that a file confers on whoever runs it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize), serde(default))]
+#[cfg_attr(
+    feature = "serde",
+    derive(serde::Serialize, serde::Deserialize),
+    serde(default)
+)]
 pub struct Privileges {
     /// The owner of a set-user-ID file.
     #[cfg_attr(feature = "serde", serde(skip_serializing_if = "Option::is_none"))]

@@ -67,7 +67,9 @@ fn insert_if_absent(inode: Untyped<Inode>) {
 #[inline(always)]
 pub fn remove(inode: Untyped<Inode>) {
     let key = key(inode);
-    let Some(entry) = kernel::value(&CACHE, &key) else { return };
+    let Some(entry) = kernel::value(&CACHE, &key) else {
+        return;
+    };
     // A deletion can fail, and what it leaves must be harmless to the next inode at this address.
     entry.version().add(1);
     entry.guarded().set(0);
@@ -82,7 +84,9 @@ pub fn remove(inode: Untyped<Inode>) {
 #[inline(always)]
 fn has_quota(owner: u32) -> bool {
     let capacity = kernel::instance(|instance| &instance.cache_capacity);
-    let Some(usage) = kernel::element(&USAGE, 0) else { return false };
+    let Some(usage) = kernel::element(&USAGE, 0) else {
+        return false;
+    };
     let own = usage.field(|usage| &mut usage.by_user[owner as usize % QUOTA_BUCKETS]);
     owner == 0
         || usage.field(|usage| &mut usage.users).get() < users_quota(capacity)
@@ -91,12 +95,16 @@ fn has_quota(owner: u32) -> bool {
 
 #[inline(always)]
 fn charge(owner: u32, entries: i64) {
-    let Some(usage) = kernel::element(&USAGE, 0) else { return };
+    let Some(usage) = kernel::element(&USAGE, 0) else {
+        return;
+    };
     if owner == 0 {
         usage.field(|usage| &mut usage.root).add(entries);
     } else {
         usage.field(|usage| &mut usage.users).add(entries);
-        usage.field(|usage| &mut usage.by_user[owner as usize % QUOTA_BUCKETS]).add(entries);
+        usage
+            .field(|usage| &mut usage.by_user[owner as usize % QUOTA_BUCKETS])
+            .add(entries);
     }
 }
 
@@ -132,6 +140,7 @@ impl Shared<Entry> {
     #[inline(always)]
     pub fn store_digest(self, version: u64, digest: &Words) {
         self.field(|entry| &mut entry.digest).set(*digest);
-        self.field(|entry| &mut entry.stamp).set(stamp(version, digest));
+        self.field(|entry| &mut entry.stamp)
+            .set(stamp(version, digest));
     }
 }

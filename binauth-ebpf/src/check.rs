@@ -60,7 +60,11 @@ pub fn describe(file: Typed<File>) -> Subject {
         deleted: inode.links() == 0,
     };
     // A memfd has no way to its filesystem's root, so it stays nowhere.
-    location::find(file.dentry().untyped(), inode.superblock(), &mut subject.location);
+    location::find(
+        file.dentry().untyped(),
+        inode.superblock(),
+        &mut subject.location,
+    );
     subject
 }
 
@@ -119,7 +123,8 @@ fn obtain_digest<const CAN_HASH: bool>(
     finding: &mut Finding,
 ) -> Result<(), Reason> {
     let inode = finding.inode;
-    let load_cached = |digest: &mut Words| trust != Trust::VOLATILE && entry.load_digest(version, digest);
+    let load_cached =
+        |digest: &mut Words| trust != Trust::VOLATILE && entry.load_digest(version, digest);
     if (keeps_digests(trust) || !CAN_HASH) && load_cached(&mut finding.digest) {
         report::count(|counters| &mut counters.digest_hits);
         return Ok(());
@@ -139,7 +144,11 @@ fn obtain_digest<const CAN_HASH: bool>(
     let is_fresh = task.reads() != reads || !inode.is_known_to_ima();
     if !(is_sha256 && (is_fresh || ima_is_up_to_date(inode, trust, entry))) {
         // The daemon hashes what IMA cannot, and leaves the digest in the entry.
-        return if load_cached(&mut finding.digest) { Ok(()) } else { Err(Reason::DigestUnavailable) };
+        return if load_cached(&mut finding.digest) {
+            Ok(())
+        } else {
+            Err(Reason::DigestUnavailable)
+        };
     }
     if trust != Trust::VOLATILE {
         entry.store_digest(version, &finding.digest);

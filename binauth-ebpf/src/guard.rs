@@ -45,7 +45,14 @@ pub fn write(inode: Untyped<Inode>, dentry: Untyped<Dentry>, cause: Cause) -> Ve
         // The mode was read once: a deadline that passes now must not admit an unrecorded write.
         return report::refuse(&mut finding, Reason::InUse, true);
     }
-    report::conclude(&mut finding, if in_use { Reason::InUse } else { Reason::Enrolled })
+    report::conclude(
+        &mut finding,
+        if in_use {
+            Reason::InUse
+        } else {
+            Reason::Enrolled
+        },
+    )
 }
 
 #[inline(always)]
@@ -61,7 +68,11 @@ pub fn truncate(dentry: Untyped<Dentry>, is_through_file: bool) -> Verdict {
     if !is_through_file && inode.is_known_to_ima() && inode.only_root_writes() {
         cache::find_or_insert(inode);
     }
-    if cache::may_have_entry(inode) { write(inode, dentry, Cause::Truncate) } else { Verdict::Allow }
+    if cache::may_have_entry(inode) {
+        write(inode, dentry, Cause::Truncate)
+    } else {
+        Verdict::Allow
+    }
 }
 
 /// The rename itself ends the authentication, by changing the tag. This only tells the daemon.

@@ -7,7 +7,10 @@
 mod cache;
 mod check;
 mod guard;
-#[expect(unsafe_code, reason = "the only raw access to kernel memory and helpers")]
+#[expect(
+    unsafe_code,
+    reason = "the only raw access to kernel memory and helpers"
+)]
 mod kernel;
 mod location;
 mod maps;
@@ -111,7 +114,10 @@ fn set_attributes(dentry: Typed<Dentry>, attributes: Typed<Iattr>) -> Verdict {
 
 #[lsm(hook = "inode_rename")]
 fn inode_rename(context: LsmContext) -> i32 {
-    guard::rename(context.pointer::<Dentry>(1).untyped(), context.pointer::<Dentry>(3).untyped());
+    guard::rename(
+        context.pointer::<Dentry>(1).untyped(),
+        context.pointer::<Dentry>(3).untyped(),
+    );
     0
 }
 

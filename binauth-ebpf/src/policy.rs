@@ -30,7 +30,11 @@ pub fn trust(inode: Untyped<Inode>) -> Trust {
     let superblock = inode.superblock();
     if superblock.is_internal() {
         let is_sealed = superblock.is_tmpfs() && inode.is_sealed();
-        return if is_sealed { Trust::SEALED } else { Trust::ANONYMOUS };
+        return if is_sealed {
+            Trust::SEALED
+        } else {
+            Trust::ANONYMOUS
+        };
     }
     let Some(filesystem) = kernel::value(&FILESYSTEMS, &superblock.device()) else {
         return Trust::NONE;
@@ -57,7 +61,11 @@ impl Generation {
 
 #[inline(never)]
 fn holds(generation: u32, first: u64, second: u64, digest: &Words, grant: Grant) -> bool {
-    let rule = Rule { location: Location(first, second), digest: *digest, grant };
+    let rule = Rule {
+        location: Location(first, second),
+        digest: *digest,
+        grant,
+    };
     kernel::value(&RULES, &rule).is_some_and(|lifetime| lifetime.get().covers(generation))
 }
 
@@ -72,7 +80,10 @@ struct CapabilityCheck<'a> {
 impl Steps for CapabilityCheck<'_> {
     #[inline(always)]
     fn step(&mut self, number: u32) -> bool {
-        if self.generation.has(self.location, self.digest, Grant::capability(number)) {
+        if self
+            .generation
+            .has(self.location, self.digest, Grant::capability(number))
+        {
             self.missing &= !1u64.wrapping_shl(number);
         }
         self.missing == 0
@@ -96,7 +107,12 @@ impl Rules for Generation {
 
     #[inline(always)]
     fn has_capabilities(&self, location: Location, digest: &Words, mask: u64) -> bool {
-        let mut check = CapabilityCheck { generation: *self, location, digest, missing: mask };
+        let mut check = CapabilityCheck {
+            generation: *self,
+            location,
+            digest,
+            missing: mask,
+        };
         kernel::run(&mut check, u64::BITS);
         check.missing == 0
     }

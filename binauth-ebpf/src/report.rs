@@ -54,7 +54,13 @@ pub struct Finding {
 impl Finding {
     #[inline(always)]
     pub fn new(inode: Untyped<Inode>, dentry: Untyped<Dentry>, hook: Hook) -> Self {
-        Self { inode, dentry, digest: [0; 4], hook, kind: None }
+        Self {
+            inode,
+            dentry,
+            digest: [0; 4],
+            hook,
+            kind: None,
+        }
     }
 }
 
@@ -86,7 +92,11 @@ pub fn conclude(finding: &mut Finding, reason: Reason) -> Verdict {
 
 #[inline(always)]
 pub fn refuse(finding: &mut Finding, reason: Reason, enforces: bool) -> Verdict {
-    let kind = if enforces { Kind::Denied } else { Kind::WouldDeny };
+    let kind = if enforces {
+        Kind::Denied
+    } else {
+        Kind::WouldDeny
+    };
     if !requests::claim_canary() && !send(finding, kind, reason) {
         count_unreported(finding.hook, enforces, reason);
     }
@@ -101,7 +111,11 @@ pub fn refuse(finding: &mut Finding, reason: Reason, enforces: bool) -> Verdict 
 fn count_unreported(hook: Hook, enforces: bool, reason: Reason) -> Option<()> {
     let index = |value: u8| kernel::opaque(value.into()) as usize;
     let by_hook = kernel::per_cpu(&COUNTERS)?.field(|counters| &mut counters.unreported);
-    by_hook.at(index(hook as u8))?.at(index(enforces.into()))?.at(index(reason as u8))?.count();
+    by_hook
+        .at(index(hook as u8))?
+        .at(index(enforces.into()))?
+        .at(index(reason as u8))?
+        .count();
     Some(())
 }
 
@@ -166,7 +180,11 @@ impl<const LIMIT: usize> Steps for PathCopy<LIMIT> {
 #[inline(always)]
 fn copy_path<const LIMIT: usize>(names: Names<LIMIT>, dentry: Untyped<Dentry>) -> PathHead {
     let device = dentry.superblock().device();
-    let mut copy = PathCopy { names, dentry, length: kernel::unknown_zero() };
+    let mut copy = PathCopy {
+        names,
+        dentry,
+        length: kernel::unknown_zero(),
+    };
     kernel::run(&mut copy, LIMIT as u32);
     PathHead {
         device,

@@ -30,7 +30,8 @@ impl Shared<Request> {
 
     #[inline(always)]
     fn is_for_us(self) -> bool {
-        self.field(|request| &mut request.instance).get() == kernel::instance(|instance| &instance.id)
+        self.field(|request| &mut request.instance).get()
+            == kernel::instance(|instance| &instance.id)
     }
 
     #[inline(always)]
@@ -83,7 +84,9 @@ pub fn serve(file: Typed<File>) {
                 } else if file.inode().writers() > 0 {
                     Answer::BUSY
                 } else {
-                    entry.lent_until().set(kernel::now().wrapping_add(LOAN_NANOSECONDS));
+                    entry
+                        .lent_until()
+                        .set(kernel::now().wrapping_add(LOAN_NANOSECONDS));
                     Answer::STALE
                 }
             }

@@ -27,7 +27,11 @@ pub fn slot(inode: Untyped<Inode>) -> Option<Shared<Slot>> {
 #[inline(always)]
 pub fn compute(inode: Untyped<Inode>, mut dentry: Typed<Dentry>, generation: u32) -> u64 {
     let key = kernel::instance(|instance| &instance.tag_key);
-    let mut tag = mix(mix(key, inode.address(), key), dentry.untyped().address(), key);
+    let mut tag = mix(
+        mix(key, inode.address(), key),
+        dentry.untyped().address(),
+        key,
+    );
     let mut all_sequences = 0;
     tag = mix(tag, generation.into(), key);
     for _ in 0..MAX_LEVELS {

@@ -1,11 +1,22 @@
 //! The binauth service and its command-line tool. The supported interface is the two programs.
 
+mod backup;
 pub mod cli;
+mod config;
+mod control;
+pub mod daemon;
+mod files;
+mod host;
+mod kernel;
+mod paths;
 mod policy;
 #[cfg(test)]
 mod samples;
 mod software;
 mod sources;
+mod store;
+#[expect(unsafe_code, reason = "the one place for it")]
+mod sys;
 #[cfg(test)]
 mod testing;
 mod text;

@@ -2,7 +2,7 @@
 
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::policy::{Digest, Origin, RawPath, Record};
+use crate::policy::{Digest, Item, Origin, Policy, RawPath, Record};
 
 /// A property-test configuration that gives the same cases on every run.
 pub(crate) fn seeded(cases: u32) -> Config {
@@ -39,4 +39,15 @@ pub(crate) fn made_by(script: &str) -> tempfile::TempDir {
         String::from_utf8_lossy(&output.stderr)
     );
     directory
+}
+
+/// A policy with a record for each path and content.
+pub(crate) fn policy(files: &[(&str, &str)]) -> Policy {
+    let items = files
+        .iter()
+        .map(|(path, content)| Item::Record(record(path, content)));
+    Policy {
+        serial: 1,
+        items: items.collect(),
+    }
 }

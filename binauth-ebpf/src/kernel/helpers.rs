@@ -62,7 +62,8 @@ pub fn sha256(file: Typed<File>, digest: &mut Words) -> bool {
     const HASH_ALGO_SHA256: i64 = 4;
     let size = size_of::<Words>() as u32;
     // SAFETY: the helper writes at most `size` bytes.
-    let algorithm = unsafe { bpf::bpf_ima_file_hash(file.raw().cast(), digest.as_mut_ptr().cast(), size) };
+    let algorithm =
+        unsafe { bpf::bpf_ima_file_hash(file.raw().cast(), digest.as_mut_ptr().cast(), size) };
     algorithm == HASH_ALGO_SHA256
 }
 
@@ -71,7 +72,11 @@ pub fn sha256(file: Typed<File>, digest: &mut Words) -> bool {
 pub fn copy_string<const N: usize>(destination: &mut [u8; N], source: Untyped<u8>) {
     // SAFETY: the helper writes at most `N` bytes.
     unsafe {
-        bpf::bpf_probe_read_kernel_str(destination.as_mut_ptr().cast(), N as u32, source.address() as _);
+        bpf::bpf_probe_read_kernel_str(
+            destination.as_mut_ptr().cast(),
+            N as u32,
+            source.address() as _,
+        );
     }
 }
 
@@ -89,5 +94,12 @@ pub fn run<S: Steps>(steps: &mut S, limit: u32) {
         opaque(steps.step(index).into()) & 1
     }
     // SAFETY: the callback has the signature that the helper expects, and `steps` outlives the call.
-    unsafe { bpf::bpf_loop(limit, callback::<S> as *mut c_void, core::ptr::from_mut(steps).cast(), 0) };
+    unsafe {
+        bpf::bpf_loop(
+            limit,
+            callback::<S> as *mut c_void,
+            core::ptr::from_mut(steps).cast(),
+            0,
+        )
+    };
 }

@@ -49,7 +49,9 @@ pub fn instance(field: impl FnOnce(&Instance) -> &u64) -> u64 {
 /// The offset of a kernel structure's field, by its name in [`Layout`].
 macro_rules! offset {
     ($field:ident) => {
-        u64::from($crate::kernel::frozen(&$crate::kernel::LAYOUT, |layout| &layout.$field))
+        u64::from($crate::kernel::frozen(&$crate::kernel::LAYOUT, |layout| {
+            &layout.$field
+        }))
     };
 }
 use offset;

@@ -16,7 +16,8 @@ impl<const LIMIT: usize> Reservation<LIMIT> {
     pub fn new(ring: &RingBuf) -> Option<Self> {
         let size = size_of::<EventHead>() + LIMIT + NAME_ROOM;
         // SAFETY: `RingBuf` is the map's definition, whose address the loader relocates.
-        let event = unsafe { bpf::bpf_ringbuf_reserve(core::ptr::from_ref(ring) as _, size as u64, 0) };
+        let event =
+            unsafe { bpf::bpf_ringbuf_reserve(core::ptr::from_ref(ring) as _, size as u64, 0) };
         NonNull::new(event.cast()).map(Self)
     }
 
@@ -59,7 +60,11 @@ impl<const LIMIT: usize> Names<LIMIT> {
         let destination = self.0.wrapping_add(opaque(offset) as usize & (LIMIT - 1));
         // SAFETY: `NAME_ROOM` bytes follow any offset below `LIMIT`.
         let length = unsafe {
-            bpf::bpf_probe_read_kernel_str(destination.cast(), NAME_ROOM as u32, name.address() as _)
+            bpf::bpf_probe_read_kernel_str(
+                destination.cast(),
+                NAME_ROOM as u32,
+                name.address() as _,
+            )
         };
         length.max(1) as u64
     }

@@ -3,6 +3,7 @@
 use std::{io, process::ExitCode};
 
 use super::output::warn;
+use crate::control::ClientError;
 
 /// How a command ended, when nothing went wrong in running it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,6 +50,7 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
     ExitCode::from(match error.downcast_ref() {
         Some(Stop::Declined(_)) => 1,
         Some(Stop::Usage(_)) => 2,
+        None if matches!(error.downcast_ref(), Some(ClientError::Declined(_))) => 1,
         None => 3,
     })
 }

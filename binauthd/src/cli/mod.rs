@@ -1,17 +1,38 @@
 //! The `binauth` command. One file per subcommand.
 
+mod backup;
+mod change;
+mod doctor;
+mod enroll;
+mod events;
 mod exit;
+mod explain;
+mod init;
+mod list;
+mod maintenance;
+mod manual;
+mod mode;
 mod output;
+mod revoke;
+mod scan;
+mod selection;
+mod status;
+mod time;
+mod verify;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use clap::Parser;
 
-use self::{exit::Outcome, output::Output};
+use self::{change::ChangeArgs, exit::Outcome, output::Output};
+
+const EXIT_CODES: &str = "\
+Exit codes: 0 done, allowed or valid; 1 refused, modified, invalid, or some items skipped; 2 wrong \
+usage; 3 anything else.";
 
 /// Binary authentication: this host runs only what you enrolled, unmodified and in its place
 #[derive(Debug, Parser)]
-#[command(name = "binauth", version)]
+#[command(name = "binauth", version, after_help = EXIT_CODES)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -20,7 +41,43 @@ struct Cli {
 }
 
 #[derive(Debug, clap::Subcommand)]
-enum Command {}
+enum Command {
+    /// Make the host key, enrol the installed packages, and start the service in audit mode
+    Init(init::Init),
+    /// Let files run, as they are now and where they are now
+    Enroll(enroll::Enroll),
+    /// Withdraw records, or ban content everywhere
+    Revoke(revoke::Revoke),
+    /// Print the records
+    List(list::List),
+    /// Hash the enrolled files again and compare them with their records
+    Verify(verify::Verify),
+    /// Find code on disk that would be refused
+    Scan(scan::Scan),
+    /// Say whether a file may run, why, and what would change that
+    Explain(explain::Explain),
+    /// Switch between audit and enforce
+    Mode(mode::SetMode),
+    /// Show whether the host is enforcing, as measured now
+    Status,
+    /// Check what this host lacks, and name the fix
+    Doctor,
+    /// Print recent refusals; for anyone but root, their own
+    Events(events::Events),
+    /// Take back the last change of the policy, other than of the mode
+    Undo(ChangeArgs),
+    /// Write the whole policy to a file
+    Backup(backup::Backup),
+    /// Replace the whole policy, mode included, with a backup
+    Restore(backup::Restore),
+    /// Replace the host key, as each clone of an image should
+    Rekey(ChangeArgs),
+    /// Apply the configuration files, or fail and keep the old configuration
+    Reload(ChangeArgs),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Manual { directory: PathBuf },
+}
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
@@ -29,5 +86,23 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
-    match command {}
+    match command {
+        Command::Init(command) => command.run(output),
+        Command::Enroll(command) => command.run(output),
+        Command::Revoke(command) => command.run(output),
+        Command::List(command) => command.run(output),
+        Command::Verify(command) => command.run(output),
+        Command::Scan(command) => command.run(output),
+        Command::Explain(command) => command.run(output),
+        Command::Mode(command) => command.run(output),
+        Command::Status => status::run(output),
+        Command::Doctor => doctor::run(output),
+        Command::Events(command) => command.run(output),
+        Command::Undo(options) => maintenance::undo(options, output),
+        Command::Backup(command) => command.run(output),
+        Command::Restore(command) => command.run(output),
+        Command::Rekey(options) => maintenance::rekey(options, output),
+        Command::Reload(options) => maintenance::reload(options, output),
+        Command::Manual { directory } => manual::write(&directory),
+    }
 }

@@ -2,6 +2,7 @@
 
 use std::{fmt, io, str::FromStr};
 
+use binauth_common::Words;
 use ring::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,14 @@ impl Digest {
         let mut hasher = Hasher::new();
         hasher.update(bytes);
         hasher.finish().0
+    }
+
+    pub(crate) fn words(self) -> Words {
+        bytemuck::cast(self.0)
+    }
+
+    pub(crate) fn from_words(words: Words) -> Self {
+        Self(bytemuck::cast(words))
     }
 
     /// The digest and length of all that `reader` yields.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, RawPath};
+use super::{Digest, Privileges, RawPath};
 
 /// Ordered by path first, so that a directory's records are neighbours. A path may have several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,6 +19,10 @@ pub(crate) struct Record {
     pub(crate) any_location: bool,
     #[serde(default)]
     pub(crate) state: State,
+    /// The set-ID bits and capabilities that the file may have. Unchecked while unknown, which
+    /// they are until the file is on disk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) privileges: Option<Privileges>,
     #[serde(flatten)]
     pub(crate) origin: Arc<Origin>,
 }
@@ -92,6 +96,7 @@ impl Record {
             size,
             any_location: false,
             state: State::Current,
+            privileges: None,
             origin,
         }
     }
@@ -120,4 +125,9 @@ pub(crate) enum Edit {
     /// Refuses this content everywhere, whatever record has it.
     Ban(Digest),
     Unban(Digest),
+    /// Writes or deletes a named text that the policy carries under its HMAC.
+    SetDocument {
+        name: String,
+        content: Option<String>,
+    },
 }

@@ -1,0 +1,76 @@
+//! What all changing commands share.
+
+use std::io;
+
+use super::output::Output;
+pub(crate) use crate::control::protocol::Options as ChangeArgs;
+use crate::{
+    control::{Client, protocol::Summary},
+    host::file,
+    policy::{Edit, Record, State},
+};
+
+/// Applies `edits`, all or none, and says what changed.
+pub(crate) fn submit(
+    edits: Vec<Edit>,
+    options: ChangeArgs,
+    output: Output,
+) -> anyhow::Result<Summary> {
+    let summary = apply(edits, options)?;
+    report(&summary, output)?;
+    Ok(summary)
+}
+
+/// [`submit`], without printing.
+pub(crate) fn apply(mut edits: Vec<Edit>, options: ChangeArgs) -> anyhow::Result<Summary> {
+    for edit in &mut edits {
+        if let Edit::Add(record) | Edit::Replace(record) = edit {
+            note_privileges(record);
+        }
+    }
+    Ok(Client::connect()?.change(&edits, options)?)
+}
+
+/// Limits a record whose source does not say otherwise to the privileges that its file has now.
+pub(crate) fn note_privileges(record: &mut Record) {
+    if record.privileges.is_none() && record.state == State::Current {
+        let file = file::open_regular(record.path.as_path());
+        record.privileges = file.and_then(|file| file::privileges(&file)).ok();
+    }
+}
+
+pub(crate) fn report(summary: &Summary, output: Output) -> io::Result<()> {
+    let Summary {
+        added,
+        removed,
+        serial,
+        ..
+    } = summary;
+    let text = match (summary.changed, summary.dry_run) {
+        (false, _) => "Nothing changed.".into(),
+        (true, true) => format!(
+            "Would add {added} and remove {removed}. Nothing changed, as this is a dry run."
+        ),
+        (true, false) => {
+            format!("Added {added} and removed {removed}. The policy is at serial {serial}.")
+        }
+    };
+    output.item(summary, text)
+}
+
+/// Reports a change that is not about records. `action` completes "Would ...", and `done` stands alone.
+pub(crate) fn report_as(
+    summary: &Summary,
+    action: &str,
+    done: &str,
+    output: Output,
+) -> io::Result<()> {
+    match (summary.changed, summary.dry_run) {
+        (false, _) => report(summary, output),
+        (true, true) => output.item(
+            summary,
+            format!("Would {action}. Nothing changed, as this is a dry run."),
+        ),
+        (true, false) => output.item(summary, done),
+    }
+}

@@ -1,0 +1,217 @@
+//! `binauth init`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, ensure};
+use indicatif::ProgressBar;
+use serde::Serialize;
+
+use super::{
+    change::note_privileges,
+    exit::{Outcome, Stop},
+    output::{Output, progress},
+    scan::runnable_files,
+};
+use crate::{
+    config::Config,
+    control::{Client, protocol::Summary},
+    files,
+    host::{fitness, service},
+    paths,
+    policy::{Edit, Policy, RawPath},
+    sources::{Skipped, installed, tree},
+    store::{Store, StoreError, StorePaths},
+    text::counted,
+};
+
+/// Where code that no package owns is likely to matter.
+const SYSTEM_DIRECTORIES: [&str; 7] = [
+    "/bin",
+    "/etc",
+    "/lib",
+    "/opt",
+    "/sbin",
+    "/usr",
+    "/usr/local",
+];
+/// Longer lists are left to `binauth scan` and `--json`.
+const MAX_NAMED: usize = 40;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Init {
+    /// Set aside a store that cannot be opened, and start afresh
+    #[arg(long)]
+    reset: bool,
+    /// Say what would be enrolled, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    #[serde(flatten)]
+    summary: Summary,
+    /// Altered packaged code, and code that no package owns.
+    skipped: Vec<Skipped>,
+}
+
+impl Init {
+    pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        ensure!(
+            rustix::process::geteuid().is_root(),
+            "permission denied: only root may do this"
+        );
+        fitness::require(fitness::settings().into_iter().chain([fitness::btf()]))?;
+        Config::load(paths::CONFIG_DIR.as_ref())?;
+        service::require_systemd()?;
+        if StorePaths::host().hold_a_store() {
+            if !self.reset {
+                return self.resume(output);
+            }
+            match Store::open(StorePaths::host()) {
+                Ok(_) | Err(StoreError::InUse) => {
+                    return Err(Stop::Declined("the store is sound, so it stays; to replace the policy use `binauth restore`".into()).into());
+                }
+                Err(_) => {}
+            }
+        }
+        let (policy, skipped) = survey()?;
+        let added = policy.record_count();
+        let summary = Summary {
+            changed: true,
+            dry_run: self.dry_run,
+            added,
+            removed: 0,
+            serial: policy.serial,
+        };
+        if !self.dry_run {
+            set_up(&policy)?;
+        }
+        for item in skipped.iter().take(MAX_NAMED) {
+            output.prose(format_args!("Left out {}: {}", item.path, item.reason))?;
+        }
+        if skipped.len() > MAX_NAMED {
+            output.prose(format_args!(
+                "Left out {} more; `binauth scan` lists them.",
+                skipped.len() - MAX_NAMED
+            ))?;
+        }
+        let files = counted(added, "file");
+        let text = if self.dry_run {
+            format!("Would enrol {files}. Nothing changed, as this is a dry run.")
+        } else {
+            format!(
+                "Enrolled {files} that match the package manager's checksums. Those are kept on this host, so this\n\
+                 assumes that it was sound.\n\
+                 The hooks are live in audit mode. `binauth events` shows what they would refuse, and\n\
+                 `binauth mode enforce` makes them refuse it."
+            )
+        };
+        output.item(&Report { summary, skipped }, text)?;
+        Ok(Outcome::Success)
+    }
+
+    /// On a host that has its policy, only makes sure of the service.
+    fn resume(self, output: Output) -> anyhow::Result<Outcome> {
+        let status = || Client::connect().and_then(|client| client.status());
+        let changed = !service::is_enabled() || status().is_err();
+        if changed && !self.dry_run {
+            service::install_unit_if_missing()?;
+            service::enable_and_start()?;
+        }
+        let serial = status().map_or(0, |status| status.serial);
+        let summary = Summary {
+            changed,
+            dry_run: self.dry_run,
+            serial,
+            ..Summary::default()
+        };
+        output.item(
+            &Report {
+                summary,
+                skipped: vec![],
+            },
+            match (changed, self.dry_run) {
+                (false, _) => "This host is set up already. Nothing changed.",
+                (true, true) => {
+                    "Would enable and start binauthd. Nothing changed, as this is a dry run."
+                }
+                (true, false) => {
+                    "Enabled and started binauthd, with the policy that this host already had."
+                }
+            },
+        )?;
+        ensure!(
+            self.dry_run || status()?.hooks_live,
+            "the hooks are not live; `binauth doctor` says why"
+        );
+        Ok(Outcome::Success)
+    }
+}
+
+/// The first policy, and the code that it leaves out.
+fn survey() -> anyhow::Result<(Policy, Vec<Skipped>)> {
+    let mut harvest = installed::harvest(&progress("Checking packages"))?;
+    // No package owns binauth itself after `cargo install`.
+    let exe = std::env::current_exe()?;
+    let is_packaged = harvest
+        .records
+        .iter()
+        .any(|record| record.path.as_path() == exe);
+    if !is_packaged {
+        let own = [exe.with_file_name("binauthd"), exe];
+        harvest
+            .records
+            .extend(tree::harvest(&own, None, &ProgressBar::hidden()).records);
+    }
+    harvest.records.iter_mut().for_each(note_privileges);
+    let mut policy = Policy::default();
+    policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add))?);
+    let is_unaccounted = |path: &PathBuf| {
+        let path = RawPath::from(path.as_path());
+        policy.records_at(&path).next().is_none()
+            && harvest.skipped.iter().all(|item| item.path != path)
+    };
+    let (unowned, _) = runnable_files(&SYSTEM_DIRECTORIES.map(PathBuf::from), is_unaccounted);
+    harvest.skipped.extend(
+        unowned
+            .iter()
+            .map(|path| Skipped::new(path, "no package owns it")),
+    );
+    Ok((policy, harvest.skipped))
+}
+
+fn set_up(policy: &Policy) -> anyhow::Result<()> {
+    let store = StorePaths::host();
+    service::install_unit_if_missing()?;
+    service::stop()?;
+    set_aside(&store)?;
+    fs::create_dir_all(paths::CONFIG_DIR)
+        .with_context(|| format!("cannot create {}", paths::CONFIG_DIR))?;
+    let started = Store::create(store.clone(), policy)
+        .map(drop)
+        .map_err(Into::into)
+        .and_then(|()| service::enable_and_start());
+    if started.is_err() {
+        // Leaves the host as it was, as far as that can be done.
+        let _ = service::stop().and(service::disable());
+        let _ = files::remove(&store.directory).and(files::remove(&store.key));
+    }
+    started
+}
+
+/// Keeps a damaged store, with its key, for whoever wants to know what happened to it.
+fn set_aside(store: &StorePaths) -> anyhow::Result<()> {
+    let suffix = format!("damaged-{}", jiff::Timestamp::now().as_second());
+    for path in [&store.directory, &store.key]
+        .into_iter()
+        .filter(|path| Path::exists(path))
+    {
+        fs::rename(path, path.with_added_extension(&suffix))
+            .with_context(|| format!("cannot set {} aside", path.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,111 @@
+//! `binauth scan`.
+
+use std::path::PathBuf;
+
+use rayon::prelude::*;
+use serde::Serialize;
+
+use super::{
+    exit::Outcome,
+    output::{Output, progress, warn},
+};
+use crate::{
+    config::Config,
+    control::{Client, Verdict},
+    host::{file, filesystems::Filesystems},
+    paths,
+    policy::{Digest, RawPath, Reason},
+    sources::{Skipped, classify, tree},
+    text::counted,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Scan {
+    /// Files and directories to search; by default, every local filesystem
+    paths: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Refused {
+    verdict: Verdict,
+    reason: Reason,
+    #[serde(flatten)]
+    path: RawPath,
+    sha256: Digest,
+    size: u64,
+}
+
+/// The files at or below `paths` that the hooks would be asked about.
+pub(super) fn runnable_files(
+    paths: &[PathBuf],
+    wanted: impl Fn(&PathBuf) -> bool + Sync,
+) -> (Vec<PathBuf>, Vec<Skipped>) {
+    let (code, skipped) = tree::code_files(paths);
+    let runs = |path: &PathBuf| {
+        classify::file(path).is_ok_and(|kind| kind.is_some_and(classify::Kind::runs_directly))
+    };
+    (
+        code.into_par_iter()
+            .filter(|path| wanted(path) && runs(path))
+            .collect(),
+        skipped,
+    )
+}
+
+impl Scan {
+    pub(crate) fn run(mut self, output: Output) -> anyhow::Result<Outcome> {
+        let client = Client::connect()?;
+        let (policy, enforcing) = (client.policy()?, client.status()?.mode == "enforce");
+        let filesystems = Filesystems::read(&Config::from_files([paths::ACCEPTED_CONFIG.into()])?)?;
+        let named = !self.paths.is_empty();
+        if !named {
+            let local = filesystems
+                .mounts
+                .iter()
+                .filter(|mount| filesystems.is_local(mount.device));
+            self.paths = local
+                .map(|mount| mount.point.clone())
+                .filter(|point| point.is_dir())
+                .collect();
+        }
+        let (files, mut skipped) = runnable_files(&self.paths, |_| true);
+        let bar = progress("Scanning");
+        bar.set_length(files.len() as u64);
+        let read = |path: &PathBuf| file::facts(path, &filesystems.mounts, file::sha256);
+        let facts: Vec<_> = files.par_iter().map(read).inspect(|_| bar.inc(1)).collect();
+        drop(bar);
+        let mut refused = 0;
+        for (path, facts) in files.iter().zip(facts) {
+            let Ok(facts) =
+                facts.inspect_err(|error| skipped.push(Skipped::unreadable(path, error)))
+            else {
+                continue;
+            };
+            let reason = filesystems.view(&policy).assess(&facts).reason;
+            if reason != Reason::Enrolled {
+                let verdict = Verdict::new(reason, enforcing);
+                let found = Refused {
+                    verdict,
+                    reason,
+                    path: path.as_path().into(),
+                    sha256: facts.sha256,
+                    size: facts.size,
+                };
+                output.item(&found, format_args!("{}: {reason}", found.path))?;
+                refused += 1;
+            }
+        }
+        skipped
+            .iter()
+            .for_each(|item| warn(format_args!("skipped {}: {}", item.path, item.reason)));
+        anyhow::ensure!(
+            !named || skipped.is_empty() || !files.is_empty(),
+            "nothing could be scanned"
+        );
+        output.prose(format_args!(
+            "Scanned {}: {refused} would be refused.",
+            counted(files.len(), "code file")
+        ))?;
+        Ok(Outcome::success_if(refused == 0 && skipped.is_empty()))
+    }
+}

@@ -1,0 +1,81 @@
+//! From paths as typed to the records that they mean.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    control::Client,
+    policy::{RawPath, Record},
+};
+
+pub(crate) struct Selection {
+    pub(crate) records: Vec<Record>,
+    /// The paths that have no record at or below them.
+    pub(crate) unmatched: Vec<RawPath>,
+}
+
+/// The records at or below `paths`, or all of them if there is no path.
+pub(crate) fn select(client: &Client, paths: &[PathBuf]) -> anyhow::Result<Selection> {
+    if paths.is_empty() {
+        return Ok(Selection {
+            records: client.records()?,
+            unmatched: vec![],
+        });
+    }
+    let mut selection = Selection {
+        records: vec![],
+        unmatched: vec![],
+    };
+    for path in paths {
+        let path = std::path::absolute(path)?;
+        // An enrolled file may since have been replaced by a link; otherwise links are followed.
+        let (literal, target) = (
+            RawPath::from(resolve_directory(&path)),
+            RawPath::from(resolve(&path)),
+        );
+        let mut records = client.records_under(std::slice::from_ref(&literal))?;
+        if records.is_empty() && target != literal {
+            records = client.records_under(std::slice::from_ref(&target))?;
+        }
+        if records.is_empty() {
+            selection.unmatched.push(target);
+        }
+        selection.records.extend(records);
+    }
+    selection.records.sort();
+    selection.records.dedup();
+    Ok(selection)
+}
+
+/// Resolves the links in as much of an absolute path as exists.
+fn resolve(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_: io::Error| resolve_directory(path))
+}
+
+fn resolve_directory(path: &Path) -> PathBuf {
+    match (path.parent(), path.file_name()) {
+        (Some(directory), Some(name)) => resolve(directory).join(name),
+        _ => fs::canonicalize(path).unwrap_or_else(|_| path.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resolves_links_above_a_deleted_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let root = directory.path().canonicalize().unwrap();
+        fs::create_dir(root.join("real")).unwrap();
+        std::os::unix::fs::symlink("real", root.join("link")).unwrap();
+        assert_eq!(
+            resolve(&root.join("link/gone/file")),
+            root.join("real/gone/file")
+        );
+        assert_eq!(resolve(&root.join("link")), root.join("real"));
+        assert_eq!(resolve_directory(&root.join("link")), root.join("link"));
+    }
+}

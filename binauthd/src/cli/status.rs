@@ -1,0 +1,61 @@
+//! `binauth status`.
+
+use super::{exit::Outcome, output::Output};
+use crate::control::{
+    Client, ClientError,
+    protocol::{CacheStatus, Status},
+};
+
+pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
+    let status = match Client::connect().and_then(|client| client.status()) {
+        Err(error @ ClientError::NotRunning)
+            if std::path::Path::new(crate::paths::STARTED).exists() =>
+        {
+            anyhow::bail!(
+                "{error}. Stopping it does not stop enforcement: the kernel keeps the last policy"
+            )
+        }
+        status => status?,
+    };
+    output.item(&status, describe(&status))?;
+    Ok(Outcome::success_if(status.hooks_live))
+}
+
+fn describe(status: &Status) -> String {
+    let mut mode = status.mode.clone();
+    if let Some((at, to)) = status.reverts_at.zip(status.reverts_to) {
+        mode += &format!(" until {at:.0}, then {to}");
+    }
+    if let Some(switch) = &status.boot_switch {
+        mode += &format!(" (booted with binauth={switch})");
+    }
+    let enforcing = match (status.enforcing, status.hooks_live) {
+        (true, _) => "yes, the canary was just refused",
+        (false, true) => "no, but the hooks are live and report what they would refuse",
+        (false, false) => "NO, the hooks are not running",
+    };
+    let CacheStatus {
+        hits,
+        misses,
+        entries,
+        ..
+    } = status.cache;
+    let rate = Some(hits + misses)
+        .filter(|&checks| checks > 0)
+        .map(|checks| format!(" ({:.2}% hits)", 100.0 * hits as f64 / checks as f64));
+    let warnings = String::from_iter(
+        status
+            .warnings
+            .iter()
+            .map(|warning| format!("\nWarning:    {warning}")),
+    );
+    format!(
+        "Mode:       {mode}\n\
+         Enforcing:  {enforcing}\n\
+         Policy:     {} records, serial {}\n\
+         Cache:      {entries} entries, {hits} hits, {misses} misses{}{warnings}",
+        status.records,
+        status.serial,
+        rate.unwrap_or_default(),
+    )
+}

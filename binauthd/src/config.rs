@@ -1,0 +1,280 @@
+//! `config.toml` and `conf.d/*.toml`.
+
+use std::{
+    fs, io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Deserializer, de::Error};
+use toml::{Table, Value};
+
+use crate::{files, policy::RawPath};
+
+const MAX_FILE_LEN: u64 = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Config {
+    pub(crate) cache: bool,
+    pub(crate) uncached_mounts: Vec<AbsolutePath>,
+    pub(crate) metrics: Metrics,
+    profile: Profiles,
+    /// The merged files, as TOML.
+    #[serde(skip)]
+    pub(crate) text: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            cache: true,
+            uncached_mounts: vec![],
+            metrics: Metrics::default(),
+            profile: Profiles::default(),
+            text: String::new(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(try_from = "PathBuf")]
+pub(crate) struct AbsolutePath(pub(crate) PathBuf);
+
+impl TryFrom<PathBuf> for AbsolutePath {
+    type Error = &'static str;
+
+    fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
+        if path.is_absolute() {
+            Ok(Self(path))
+        } else {
+            Err("expected an absolute path")
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Metrics {
+    #[serde(deserialize_with = "address_or_off")]
+    pub(crate) listen: Option<SocketAddr>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            listen: Some(([127, 0, 0, 1], 9746).into()),
+        }
+    }
+}
+
+fn address_or_off<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<SocketAddr>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let address = (!text.eq_ignore_ascii_case("off"))
+        .then(|| text.parse())
+        .transpose();
+    address.map_err(|_| {
+        D::Error::custom(r#"expected an IP address and port such as "127.0.0.1:9746", or "off""#)
+    })
+}
+
+/// Each setting has one value, which states what the hooks do. Any other is an error, so that no
+/// configuration promises more than is enforced.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Profiles {
+    host: Profile,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Profile {
+    scripts: Option<Scripts>,
+    memory: Option<Unrestricted>,
+    kernel: Option<Unrestricted>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Scripts {
+    Shebang,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Unrestricted {
+    Open,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ConfigError {
+    #[error("cannot use {path}: {error}")]
+    Unreadable { path: RawPath, error: io::Error },
+    #[error("{path}:{line}: {message}")]
+    Invalid {
+        path: RawPath,
+        line: usize,
+        message: String,
+    },
+}
+
+impl Config {
+    /// Reads `config.toml` and then `conf.d/*.toml` by name. Later values win, and lists add up.
+    pub(crate) fn load(directory: &Path) -> Result<Self, ConfigError> {
+        let drop_ins = directory.join("conf.d");
+        let mut paths = match fs::read_dir(&drop_ins) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(vec![]),
+            entries => entries.and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect()),
+        }
+        .map_err(|error| ConfigError::Unreadable {
+            path: drop_ins.into(),
+            error,
+        })?;
+        paths.retain(|path| is_drop_in(path));
+        paths.sort();
+        let main =
+            Some(directory.join("config.toml")).filter(|path| path.symlink_metadata().is_ok());
+        Self::from_files(main.into_iter().chain(paths))
+    }
+
+    pub(crate) fn from_files(
+        paths: impl IntoIterator<Item = PathBuf>,
+    ) -> Result<Self, ConfigError> {
+        let (mut merged, mut config) = (Table::new(), Self::default());
+        for path in paths {
+            let text = files::read_trusted(&path, MAX_FILE_LEN)
+                .and_then(|bytes| io::read_to_string(&bytes[..]))
+                .map_err(|error| ConfigError::Unreadable {
+                    path: path.as_path().into(),
+                    error,
+                })?;
+            let invalid = |error: toml::de::Error| ConfigError::Invalid {
+                path: path.as_path().into(),
+                line: 1 + text
+                    .bytes()
+                    .take(error.span().map_or(0, |span| span.start))
+                    .filter(|&byte| byte == b'\n')
+                    .count(),
+                message: error.message().into(),
+            };
+            // Alone first, because only then does an error have a line.
+            toml::from_str::<Self>(&text).map_err(invalid)?;
+            merge(&mut merged, text.parse().map_err(invalid)?);
+            config = merged.clone().try_into().map_err(invalid)?;
+        }
+        config.text = merged.to_string();
+        Ok(config)
+    }
+}
+
+/// Passes over hidden files, which editors leave beside the one they edit.
+fn is_drop_in(path: &Path) -> bool {
+    path.extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("toml"))
+        && path
+            .file_name()
+            .is_some_and(|name| !name.as_encoded_bytes().starts_with(b"."))
+}
+
+fn merge(base: &mut Table, later: Table) {
+    for (key, value) in later {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(later)) => merge(base, later),
+            (Some(Value::Array(base)), Value::Array(later)) => base.extend(later),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::PermissionsExt;
+
+    use super::*;
+
+    fn load_with_mode(files: &[(&str, &str)], mode: u32) -> Result<Config, String> {
+        let directory = tempfile::tempdir().unwrap();
+        let set_mode = |path: &Path, mode| {
+            fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap()
+        };
+        fs::create_dir(directory.path().join("conf.d")).unwrap();
+        set_mode(directory.path(), 0o755);
+        set_mode(&directory.path().join("conf.d"), 0o755);
+        for (name, text) in files {
+            fs::write(directory.path().join(name), text).unwrap();
+            set_mode(&directory.path().join(name), mode);
+        }
+        let prefix = format!("{}/", directory.path().display());
+        Config::load(directory.path()).map_err(|error| error.to_string().replace(&prefix, ""))
+    }
+
+    fn load(files: &[(&str, &str)]) -> Result<Config, String> {
+        load_with_mode(files, 0o644)
+    }
+
+    #[test]
+    fn drop_ins_override_values_and_extend_lists() {
+        assert_eq!(load(&[]).unwrap(), Config::default());
+        let config = load(&[
+            (
+                "config.toml",
+                "cache = false\nuncached_mounts = ['/a']\n[profile.host]\nscripts = 'shebang'",
+            ),
+            ("conf.d/2.toml", "metrics.listen = 'off'"),
+            (
+                "conf.d/1.toml",
+                "uncached_mounts = ['/b']\nmetrics.listen = '[::1]:1'",
+            ),
+            ("conf.d/1.toml.dpkg-old", "not TOML"),
+        ])
+        .unwrap();
+        assert!(!config.cache);
+        assert_eq!(
+            config.uncached_mounts,
+            ["/a", "/b"].map(|path| AbsolutePath(path.into()))
+        );
+        assert_eq!(config.metrics.listen, None);
+        assert_eq!(load(&[("config.toml", &config.text)]).unwrap(), config);
+    }
+
+    #[test]
+    fn a_file_saved_on_windows_reads_the_same() {
+        let clean = load(&[("config.toml", "cache = false\n")]);
+        assert_eq!(
+            load(&[("config.toml", "\u{feff}# note\r\n\r\ncache = false\r\n")]),
+            clean
+        );
+    }
+
+    #[test]
+    fn errors_name_the_file_and_line() {
+        for (text, start) in [
+            (
+                "\n[metrics]\nlisen = 1",
+                "conf.d/x.toml:3: unknown field `lisen`",
+            ),
+            ("cache = 'yes'", "conf.d/x.toml:1: invalid type"),
+            (
+                "\nuncached_mounts = ['mnt']",
+                "conf.d/x.toml:2: expected an absolute path",
+            ),
+            (
+                "metrics.listen = 'localhost'",
+                "conf.d/x.toml:1: expected an IP address",
+            ),
+            (
+                "profile.host.memory = 'closed'",
+                "conf.d/x.toml:1: unknown variant `closed`",
+            ),
+        ] {
+            let error = load(&[("conf.d/x.toml", text)]).unwrap_err();
+            assert!(error.starts_with(start), "{error}");
+        }
+        assert_eq!(
+            load_with_mode(&[("config.toml", "")], 0o666).unwrap_err(),
+            "cannot use config.toml: users other than root can write it"
+        );
+    }
+}

@@ -1,0 +1,133 @@
+//! What the CLI and the daemon say to each other. Not a public interface, but during an upgrade
+//! a new CLI may meet the previous daemon, so add to it rather than change it.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Verdict;
+use crate::policy::{Digest, Mode, Privileges, RawPath, Reason, Record};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Request {
+    /// Yields a [`Status`].
+    Status,
+    /// Yields an [`Explanation`].
+    Explain(OpenFile),
+    /// Yields events; for anyone but root, only their own.
+    Events {
+        since: Option<Timestamp>,
+        follow: bool,
+    },
+    /// Yields the records at or below these paths.
+    Records {
+        under: Vec<RawPath>,
+    },
+    /// Yields the policy's items, or all but its records.
+    Items {
+        records: bool,
+    },
+    /// Yields the paths of the files that administration needs and the policy refuses.
+    RefusedEssentials,
+    /// Is followed by `count` edits. This and the rest yield a [`Summary`].
+    Change {
+        count: usize,
+        options: Options,
+    },
+    /// Is followed by `count` items.
+    Restore {
+        count: usize,
+        options: Options,
+    },
+    Mode {
+        mode: Mode,
+        seconds: Option<u32>,
+        options: Options,
+    },
+    Undo(Options),
+    Rekey(Options),
+    Reload(Options),
+}
+
+impl Request {
+    pub(crate) fn is_open_to_all(&self) -> bool {
+        matches!(self, Self::Status | Self::Explain(_) | Self::Events { .. })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, clap::Args)]
+pub(crate) struct Options {
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Go ahead even if that could lock the administrator out
+    #[arg(long)]
+    pub(crate) force: bool,
+}
+
+/// A file that the caller has open and has read. The daemon finds out for itself where it is.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct OpenFile {
+    pub(crate) descriptor: i32,
+    pub(crate) sha256: Digest,
+    pub(crate) size: u64,
+    pub(crate) privileges: Privileges,
+}
+
+/// One line of an answer: any number of items, then an end or a failure.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Reply<T> {
+    Item(T),
+    End,
+    /// Understood and turned down.
+    Declined(String),
+    Failed(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Explanation {
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: Reason,
+    pub(crate) record: Option<Record>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub(crate) changed: bool,
+    pub(crate) dry_run: bool,
+    /// Records and bans.
+    pub(crate) added: usize,
+    pub(crate) removed: usize,
+    pub(crate) serial: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Status {
+    /// `audit`, `enforce`, or `off` under `binauth=off`.
+    pub(crate) mode: String,
+    /// The canary has just been refused.
+    pub(crate) enforcing: bool,
+    /// The hooks have just seen the canary.
+    pub(crate) hooks_live: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reverts_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) reverts_to: Option<Mode>,
+    /// The value of `binauth=` on the kernel command line, which overrides the stored mode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) boot_switch: Option<String>,
+    pub(crate) serial: u64,
+    pub(crate) records: usize,
+    pub(crate) cache: CacheStatus,
+    pub(crate) warnings: Vec<String>,
+    pub(crate) version: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct CacheStatus {
+    pub(crate) hits: u64,
+    pub(crate) misses: u64,
+    pub(crate) entries: u64,
+    pub(crate) capacity: u32,
+}

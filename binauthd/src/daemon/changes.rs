@@ -1,0 +1,134 @@
+//! Every change takes the same steps: the lock-out check, the store, the kernel.
+
+use anyhow::Context;
+use tracing::info;
+
+use super::{
+    core::Core,
+    lockout::{Essentials, LockOut},
+    startup,
+};
+use crate::{
+    config::Config,
+    control::protocol::{Options, Summary},
+    host::filesystems::Filesystems,
+    paths,
+    policy::{Delta, Item, ModeSetting},
+};
+
+impl Core {
+    fn summary(&self, changed: bool, options: Options) -> Summary {
+        Summary {
+            changed,
+            dry_run: options.dry_run,
+            serial: self.policy.serial,
+            ..Summary::default()
+        }
+    }
+
+    pub(super) fn commit(&mut self, delta: &Delta, options: Options) -> anyhow::Result<Summary> {
+        let new_mode = delta.added.last().and_then(|item| match item {
+            Item::Mode(setting) => Some(*setting),
+            _ => None,
+        });
+        if !options.force {
+            self.check_lock_out(delta, new_mode)?;
+        }
+        let count = |items: &std::collections::BTreeSet<Item>| {
+            items
+                .iter()
+                .filter(|item| matches!(item, Item::Record(_) | Item::Ban(_)))
+                .count()
+        };
+        let (added, removed) = (count(&delta.added), count(&delta.removed));
+        if !delta.is_empty() && !options.dry_run {
+            self.apply(delta, new_mode)?;
+            let mode = new_mode
+                .map(|setting| format!(", mode {}", setting.mode))
+                .unwrap_or_default();
+            let forced = if options.force { ", forced" } else { "" };
+            info!(
+                "policy serial {}: {added} added, {removed} removed{mode}{forced}",
+                self.policy.serial
+            );
+        }
+        Ok(Summary {
+            added,
+            removed,
+            ..self.summary(!delta.is_empty(), options)
+        })
+    }
+
+    fn check_lock_out(
+        &mut self,
+        delta: &Delta,
+        new_mode: Option<ModeSetting>,
+    ) -> Result<(), LockOut> {
+        // A pause in enforcement is how an administrator mends things, so it is never declined.
+        let starts_enforcing =
+            new_mode.is_some_and(|setting| setting.mode == crate::policy::Mode::Enforce);
+        let essentials = if starts_enforcing {
+            Essentials::read(self)
+        } else if delta.can_refuse_more() {
+            Essentials::read(self).allowed_by(self.view())
+        } else {
+            return Ok(());
+        };
+        self.policy.preview(delta, |policy| {
+            essentials.require(self.filesystems.view(policy))
+        })
+    }
+
+    fn apply(&mut self, delta: &Delta, new_mode: Option<ModeSetting>) -> anyhow::Result<()> {
+        // Grown under the old policy: while two sets of hooks are attached, both must allow a file.
+        if self
+            .hooks
+            .as_ref()
+            .is_some_and(|hooks| !hooks.has_room_for(delta))
+        {
+            self.attach(Some(delta), 0)
+                .context("cannot make room in the kernel; nothing was changed")?;
+        }
+        self.store.commit(&mut self.policy, delta)?;
+        let updated =
+            self.update_kernel(|hooks, _, filesystems| hooks.apply(delta, &filesystems.mounts));
+        if let Some(setting) = new_mode {
+            // Files may have been enrolled while they were mapped.
+            if let Some(prober) = self.prober().filter(|_| setting.ever_enforces()) {
+                self.guard_mapped_files(&prober);
+            }
+            self.push_mode();
+        }
+        updated.context("the change is stored, and binauthd keeps trying to apply it")
+    }
+
+    pub(super) fn rekey(&mut self, options: Options) -> anyhow::Result<Summary> {
+        if !options.dry_run {
+            self.store.rekey(&self.policy)?;
+            info!("the store has a new host key");
+        }
+        Ok(self.summary(true, options))
+    }
+
+    pub(super) fn reload(&mut self, options: Options) -> anyhow::Result<Summary> {
+        let config = Config::load(paths::CONFIG_DIR.as_ref())?;
+        let filesystems = Filesystems::read(&config).context("cannot read the mount table")?;
+        let distrusts_more = self
+            .filesystems
+            .trusted
+            .keys()
+            .any(|device| !filesystems.trusted.contains_key(device));
+        if distrusts_more && !options.force {
+            Essentials::read(self)
+                .allowed_by(self.view())
+                .require(filesystems.view(&self.policy))?;
+        }
+        let changed = config != self.config;
+        if !options.dry_run {
+            startup::remember(&config);
+            (self.config, self.config_fault) = (config, None);
+            self.set_filesystems(filesystems)?;
+        }
+        Ok(self.summary(changed, options))
+    }
+}

@@ -1,0 +1,128 @@
+//! Turns the kernel's terse report into an event that explains itself.
+
+use std::{collections::HashMap, os::unix::fs::MetadataExt};
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    control::{Event, Verdict},
+    daemon::{core::Core, limit::Limit},
+    host::file,
+    kernel::{self, KernelEvent},
+    policy::{Digest, Facts, FilePlace, Mounts, Privileges, RawPath, Reason},
+};
+
+/// Anyone can cause a refusal, so hashing for events is bounded.
+const HASH_BURST_BYTES: u64 = 1 << 30;
+const HASH_BYTES_PER_SECOND: u64 = 8 << 20;
+const MAX_REMEMBERED: usize = 1024;
+
+/// The path by which the host knows a place, if it does.
+pub(super) fn host_path(mounts: &Mounts, place: &FilePlace) -> Option<RawPath> {
+    mounts.paths_of(place).into_iter().next()
+}
+
+/// Hashes refused files that the kernel had no reason to hash.
+pub(super) struct Digests {
+    limit: Limit,
+    /// By device, inode, size and change time.
+    remembered: HashMap<(u64, u64, u64, i64, i64), Digest>,
+}
+
+impl Digests {
+    pub(super) fn new() -> Self {
+        Self {
+            limit: Limit::new(HASH_BURST_BYTES, HASH_BYTES_PER_SECOND),
+            remembered: HashMap::new(),
+        }
+    }
+
+    /// The digest and size of the file at `path`, if that is still the refused one.
+    pub(super) fn of(&mut self, path: &RawPath, event: &KernelEvent) -> Option<(Digest, u64)> {
+        let file = file::open_regular(path.as_path()).ok()?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.ino() == event.inode)?;
+        let size = metadata.len();
+        let key = (
+            metadata.dev(),
+            metadata.ino(),
+            size,
+            metadata.ctime(),
+            metadata.ctime_nsec(),
+        );
+        if let Some(digest) = event.sha256.or_else(|| self.remembered.get(&key).copied()) {
+            return Some((digest, size));
+        }
+        self.limit.allows(size).then_some(())?;
+        let (digest, _) = Digest::read(std::io::Read::take(file, size)).ok()?;
+        if self.remembered.len() >= MAX_REMEMBERED {
+            self.remembered.clear();
+        }
+        self.remembered.insert(key, digest);
+        Some((digest, size))
+    }
+}
+
+pub(super) fn wall_time(boot_time: u64) -> Timestamp {
+    let age = SignedDuration::from_nanos(kernel::boot_time().saturating_sub(boot_time) as i64);
+    Timestamp::now().checked_sub(age).unwrap_or_default()
+}
+
+pub(super) fn describe(
+    core: &Core,
+    event: &KernelEvent,
+    verdict: Verdict,
+    content: Option<(Digest, u64)>,
+) -> Event {
+    let view = core.view();
+    let mut reason = event.reason;
+    let record = match content {
+        Some((sha256, size)) => {
+            let facts = Facts {
+                place: event.file.clone(),
+                sha256,
+                size,
+                privileges: Privileges::default(),
+            };
+            let assessment = view.assess(&facts);
+            // With the digest we can say more than the kernel could, unless the file has changed.
+            if matches!(
+                reason,
+                Reason::NotEnrolled | Reason::Modified | Reason::DigestUnavailable
+            ) && assessment.reason != Reason::Enrolled
+            {
+                reason = assessment.reason;
+            }
+            assessment.record
+        }
+        None => view.records_of(&event.file).first().copied(),
+    };
+    let path = host_path(view.mounts, &event.file);
+    let exe = host_path(view.mounts, &event.exe).unwrap_or_else(|| event.exe.path.as_path().into());
+    let is_unit = [".service", ".scope"]
+        .iter()
+        .any(|suffix| event.cgroup.ends_with(suffix));
+    Event {
+        time: wall_time(event.time),
+        verdict,
+        reason,
+        hook: event.hook,
+        filesystem: path.is_none().then(|| event.file.device.to_string()),
+        path: path.unwrap_or_else(|| event.file.path.as_path().into()),
+        pid: event.pid,
+        uid: event.uid,
+        exe: String::from_utf8_lossy(exe.as_bytes()).into(),
+        exe_hex: str::from_utf8(exe.as_bytes())
+            .is_err()
+            .then(|| hex::encode(exe.as_bytes())),
+        parent: event.parent.clone(),
+        parent_pid: event.parent_pid,
+        profile: "host".into(),
+        count: 1,
+        sha256: content.map(|(digest, _)| digest).or(event.sha256),
+        id: record.map(|record| record.origin.id.clone()),
+        unit: is_unit.then(|| event.cgroup.clone()),
+    }
+}

@@ -1,0 +1,140 @@
+//! Carries what the hooks report to the history, the journal and the counters.
+//!
+//! One thread empties the ring buffer into a queue, so that it has room whatever else is slow.
+//! Another reports.
+
+mod describe;
+mod history;
+mod reporter;
+
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    sync::{
+        Mutex,
+        mpsc::{self, Receiver, SyncSender, TrySendError},
+    },
+    time::Duration,
+};
+
+use binauth_common::event::{Hook, Kind};
+pub(super) use history::read as read_history;
+pub(super) use reporter::report;
+use rustix::event::{PollFd, PollFlags, poll};
+
+use self::history::History;
+use super::lock;
+use crate::{
+    control::{Event, Verdict},
+    kernel::{KernelError, KernelEvent, Ring},
+    paths,
+    policy::Reason,
+};
+
+const QUEUE_LEN: usize = 4096;
+/// How long a request waits for events that came before it.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(20);
+
+pub(super) enum Message {
+    Kernel(Box<KernelEvent>),
+    /// Answer once all earlier messages are handled. With `true`, also report folded repeats.
+    Sync(bool, SyncSender<()>),
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Tally {
+    /// Every refusal that reached the daemon.
+    pub(super) refusals: BTreeMap<(Hook, Verdict, Reason), u64>,
+    /// Those that did not reach the history.
+    pub(super) dropped: u64,
+    /// Lines that the rate limit kept from the journal.
+    pub(super) unlogged: u64,
+}
+
+pub(super) struct Events {
+    ring: Option<Mutex<Ring>>,
+    queue: SyncSender<Message>,
+    history: Mutex<History>,
+    tally: Mutex<Tally>,
+}
+
+fn verdict(event: &KernelEvent) -> Option<Verdict> {
+    matches!(event.kind, Kind::Denied | Kind::WouldDeny)
+        .then(|| Verdict::new(event.reason, event.kind == Kind::Denied))
+}
+
+impl Events {
+    pub(super) fn new(has_hooks: bool) -> Result<(Self, Receiver<Message>), KernelError> {
+        let (queue, inbox) = mpsc::sync_channel(QUEUE_LEN);
+        let events = Self {
+            ring: has_hooks.then(Ring::open).transpose()?.map(Mutex::new),
+            queue,
+            history: Mutex::new(History::new(paths::EVENTS.into())),
+            tally: Mutex::default(),
+        };
+        Ok((events, inbox))
+    }
+
+    /// Runs for as long as there is a ring buffer.
+    pub(super) fn pump(&self) {
+        let Some(Ok(readiness)) = self.ring.as_ref().map(|ring| lock(ring).readiness()) else {
+            return;
+        };
+        loop {
+            let _ = poll(&mut [PollFd::new(&readiness, PollFlags::IN)], None);
+            self.drain();
+        }
+    }
+
+    fn drain(&self) {
+        let Some(ring) = &self.ring else { return };
+        lock(ring).drain(|event| {
+            if let Err(TrySendError::Full(Message::Kernel(event))) =
+                self.queue.try_send(Message::Kernel(event.into()))
+            {
+                self.count_dropped(&event);
+            }
+        });
+    }
+
+    fn count(&self, hook: Hook, verdict: Verdict, reason: Reason) {
+        *lock(&self.tally)
+            .refusals
+            .entry((hook, verdict, reason))
+            .or_default() += 1;
+    }
+
+    fn count_dropped(&self, event: &KernelEvent) {
+        if let Some(verdict) = verdict(event) {
+            self.count(event.hook, verdict, event.reason);
+            lock(&self.tally).dropped += 1;
+        }
+    }
+
+    fn catch_up(&self, unfold: bool) {
+        self.drain();
+        let (done, wait) = mpsc::sync_channel(1);
+        if self.queue.send(Message::Sync(unfold, done)).is_ok() {
+            let _ = wait.recv_timeout(FLUSH_PATIENCE);
+        }
+    }
+
+    /// Brings the history up to this moment.
+    pub(super) fn flush(&self) {
+        self.catch_up(true);
+    }
+
+    pub(super) fn tally(&self) -> Tally {
+        self.catch_up(false);
+        lock(&self.tally).clone()
+    }
+
+    /// The history's files and, if asked for, every event after them.
+    pub(super) fn history_and_sequel(
+        &self,
+        follow: bool,
+    ) -> (Vec<std::io::Take<File>>, Option<Receiver<Event>>) {
+        let mut history = lock(&self.history);
+        (history.files(), follow.then(|| history.follow()))
+    }
+}

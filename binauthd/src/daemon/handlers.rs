@@ -1,0 +1,257 @@
+//! What each request does.
+
+use std::{
+    collections::BTreeSet,
+    io::{self, BufReader, Write},
+    os::unix::net::UnixStream,
+    sync::MutexGuard,
+    time::Duration,
+};
+
+use anyhow::{Context, ensure};
+use jiff::{SignedDuration, Timestamp};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use serde::{Serialize, de::DeserializeOwned};
+use tracing::{error, info};
+
+use super::{Daemon, core::Core, events, lock, lockout::Essentials};
+use crate::{
+    control::{
+        Event, Verdict,
+        protocol::{Explanation, OpenFile, Options, Reply, Request, Status, Summary},
+        wire,
+    },
+    host::file,
+    policy::{Delta, Facts, Item, Reason},
+    sys,
+};
+
+/// The most edits or items in one change.
+const MAX_CHANGE: usize = 4_000_000;
+/// Work on more items than this leaves enough freed memory to be worth returning.
+const LARGE: usize = 1000;
+
+#[derive(Clone, Copy)]
+pub(super) struct Caller {
+    pub(super) uid: u32,
+    pub(super) pid: i32,
+}
+
+impl Caller {
+    pub(super) fn is_root(self) -> bool {
+        self.uid == 0
+    }
+}
+
+type Connection<'a> = BufReader<&'a UnixStream>;
+
+pub(super) fn handle(
+    daemon: &Daemon,
+    caller: Caller,
+    request: Request,
+    connection: &mut Connection<'_>,
+) -> anyhow::Result<()> {
+    // Answers are encoded first and sent afterwards, so that no slow reader holds the lock.
+    let answer = match request {
+        Request::Status => encode([status(daemon)]),
+        Request::Explain(file) => encode([explain(daemon, caller, &file)?]),
+        Request::Events { since, follow } => {
+            return send_events(daemon, caller, since, follow, connection.get_ref());
+        }
+        Request::Records { under } => {
+            let core = daemon.core();
+            encode(BTreeSet::from_iter(
+                under
+                    .iter()
+                    .flat_map(|path| core.policy.records_under(path)),
+            ))
+        }
+        Request::Items { records: true } => encode(&daemon.core().policy.items),
+        Request::Items { records: false } => encode(daemon.core().policy.settings()),
+        Request::RefusedEssentials => {
+            let core = current(daemon);
+            encode(
+                Essentials::read(&core)
+                    .refused_by(core.view())
+                    .into_iter()
+                    .map(|(path, _)| path),
+            )
+        }
+        Request::Change { count, options } => {
+            let edits = receive_all(connection, count)?;
+            encode([change(daemon, options, |core| {
+                Ok(core.policy.plan(edits)?)
+            })?])
+        }
+        Request::Restore { count, options } => {
+            let items = receive_all::<Item>(connection, count)?
+                .into_iter()
+                .collect();
+            encode([change(daemon, options, |core| {
+                Ok(core.policy.plan_restore(items)?)
+            })?])
+        }
+        Request::Mode {
+            mode,
+            seconds,
+            options,
+        } => {
+            let deadline = seconds.map(|seconds| {
+                Timestamp::now().checked_add(SignedDuration::from_secs(seconds.into()))
+            });
+            let deadline = deadline.transpose()?;
+            encode([change(daemon, options, |core| {
+                Ok(core
+                    .policy
+                    .plan_mode(core.policy.mode().then(mode, deadline)))
+            })?])
+        }
+        Request::Undo(options) => encode([change(daemon, options, |core| {
+            Ok(core.store.last_change()?.unwrap_or_default().undoing())
+        })?]),
+        Request::Rekey(options) => encode([daemon.core().rekey(options)?]),
+        Request::Reload(options) => encode([reload(daemon, options)?]),
+    };
+    Ok(connection.get_mut().write_all(&answer?)?)
+}
+
+fn encode<T: Serialize>(items: impl IntoIterator<Item = T>) -> io::Result<Vec<u8>> {
+    let mut lines = Vec::new();
+    items
+        .into_iter()
+        .try_for_each(|item| wire::send(&mut lines, &Reply::Item(item)))?;
+    Ok(lines)
+}
+
+fn receive_all<T: DeserializeOwned>(
+    connection: &mut Connection<'_>,
+    count: usize,
+) -> anyhow::Result<Vec<T>> {
+    ensure!(
+        count <= MAX_CHANGE,
+        "a change may have at most {MAX_CHANGE} items, and this has {count}"
+    );
+    Ok((0..count)
+        .map(|_| wire::receive(&mut *connection, wire::MAX_LINE))
+        .collect::<Result<_, _>>()?)
+}
+
+/// The state, after catching up with whatever the caller did just before asking.
+fn current(daemon: &Daemon) -> MutexGuard<'_, Core> {
+    let mut core = daemon.core();
+    core.follow_mounts();
+    core.settle_deadline();
+    core
+}
+
+pub(super) fn status(daemon: &Daemon) -> Status {
+    let mut status = current(daemon).status();
+    status.warnings.extend(lock(&daemon.metrics_fault).clone());
+    status
+}
+
+fn change(
+    daemon: &Daemon,
+    options: Options,
+    plan: impl FnOnce(&Core) -> anyhow::Result<Delta>,
+) -> anyhow::Result<Summary> {
+    let mut core = current(daemon);
+    let delta = plan(&core)?;
+    let summary = core.commit(&delta, options);
+    drop(core);
+    if summary.is_ok() && !options.dry_run {
+        daemon.warmer.after_enrolment(daemon, &delta);
+    }
+    if delta.added.len() + delta.removed.len() > LARGE {
+        drop(delta);
+        sys::release_free_memory();
+    }
+    summary
+}
+
+pub(super) fn reload(daemon: &Daemon, options: Options) -> anyhow::Result<Summary> {
+    let mut core = current(daemon);
+    let summary = core
+        .reload(options)
+        .inspect_err(|fault| error!("keeping the old configuration: {fault:#}"))?;
+    if !options.dry_run {
+        daemon.config.send_replace(core.config.clone());
+        info!("reloaded the configuration");
+    }
+    Ok(summary)
+}
+
+fn explain(daemon: &Daemon, caller: Caller, file: &OpenFile) -> anyhow::Result<Explanation> {
+    let place = file::place_of_descriptor(caller.pid, file.descriptor)
+        .context("cannot tell where the file is")?;
+    let facts = Facts {
+        place,
+        sha256: file.sha256,
+        size: file.size,
+        privileges: file.privileges,
+    };
+    let core = current(daemon);
+    let assessment = core.view().assess(&facts);
+    let (mut reason, mut record) = (assessment.reason, assessment.record.cloned());
+    // The digest is the caller's word, so it must not reveal records of other files.
+    if !caller.is_root() {
+        record.take_if(|record| !core.view().records_of(&facts.place).contains(&&*record));
+    }
+    let enforces = core.enforces();
+    let prober = core
+        .prober()
+        .filter(|_| reason == Reason::Enrolled && core.filesystems.is_local(facts.place.device));
+    drop(core);
+    if let Some(prober) = prober
+        && prober.has_writer(&file::open_regular(&file::descriptor_path(
+            caller.pid,
+            file.descriptor,
+        ))?)?
+    {
+        reason = Reason::OpenForWrite;
+    }
+    Ok(Explanation {
+        verdict: Verdict::new(reason, enforces),
+        reason,
+        record,
+    })
+}
+
+fn send_events(
+    daemon: &Daemon,
+    caller: Caller,
+    since: Option<Timestamp>,
+    follow: bool,
+    mut stream: &UnixStream,
+) -> anyhow::Result<()> {
+    let is_wanted = |event: &Event| {
+        (caller.is_root() || event.uid == caller.uid)
+            && since.is_none_or(|since| event.time >= since)
+    };
+    daemon.events.flush();
+    let (history, live) = daemon.events.history_and_sequel(follow);
+    let mut writer = io::BufWriter::new(stream);
+    for event in events::read_history(history).filter(is_wanted) {
+        wire::send(&mut writer, &Reply::Item(event))?;
+    }
+    writer.flush()?;
+    while let Some(live) = &live {
+        match live.recv_timeout(Duration::from_secs(5)) {
+            Ok(event) => stream.write_all(&encode(Some(event).filter(is_wanted))?)?,
+            Err(std::sync::mpsc::RecvTimeoutError::Disconnected) => {
+                anyhow::bail!("events came faster than they were read")
+            }
+            // With no events asked for, only a hang-up makes this return 1.
+            Err(_)
+                if poll(
+                    &mut [PollFd::new(stream, PollFlags::empty())],
+                    Some(&Timespec::default()),
+                )? > 0 =>
+            {
+                break;
+            }
+            Err(_) => {}
+        }
+    }
+    Ok(())
+}

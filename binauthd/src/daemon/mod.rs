@@ -1,0 +1,200 @@
+//! The `binauthd` service. It keeps the kernel's copy of the policy up to date and reports what
+//! the hooks did; no verdict waits for it.
+
+mod changes;
+mod core;
+mod events;
+mod handlers;
+mod limit;
+mod lockout;
+mod logging;
+mod metrics;
+mod server;
+mod startup;
+mod warm;
+
+use std::{
+    fs::File,
+    io,
+    process::ExitCode,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread,
+    time::Duration,
+};
+
+use anyhow::Context;
+use clap::Parser;
+use rustix::event::{PollFd, PollFlags, poll};
+use sd_notify::NotifyState;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::spawn_blocking,
+};
+use tracing::{error, info};
+
+use self::{core::Core, events::Events, logging::Log, warm::Warmer};
+use crate::{config::Config, control::protocol::Options, host::filesystems::MOUNT_TABLE, text};
+
+/// How often the canary flies when nobody asks.
+const PATROL_INTERVAL: Duration = Duration::from_secs(15);
+
+/// The binauth service. It loads the policy into the kernel, which enforces it with or without
+/// this process
+#[derive(Debug, Parser)]
+#[command(name = "binauthd", version)]
+pub(crate) struct Arguments {
+    /// Stop enforcing: remove the hooks, set the stored mode to audit, and exit
+    #[arg(long)]
+    detach: bool,
+}
+
+/// What the daemon's threads share.
+struct Daemon {
+    core: Mutex<Core>,
+    events: Events,
+    warmer: Warmer,
+    log: Log,
+    /// Tells the metrics endpoint of a reload.
+    config: watch::Sender<Config>,
+    /// Why the metrics endpoint is down, if it is.
+    metrics_fault: Mutex<Option<String>>,
+}
+
+/// A panic ends the process (see `logging`), so a poisoned lock is never seen for long.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Daemon {
+    fn core(&self) -> MutexGuard<'_, Core> {
+        lock(&self.core)
+    }
+
+    fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        work: impl FnOnce(&Self) + Send + 'static,
+    ) -> io::Result<()> {
+        let daemon = self.clone();
+        thread::Builder::new()
+            .name(name.into())
+            .spawn(move || work(&daemon))
+            .map(drop)
+    }
+}
+
+/// Runs the service as the process's arguments ask.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let (log, _flush_on_exit) = logging::start();
+    let result = if arguments.detach {
+        startup::detach()
+    } else {
+        run(log)
+    };
+    let Err(fault) = result else {
+        return ExitCode::SUCCESS;
+    };
+    let message = text::printable(&format!("{fault:#}"));
+    error!("{message}");
+    notify(&[NotifyState::Status(
+        message.lines().next().unwrap_or_default(),
+    )]);
+    ExitCode::from(3)
+}
+
+fn notify(state: &[NotifyState<'_>]) {
+    // Fails only if systemd is not listening, and then there is nobody to tell.
+    let _ = sd_notify::notify(state);
+}
+
+fn run(log: Log) -> anyhow::Result<()> {
+    // Opened first, so that no change after the table is read goes unnoticed.
+    let mount_table =
+        File::open(MOUNT_TABLE).with_context(|| format!("cannot open {MOUNT_TABLE}"))?;
+    let core = startup::start()?;
+    let (events, inbox) = Events::new(core.hooks.is_some())?;
+    let daemon = Arc::new(Daemon {
+        config: watch::Sender::new(core.config.clone()),
+        warmer: Warmer::new(&core.policy),
+        core: Mutex::new(core),
+        events,
+        log,
+        metrics_fault: Mutex::default(),
+    });
+    daemon.spawn("mounts", move |daemon| follow_mounts(daemon, &mount_table))?;
+    daemon.spawn("ring", |daemon| daemon.events.pump())?;
+    daemon.spawn("events", move |daemon| events::report(daemon, &inbox))?;
+    for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+        daemon.spawn("warm", warm::work)?;
+    }
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?;
+    let result = runtime.block_on(serve(&daemon));
+    daemon.events.flush();
+    daemon.warmer.save();
+    // Waits for a change in progress, and admits no other before the process ends.
+    std::mem::forget(daemon.core());
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(daemon: &Arc<Daemon>) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (
+        signal(SignalKind::terminate())?,
+        signal(SignalKind::interrupt())?,
+    );
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::spawn(server::serve(daemon.clone(), server::bind()?));
+    tokio::spawn(metrics::serve(daemon.clone(), metrics::bind(daemon).await));
+    tokio::spawn(patrol(daemon.clone()));
+    let status = daemon.core().status();
+    info!(
+        "ready in {} mode with {} at serial {}",
+        status.mode,
+        text::counted(status.records, "record"),
+        status.serial
+    );
+    notify(&[NotifyState::Ready]);
+    crate::sys::release_free_memory();
+    loop {
+        tokio::select! {
+            _ = terminate.recv() => break,
+            _ = interrupt.recv() => break,
+            _ = hangup.recv() => {
+                let daemon = daemon.clone();
+                // The outcome is logged.
+                spawn_blocking(move || drop(handlers::reload(&daemon, Options::default())));
+            }
+        }
+    }
+    info!("stopping; the kernel keeps the policy");
+    Ok(())
+}
+
+/// Checks on the hooks, and feeds the watchdog only when that has finished.
+async fn patrol(daemon: Arc<Daemon>) {
+    let interval = sd_notify::watchdog_enabled()
+        .map_or(PATROL_INTERVAL, |limit| PATROL_INTERVAL.min(limit / 3));
+    loop {
+        tokio::time::sleep(interval).await;
+        let daemon = daemon.clone();
+        let round = spawn_blocking(move || {
+            daemon.core().patrol();
+            daemon.warmer.save();
+        });
+        if round.await.is_ok() {
+            notify(&[NotifyState::Watchdog]);
+        }
+    }
+}
+
+fn follow_mounts(daemon: &Daemon, mount_table: &File) {
+    loop {
+        if poll(&mut [PollFd::new(mount_table, PollFlags::PRI)], None).is_ok() {
+            daemon.core().follow_mounts();
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! From the files on disk to proven hooks. Any failure leaves the pinned hooks as they were.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+};
+
+use anyhow::{Context, ensure};
+use tracing::{error, warn};
+
+use super::{
+    core::{BootSwitch, Core},
+    logging,
+};
+use crate::{
+    config::Config,
+    files,
+    host::fitness,
+    kernel, paths,
+    policy::{Edit, Mode, ModeSetting, Policy, State},
+    store::{Store, StoreError, StorePaths},
+};
+
+fn require_root() -> anyhow::Result<()> {
+    ensure!(
+        rustix::process::geteuid().is_root(),
+        "binauthd must run as root"
+    );
+    Ok(())
+}
+
+pub(super) fn start() -> anyhow::Result<Core> {
+    require_root()?;
+    let switch = boot_switch();
+    if switch != Some(BootSwitch::Off) {
+        fitness::require(fitness::settings())?;
+    }
+    let (config, config_fault) = config()?;
+    let (mut store, mut policy) = Store::open(StorePaths::host())?;
+    // Not earlier: the store survives a panic of sled.
+    logging::abort_on_panic();
+    store.warnings().for_each(|warning| warn!("{warning}"));
+    let is_first_start =
+        mark_started().with_context(|| format!("cannot write to {}", paths::RUN_DIR))?;
+    if is_first_start {
+        drop_retired_records(&mut store, &mut policy);
+    }
+    if config_fault.is_none() {
+        remember(&config);
+    }
+    Core::start(config, config_fault, store, policy, switch)
+}
+
+fn boot_switch() -> Option<BootSwitch> {
+    match fitness::boot_parameter("binauth")?.as_str() {
+        "audit" => Some(BootSwitch::Audit),
+        "off" => Some(BootSwitch::Off),
+        other => {
+            warn!(
+                "ignoring binauth={} on the kernel command line; it takes audit or off",
+                other.escape_debug()
+            );
+            None
+        }
+    }
+}
+
+/// A bad configuration stops a restart, which changes nothing. At boot that would leave the host
+/// open, so there the last accepted one stands in, and the fault is returned beside it.
+fn config() -> anyhow::Result<(Config, Option<String>)> {
+    let fault = match Config::load(paths::CONFIG_DIR.as_ref()) {
+        Ok(config) => return Ok((config, None)),
+        Err(fault) => fault,
+    };
+    match Config::from_files([paths::ACCEPTED_CONFIG.into()]) {
+        Ok(accepted) if !kernel::are_hooks_pinned() => {
+            let warning = format!("{fault}; using the last configuration that was accepted");
+            error!("{warning}");
+            Ok((accepted, Some(warning)))
+        }
+        _ => Err(fault.into()),
+    }
+}
+
+pub(super) fn remember(config: &Config) {
+    let path = Path::new(paths::ACCEPTED_CONFIG);
+    if fs::read(path).ok().as_deref() != Some(config.text.as_bytes())
+        && let Err(error) = files::replace(path, |file| file.write_all(config.text.as_bytes()))
+    {
+        warn!("cannot write {}: {error}", path.display());
+    }
+}
+
+/// Says whether this is the first start since boot.
+fn mark_started() -> std::io::Result<bool> {
+    fs::create_dir_all(paths::RUN_DIR)?;
+    fs::set_permissions(paths::RUN_DIR, fs::Permissions::from_mode(0o755))?;
+    let is_first = !Path::new(paths::STARTED).exists();
+    File::create(paths::STARTED).map(|_| is_first)
+}
+
+/// They exist for processes that outlive an upgrade, and none outlives a reboot.
+fn drop_retired_records(store: &mut Store, policy: &mut Policy) {
+    let retired = policy
+        .records()
+        .filter(|record| record.state == State::Retired);
+    if let Ok(delta) = policy.plan(retired.cloned().map(Edit::Remove))
+        && !delta.is_empty()
+        && let Err(error) = store.commit(policy, &delta)
+    {
+        warn!("{error}");
+    }
+}
+
+/// Also leaves enforce mode: the policy will go stale, and must not lock anyone out when binauth
+/// is installed again.
+pub(super) fn detach() -> anyhow::Result<()> {
+    require_root()?;
+    match Store::open(StorePaths::host()) {
+        Ok((mut store, mut policy)) => {
+            let delta = policy.plan_mode(ModeSetting::lasting(Mode::Audit));
+            if !delta.is_empty()
+                && let Err(error) = store.commit(&mut policy, &delta)
+            {
+                warn!("the stored mode is still enforce: {error}");
+            }
+        }
+        Err(StoreError::InUse) => {
+            anyhow::bail!("binauthd is running; run `systemctl stop binauthd` first")
+        }
+        Err(StoreError::Absent) => {}
+        Err(error) => warn!("{error}"),
+    }
+    Ok(kernel::detach()?)
+}

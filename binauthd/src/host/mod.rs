@@ -1,0 +1,10 @@
+//! Facts about the running host.
+
+pub(crate) mod dependencies;
+pub(crate) mod essentials;
+pub(crate) mod file;
+pub(crate) mod filesystems;
+pub(crate) mod fitness;
+mod library_cache;
+pub(crate) mod processes;
+pub(crate) mod service;

@@ -1,0 +1,51 @@
+//! The BPF programs and their maps. The only user of aya.
+
+mod btf;
+mod hooks;
+mod pins;
+mod policy_maps;
+mod probe;
+mod ring;
+
+use std::io;
+
+pub(crate) use btf::Shape;
+pub(crate) use hooks::{Hooks, Setup, Statistics};
+pub(crate) use pins::{are_hooks_pinned, detach};
+pub(crate) use probe::{Canary, Prober};
+pub(crate) use ring::{KernelEvent, Ring};
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum KernelError {
+    #[error("cannot use the kernel's BTF: {0}")]
+    Btf(String),
+    #[error("cannot load the BPF object")]
+    Load(#[from] Box<aya::EbpfError>),
+    #[error("the kernel rejected the hook {name}")]
+    Program {
+        name: &'static str,
+        #[source]
+        error: Box<dyn std::error::Error + Send + Sync>,
+    },
+    #[error("cannot use a BPF map")]
+    Map(#[from] aya::maps::MapError),
+    #[error("the BPF object lacks {0}")]
+    Missing(&'static str),
+    #[error("cannot manage the pins in {}", crate::paths::PINS)]
+    Pins(#[source] io::Error),
+    #[error("cannot talk to the hooks")]
+    Io(#[from] io::Error),
+    #[error(
+        "the hooks are attached but do not run; check that `bpf` is in lsm= on the kernel command \
+         line, and that kernel.ftrace_enabled is 1"
+    )]
+    Inert,
+    #[error("IMA does not hash with SHA-256; boot with ima_hash=sha256 on the kernel command line")]
+    WrongHash,
+}
+
+/// Nanoseconds since boot, counting suspend: the hooks' clock.
+pub(crate) fn boot_time() -> u64 {
+    let now = rustix::time::clock_gettime(rustix::time::ClockId::Boottime);
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
+}

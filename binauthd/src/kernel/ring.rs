@@ -1,0 +1,97 @@
+//! Reads what the hooks report.
+
+use std::{
+    ffi::OsStr,
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::PathBuf,
+};
+
+use aya::maps::{Map, MapData, RingBuf};
+use binauth_common::event::{EventHead, Hook, Kind, PathHead};
+
+use super::{KernelError, pins};
+use crate::policy::{Device, Digest, FilePlace, Reason};
+
+#[derive(Debug)]
+pub(crate) struct KernelEvent {
+    pub(crate) kind: Kind,
+    pub(crate) hook: Hook,
+    pub(crate) reason: Reason,
+    /// On the clock of [`super::boot_time`].
+    pub(crate) time: u64,
+    pub(crate) file: FilePlace,
+    pub(crate) inode: u64,
+    pub(crate) sha256: Option<Digest>,
+    pub(crate) pid: u32,
+    pub(crate) uid: u32,
+    pub(crate) exe: FilePlace,
+    pub(crate) parent_pid: u32,
+    pub(crate) parent: String,
+    pub(crate) cgroup: String,
+}
+
+pub(crate) struct Ring(RingBuf<MapData>);
+
+impl Ring {
+    /// Resumes where the previous daemon stopped reading.
+    pub(crate) fn open() -> Result<Self, KernelError> {
+        Ok(Self(
+            Map::RingBuf(MapData::from_pin(pins::channels().join("EVENTS"))?).try_into()?,
+        ))
+    }
+
+    /// Becomes readable when there are events.
+    pub(crate) fn readiness(&self) -> io::Result<OwnedFd> {
+        self.0.as_fd().try_clone_to_owned()
+    }
+
+    pub(crate) fn drain(&mut self, mut take: impl FnMut(KernelEvent)) {
+        while let Some(bytes) = self.0.next() {
+            decode(&bytes).into_iter().for_each(&mut take);
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Option<KernelEvent> {
+    let (head, names) = bytes.split_at_checked(size_of::<EventHead>())?;
+    let head: EventHead = bytemuck::pod_read_unaligned(head);
+    Some(KernelEvent {
+        kind: Kind::from_code(head.kind)?,
+        hook: Hook::from_code(head.hook)?,
+        reason: Reason::from_code(head.reason)?,
+        time: head.time,
+        file: place(head.file, names),
+        inode: head.inode,
+        sha256: (head.digest != [0; 4]).then(|| Digest::from_words(head.digest)),
+        pid: head.pid,
+        uid: head.uid,
+        exe: place(head.exe, &head.exe_names),
+        parent_pid: head.parent_pid,
+        parent: text(&head.parent_name),
+        cgroup: text(&head.cgroup),
+    })
+}
+
+/// A path too long for the event starts with `...`.
+fn place(head: PathHead, names: &[u8]) -> FilePlace {
+    let names = names.get(..head.length.into()).unwrap_or_default();
+    let mut path = PathBuf::from(if head.complete == 0 { "..." } else { "/" });
+    for name in names
+        .rsplit(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
+        path.push(OsStr::from_bytes(name));
+    }
+    FilePlace {
+        device: Device(head.device),
+        path,
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+}

@@ -1,0 +1,21 @@
+//! Where binauth keeps things on a host.
+
+pub(crate) const CONFIG_DIR: &str = "/etc/binauth";
+/// Apart from the store, so that a copy of `/var` does not carry the means to forge it.
+pub(crate) const KEY: &str = "/etc/binauth/key/host.key";
+
+pub(crate) const STATE_DIR: &str = "/var/lib/binauth";
+pub(crate) const STORE_DIR: &str = "/var/lib/binauth/store";
+pub(crate) const EVENTS: &str = "/var/lib/binauth/events.jsonl";
+/// The enrolled files that this host runs.
+pub(crate) const USED: &str = "/var/lib/binauth/used";
+/// The last configuration that was accepted.
+pub(crate) const ACCEPTED_CONFIG: &str = "/var/lib/binauth/accepted-config.toml";
+
+pub(crate) const RUN_DIR: &str = "/run/binauth";
+pub(crate) const SOCKET: &str = "/run/binauth/control.sock";
+/// Exists once a daemon has started during this boot.
+pub(crate) const STARTED: &str = "/run/binauth/started";
+
+pub(crate) const BPFFS: &str = "/sys/fs/bpf";
+pub(crate) const PINS: &str = "/sys/fs/bpf/binauth";

@@ -1,0 +1,217 @@
+//! From requested edits to the exact difference that they make.
+
+use std::collections::BTreeSet;
+
+use super::{Edit, InvalidRecord, Item, ModeSetting, Policy, set::records_at};
+
+/// The difference between two policies.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Delta {
+    pub(crate) added: BTreeSet<Item>,
+    pub(crate) removed: BTreeSet<Item>,
+}
+
+impl Delta {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
+    /// Whether something that ran before might not run afterwards.
+    pub(crate) fn can_refuse_more(&self) -> bool {
+        self.removed.iter().any(|item| item.record().is_some())
+            || self.added.iter().any(|item| matches!(item, Item::Ban(_)))
+    }
+
+    /// Whether this changes more than the mode. Only such changes can be undone.
+    pub(crate) fn changes_content(&self) -> bool {
+        !self.added.iter().chain(&self.removed).all(Item::is_mode)
+    }
+
+    /// The change that takes back all of this one but the mode.
+    pub(crate) fn undoing(mut self) -> Self {
+        self.added.retain(|item| !item.is_mode());
+        self.removed.retain(|item| !item.is_mode());
+        Self {
+            added: self.removed,
+            removed: self.added,
+        }
+    }
+
+    fn add(&mut self, policy: &Policy, item: Item) {
+        if !self.removed.remove(&item) && !policy.items.contains(&item) {
+            self.added.insert(item);
+        }
+    }
+
+    fn remove(&mut self, policy: &Policy, item: Item) {
+        if !self.added.remove(&item) && policy.items.contains(&item) {
+            self.removed.insert(item);
+        }
+    }
+}
+
+impl Policy {
+    pub(crate) fn plan(
+        &self,
+        edits: impl IntoIterator<Item = Edit>,
+    ) -> Result<Delta, InvalidRecord> {
+        let mut delta = Delta::default();
+        for edit in edits {
+            let (obsolete, new): (Vec<Item>, _) = match edit {
+                Edit::Add(record) => (vec![], Some(Item::Record(record))),
+                Edit::Replace(record) => {
+                    let others = (self.records_at(&record.path))
+                        .chain(records_at(&delta.added, &record.path))
+                        // Records with no path have nothing in common.
+                        .filter(|_| !record.path.is_empty());
+                    (
+                        others.cloned().map(Item::Record).collect(),
+                        Some(Item::Record(record)),
+                    )
+                }
+                Edit::Remove(record) => (vec![Item::Record(record)], None),
+                Edit::Ban(digest) => (vec![], Some(Item::Ban(digest))),
+                Edit::Unban(digest) => (vec![Item::Ban(digest)], None),
+                Edit::SetDocument { name, content } => {
+                    let earlier = (self
+                        .settings()
+                        .chain(delta.added.range(Item::AFTER_RECORDS..)))
+                    .filter(
+                        |item| matches!(item, Item::Document { name: other, .. } if *other == name),
+                    );
+                    (
+                        earlier.cloned().collect(),
+                        content.map(|content| Item::Document { name, content }),
+                    )
+                }
+            };
+            for item in obsolete {
+                delta.remove(self, item);
+            }
+            if let Some(item) = new {
+                item.record().map_or(Ok(()), |record| record.validate())?;
+                delta.add(self, item);
+            }
+        }
+        Ok(delta)
+    }
+
+    pub(crate) fn plan_mode(&self, setting: ModeSetting) -> Delta {
+        let mut delta = Delta::default();
+        if setting != self.mode() {
+            delta.remove(self, Item::Mode(self.mode()));
+            delta.add(self, Item::Mode(setting));
+        }
+        delta
+    }
+
+    /// The change to exactly `items`. A mode among them takes effect without its deadline.
+    pub(crate) fn plan_restore(&self, items: BTreeSet<Item>) -> Result<Delta, InvalidRecord> {
+        let wanted = Self { serial: 0, items };
+        wanted.records().try_for_each(|record| record.validate())?;
+        let mut delta = self.plan_mode(ModeSetting::lasting(wanted.mode().final_mode()));
+        let is_content = |item: &&Item| !item.is_mode();
+        delta.added.extend(
+            wanted
+                .items
+                .difference(&self.items)
+                .filter(is_content)
+                .cloned(),
+        );
+        delta.removed.extend(
+            self.items
+                .difference(&wanted.items)
+                .filter(is_content)
+                .cloned(),
+        );
+        Ok(delta)
+    }
+
+    pub(crate) fn apply(&mut self, delta: &Delta) {
+        self.exchange(&delta.removed, &delta.added);
+        self.serial += 1;
+    }
+
+    /// Shows `look` the policy as it would be after `delta`.
+    pub(crate) fn preview<T>(&mut self, delta: &Delta, look: impl FnOnce(&Self) -> T) -> T {
+        self.exchange(&delta.removed, &delta.added);
+        let seen = look(self);
+        self.exchange(&delta.added, &delta.removed);
+        seen
+    }
+
+    fn exchange(&mut self, leaving: &BTreeSet<Item>, coming: &BTreeSet<Item>) {
+        for item in leaving {
+            self.items.remove(item);
+        }
+        self.items.extend(coming.iter().cloned());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::{
+        policy::Digest,
+        testing::{policy, record, seeded},
+    };
+
+    fn edit() -> impl Strategy<Value = Edit> {
+        (0..6, "/[ab]", "[xy]").prop_map(|(kind, path, content)| match kind {
+            0 => Edit::Add(record(&path, &content)),
+            1 => Edit::Replace(record(&path, &content)),
+            2 => Edit::Remove(record(&path, &content)),
+            3 => Edit::Ban(Digest::of(content.as_bytes())),
+            4 => Edit::Unban(Digest::of(content.as_bytes())),
+            _ => Edit::SetDocument {
+                name: path,
+                content: Some(content).filter(|text| text == "x"),
+            },
+        })
+    }
+
+    #[test]
+    fn replacing_leaves_one_record_and_repeating_changes_nothing() {
+        let mut policy = policy(&[("/a", "old"), ("/a", "older"), ("/b", "other")]);
+        let edits = [Edit::Replace(record("/a", "new"))];
+        policy.apply(&policy.plan(edits.clone()).unwrap());
+        assert!(
+            policy
+                .records()
+                .eq(&[record("/a", "new"), record("/b", "other")])
+        );
+        assert!(policy.plan(edits).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_relative_path_spoils_the_whole_change() {
+        let edits = [Edit::Add(record("/a", "x")), Edit::Add(record("a", "x"))];
+        assert!(matches!(
+            Policy::default().plan(edits),
+            Err(InvalidRecord::Path(_))
+        ));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_batch_equals_its_steps_and_can_be_undone(edits in prop::collection::vec(edit(), 0..12)) {
+            let before = policy(&[("/a", "x")]);
+            let mut stepwise = before.clone();
+            for edit in &edits {
+                stepwise.apply(&stepwise.plan([edit.clone()]).unwrap());
+            }
+            let delta = before.plan(edits).unwrap();
+            prop_assert_eq!(&before.plan_restore(stepwise.items.clone()).unwrap(), &delta);
+
+            let mut batched = before.clone();
+            batched.apply(&delta);
+            prop_assert_eq!(&batched.items, &stepwise.items);
+            batched.apply(&delta.undoing());
+            prop_assert_eq!(batched.items, before.items);
+        }
+    }
+}

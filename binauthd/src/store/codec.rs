@@ -1,0 +1,294 @@
+//! The stored form of an item: a kind byte, then fields of tag, 32-bit length and bytes. Numbers
+//! are little-endian. `docs/architecture.md` lists the tags; their meanings never change.
+
+use std::{collections::HashSet, sync::Arc};
+
+use jiff::Timestamp;
+
+use crate::policy::{
+    Digest, Item, Mode, ModeSetting, Origin, Privileges, RawPath, Record, Revert, State,
+};
+
+mod kind {
+    pub(super) const RECORD: u8 = b'R';
+    pub(super) const BAN: u8 = b'B';
+    pub(super) const DOCUMENT: u8 = b'D';
+    pub(super) const MODE: u8 = b'M';
+}
+
+mod tag {
+    pub(super) const PATH: u8 = 1;
+    pub(super) const SHA256: u8 = 2;
+    pub(super) const SIZE: u8 = 3;
+    pub(super) const ANY_LOCATION: u8 = 4;
+    pub(super) const PENDING: u8 = 5;
+    pub(super) const RETIRED: u8 = 6;
+    pub(super) const CAPABILITIES: u8 = 7;
+    pub(super) const SET_USER: u8 = 8;
+    pub(super) const SET_GROUP: u8 = 9;
+    pub(super) const ID: u8 = 10;
+    pub(super) const SOURCE: u8 = 11;
+    pub(super) const NAME: u8 = 12;
+    pub(super) const VALUE: u8 = 13;
+    pub(super) const ENFORCE: u8 = 14;
+    pub(super) const REVERT_AT: u8 = 15;
+    pub(super) const REVERT_TO_ENFORCE: u8 = 16;
+}
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn new(kind: u8) -> Self {
+        let mut bytes = Vec::with_capacity(256);
+        bytes.push(kind);
+        Self(bytes)
+    }
+
+    fn put(mut self, tag: u8, value: impl AsRef<[u8]>) -> Self {
+        self.0.push(tag);
+        self.0.extend((value.as_ref().len() as u32).to_le_bytes());
+        self.0.extend(value.as_ref());
+        self
+    }
+
+    fn optional(self, tag: u8, value: Option<impl AsRef<[u8]>>) -> Self {
+        match value {
+            Some(value) => self.put(tag, value),
+            None => self,
+        }
+    }
+
+    fn flag(self, tag: u8, is_set: bool) -> Self {
+        self.optional(tag, is_set.then_some(b""))
+    }
+}
+
+pub(super) fn encode(item: &Item) -> Vec<u8> {
+    let writer = match item {
+        Item::Record(record) => encode_record(record),
+        Item::Ban(digest) => Writer::new(kind::BAN).put(tag::SHA256, digest.0),
+        Item::Document { name, content } => Writer::new(kind::DOCUMENT)
+            .put(tag::NAME, name)
+            .put(tag::VALUE, content),
+        Item::Mode(ModeSetting { mode, revert }) => Writer::new(kind::MODE)
+            .flag(tag::ENFORCE, *mode == Mode::Enforce)
+            .optional(
+                tag::REVERT_AT,
+                revert.map(|revert| revert.at.as_nanosecond().to_le_bytes()),
+            )
+            .flag(
+                tag::REVERT_TO_ENFORCE,
+                revert.is_some_and(|revert| revert.to == Mode::Enforce),
+            ),
+    };
+    writer.0
+}
+
+fn encode_record(record: &Record) -> Writer {
+    let privileges = record.privileges;
+    let writer = Writer::new(kind::RECORD)
+        .put(tag::PATH, record.path.as_bytes())
+        .put(tag::SHA256, record.sha256.0)
+        .optional(tag::SIZE, record.size.map(u64::to_le_bytes))
+        .flag(tag::ANY_LOCATION, record.any_location)
+        .flag(tag::PENDING, record.state == State::Pending)
+        .flag(tag::RETIRED, record.state == State::Retired)
+        .optional(
+            tag::CAPABILITIES,
+            privileges.map(|known| known.capabilities.to_le_bytes()),
+        )
+        .optional(
+            tag::SET_USER,
+            privileges
+                .and_then(|known| known.set_user)
+                .map(u32::to_le_bytes),
+        )
+        .optional(
+            tag::SET_GROUP,
+            privileges
+                .and_then(|known| known.set_group)
+                .map(u32::to_le_bytes),
+        )
+        .put(tag::ID, &record.origin.id)
+        .put(tag::SOURCE, &record.origin.source);
+    (record.origin.attributes.iter()).fold(writer, |writer, (name, value)| {
+        writer.put(tag::NAME, name).put(tag::VALUE, value)
+    })
+}
+
+/// Takes fields in the order that they were written. Whatever it cannot take stays behind, and so
+/// fails the item.
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn take<T>(&mut self, tag: u8, convert: impl FnOnce(&'a [u8]) -> Option<T>) -> Option<T> {
+        let (length, rest) = self.0.strip_prefix(&[tag])?.split_first_chunk()?;
+        let (bytes, rest) = rest.split_at_checked(u32::from_le_bytes(*length) as usize)?;
+        let value = convert(bytes)?;
+        self.0 = rest;
+        Some(value)
+    }
+
+    fn array<const N: usize>(&mut self, tag: u8) -> Option<[u8; N]> {
+        self.take(tag, |bytes| bytes.try_into().ok())
+    }
+
+    fn flag(&mut self, tag: u8) -> bool {
+        self.array::<0>(tag).is_some()
+    }
+
+    fn text(&mut self, tag: u8) -> Option<String> {
+        self.take(tag, |bytes| str::from_utf8(bytes).ok().map(String::from))
+    }
+
+    fn mode(&mut self, tag: u8) -> Mode {
+        if self.flag(tag) {
+            Mode::Enforce
+        } else {
+            Mode::Audit
+        }
+    }
+}
+
+/// Decodes items, giving the records of one package one shared origin.
+#[derive(Default)]
+pub(super) struct Decoder {
+    origins: HashSet<Arc<Origin>>,
+}
+
+impl Decoder {
+    pub(super) fn decode(&mut self, bytes: &[u8]) -> Option<Item> {
+        let (&kind, fields) = bytes.split_first()?;
+        let mut reader = Reader(fields);
+        let item = match kind {
+            kind::RECORD => Item::Record(self.record(&mut reader)?),
+            kind::BAN => Item::Ban(Digest(reader.array(tag::SHA256)?)),
+            kind::DOCUMENT => Item::Document {
+                name: reader.text(tag::NAME)?,
+                content: reader.text(tag::VALUE)?,
+            },
+            kind::MODE => {
+                let mode = reader.mode(tag::ENFORCE);
+                let at = reader.take(tag::REVERT_AT, |bytes| {
+                    Timestamp::from_nanosecond(i128::from_le_bytes(bytes.try_into().ok()?)).ok()
+                });
+                let revert = at.map(|at| Revert {
+                    at,
+                    to: reader.mode(tag::REVERT_TO_ENFORCE),
+                });
+                Item::Mode(ModeSetting { mode, revert })
+            }
+            _ => return None,
+        };
+        reader.0.is_empty().then_some(item)
+    }
+
+    fn record(&mut self, reader: &mut Reader<'_>) -> Option<Record> {
+        Some(Record {
+            path: reader.take(tag::PATH, |bytes| Some(RawPath::from(bytes)))?,
+            sha256: Digest(reader.array(tag::SHA256)?),
+            size: reader.array(tag::SIZE).map(u64::from_le_bytes),
+            any_location: reader.flag(tag::ANY_LOCATION),
+            state: if reader.flag(tag::PENDING) {
+                State::Pending
+            } else if reader.flag(tag::RETIRED) {
+                State::Retired
+            } else {
+                State::Current
+            },
+            privileges: reader
+                .array(tag::CAPABILITIES)
+                .map(|capabilities| Privileges {
+                    capabilities: u64::from_le_bytes(capabilities),
+                    set_user: reader.array(tag::SET_USER).map(u32::from_le_bytes),
+                    set_group: reader.array(tag::SET_GROUP).map(u32::from_le_bytes),
+                }),
+            origin: self.origin(reader)?,
+        })
+    }
+
+    fn origin(&mut self, reader: &mut Reader<'_>) -> Option<Arc<Origin>> {
+        let mut origin = Origin::new(reader.text(tag::ID)?, reader.text(tag::SOURCE)?);
+        while let Some(name) = reader.text(tag::NAME) {
+            origin.attributes.insert(name, reader.text(tag::VALUE)?);
+        }
+        if !self.origins.contains(&origin) {
+            self.origins.insert(origin.clone().into());
+        }
+        self.origins.get(&origin).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::seeded;
+
+    fn item() -> impl Strategy<Value = Item> {
+        let state = prop::sample::select(vec![State::Current, State::Pending, State::Retired]);
+        let mode = || prop::sample::select(vec![Mode::Audit, Mode::Enforce]);
+        let origin = any::<(String, String, Option<(String, String)>)>();
+        let record = (
+            any::<(Vec<u8>, [u8; 32], Option<u64>, bool)>(),
+            state,
+            any::<Option<(Option<u32>, Option<u32>, u64)>>(),
+            origin,
+        )
+            .prop_map(
+                |(
+                    (path, digest, size, any_location),
+                    state,
+                    privileges,
+                    (id, source, attribute),
+                )| Record {
+                    path: path[..].into(),
+                    sha256: Digest(digest),
+                    size,
+                    any_location,
+                    state,
+                    privileges: privileges.map(|(set_user, set_group, capabilities)| Privileges {
+                        set_user,
+                        set_group,
+                        capabilities,
+                    }),
+                    origin: Origin {
+                        id,
+                        source,
+                        attributes: attribute.into_iter().collect(),
+                    }
+                    .into(),
+                },
+            );
+        let revert = (any::<i64>(), mode()).prop_map(|(time, to)| Revert {
+            at: Timestamp::from_nanosecond(time.into()).unwrap(),
+            to,
+        });
+        prop_oneof![
+            record.prop_map(Item::Record),
+            any::<[u8; 32]>().prop_map(|digest| Item::Ban(Digest(digest))),
+            any::<(String, String)>().prop_map(|(name, content)| Item::Document { name, content }),
+            (mode(), prop::option::of(revert))
+                .prop_map(|(mode, revert)| Item::Mode(ModeSetting { mode, revert })),
+        ]
+    }
+
+    proptest! {
+        #![proptest_config(seeded(512))]
+
+        #[test]
+        fn items_survive_and_damage_is_never_the_same_item(
+            item in item(),
+            index: prop::sample::Index,
+            flip in 1..=255u8,
+        ) {
+            let mut bytes = encode(&item);
+            prop_assert_eq!(Decoder::default().decode(&bytes), Some(item.clone()));
+            let index = index.index(bytes.len());
+            prop_assert_ne!(Decoder::default().decode(&bytes[..index]), Some(item.clone()));
+            bytes[index] ^= flip;
+            prop_assert_ne!(Decoder::default().decode(&bytes), Some(item));
+        }
+    }
+}
