@@ -12,6 +12,7 @@ mod paths;
 mod policy;
 #[cfg(test)]
 mod samples;
+mod signature;
 mod software;
 mod sources;
 mod store;
@@ -21,3 +22,4 @@ mod sys;
 mod testing;
 mod text;
 mod transaction;
+mod trust;

@@ -1,1 +1,3 @@
 //! The `binauth` command as a user runs it, without root or a daemon.
+
+mod signing;

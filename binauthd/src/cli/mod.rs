@@ -16,6 +16,8 @@ mod output;
 mod revoke;
 mod scan;
 mod selection;
+mod sign;
+mod signature;
 mod status;
 mod time;
 mod verify;
@@ -74,6 +76,11 @@ enum Command {
     Rekey(ChangeArgs),
     /// Apply the configuration files, or fail and keep the old configuration
     Reload(ChangeArgs),
+    /// Sign programs, libraries and modules in place, and other files in FILE.p7s
+    Sign(sign::Sign),
+    /// Check signatures against the certificates that you name
+    #[command(subcommand)]
+    Signature(signature::Action),
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Manual { directory: PathBuf },
@@ -103,6 +110,8 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Restore(command) => command.run(output),
         Command::Rekey(options) => maintenance::rekey(options, output),
         Command::Reload(options) => maintenance::reload(options, output),
+        Command::Sign(command) => command.run(output),
+        Command::Signature(command) => command.run(output),
         Command::Manual { directory } => manual::write(&directory),
     }
 }

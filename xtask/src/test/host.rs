@@ -48,6 +48,7 @@ fn cargo_test(options: &Options, tally: &mut Tally) -> Result<()> {
     let mut cargo = cargo()
         .args(["test", "--workspace", "--no-fail-fast", "--"])
         .args(&options.filters)
+        .envs((options.fuzz).map(|cases| ("BINAUTH_FUZZ_CASES", cases.to_string())))
         .stdout(Stdio::piped())
         .spawn()?;
     for line in BufReader::new(cargo.stdout.take().context("cargo has no output")?).split(b'\n') {

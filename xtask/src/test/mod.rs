@@ -26,6 +26,9 @@ pub struct Options {
     /// Run the long tests too
     #[arg(long)]
     soak: bool,
+    /// Give each fuzz test of the signature parsers this many random cases
+    #[arg(long, value_name = "CASES")]
+    fuzz: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

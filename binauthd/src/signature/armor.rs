@@ -1,0 +1,33 @@
+//! Files that hold DER, bare or as PEM.
+
+use super::{
+    Fault, FaultKind,
+    der::{Reader, SEQUENCE},
+};
+
+/// The objects in `file` whose PEM label ends with one of `labels`. A DER file is one object.
+pub(super) fn objects(file: &[u8], labels: &[&str]) -> Result<Vec<Vec<u8>>, Fault> {
+    if Reader(file)
+        .element(SEQUENCE)
+        .is_ok_and(|element| element.encoded == file)
+    {
+        return Ok(vec![file.to_vec()]);
+    }
+    let blocks = pem::parse_many(file)
+        .map_err(|error| FaultKind::Malformed.because(format_args!("not valid PEM ({error})")))?;
+    if blocks.is_empty() {
+        return Err(FaultKind::Malformed.because("neither complete PEM nor DER"));
+    }
+    let mut objects = Vec::new();
+    for block in blocks {
+        if labels.iter().any(|label| block.tag().ends_with(label)) {
+            if block.tag().starts_with("ENCRYPTED") || block.headers().get("DEK-Info").is_some() {
+                return Err(FaultKind::Unsupported.because(
+                    "the key is encrypted; use `openssl pkey -in KEY | binauth sign --key /dev/stdin ...`",
+                ));
+            }
+            objects.push(block.into_contents());
+        }
+    }
+    Ok(objects)
+}

@@ -1,0 +1,192 @@
+//! The parts of an X.509 certificate that decide what its holder may sign.
+
+use std::{fmt, ops::RangeInclusive, sync::Arc};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Fault, FaultKind,
+    algorithm::PublicKey,
+    armor,
+    der::{BOOLEAN, FIELD_0, FIELD_3, INTEGER, OCTET_STRING, Reader, SEQUENCE},
+    oid,
+    x509::{Name, extensions},
+};
+use crate::policy::Digest;
+
+/// What a certificate is trusted to sign.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Usage {
+    /// Programs, libraries, modules and scripts
+    Code,
+    /// RFC 3161 timestamps
+    Timestamps,
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
+/// Bits of the key usage extension's first byte.
+pub(super) const DIGITAL_SIGNATURE: u8 = 0x80;
+pub(super) const CERTIFICATE_SIGNING: u8 = 0x04;
+pub(super) const CRL_SIGNING: u8 = 0x02;
+
+/// Stored as the hex of its DER, and displayed as its subject.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct Certificate {
+    pub(super) der: Arc<[u8]>,
+    pub(super) serial: Vec<u8>,
+    pub(super) issuer: Name,
+    pub(super) subject: Name,
+    pub(super) key_id: Option<Vec<u8>>,
+    pub(crate) validity: RangeInclusive<Timestamp>,
+    pub(crate) is_authority: bool,
+    /// What its issuer signed it with.
+    pub(super) algorithm: String,
+    key_info: Vec<u8>,
+    key_usage: Option<u8>,
+    pub(super) purposes: Option<Vec<String>>,
+}
+
+impl Certificate {
+    /// Every certificate in a PEM or DER file.
+    pub(crate) fn all_in(file: &[u8]) -> Result<Vec<Self>, Fault> {
+        let objects = armor::objects(file, &["CERTIFICATE"])?;
+        objects.iter().map(|der| Self::parse(der)).collect()
+    }
+
+    pub(super) fn parse(der: &[u8]) -> Result<Self, Fault> {
+        let outer = Reader(der).element(SEQUENCE)?;
+        let mut body = Reader(outer.content).nested(SEQUENCE)?;
+        body.optional(FIELD_0)?;
+        let serial = body.bytes(INTEGER)?.to_vec();
+        let algorithm = body.algorithm()?;
+        let issuer = Name::read(&mut body)?;
+        let mut validity = body.nested(SEQUENCE)?;
+        let mut certificate = Self {
+            der: outer.encoded.into(),
+            serial,
+            algorithm,
+            issuer,
+            validity: validity.time()?..=validity.time()?,
+            subject: Name::read(&mut body)?,
+            key_info: body.bytes(SEQUENCE)?.to_vec(),
+            key_id: None,
+            is_authority: false,
+            key_usage: None,
+            purposes: None,
+        };
+        while !body.is_empty() {
+            let field = body.any()?;
+            if field.tag == FIELD_3 {
+                for extension in extensions(Reader(field.content))? {
+                    certificate.extend(&extension.oid, extension.value)?;
+                }
+            }
+        }
+        Ok(certificate)
+    }
+
+    fn extend(&mut self, oid: &str, mut value: Reader<'_>) -> Result<(), Fault> {
+        match oid {
+            oid::SUBJECT_KEY_ID => self.key_id = Some(value.bytes(OCTET_STRING)?.to_vec()),
+            oid::KEY_USAGE => self.key_usage = Some(*value.bits()?.first().unwrap_or(&0)),
+            oid::BASIC_CONSTRAINTS => {
+                let flag = value.nested(SEQUENCE)?.optional(BOOLEAN)?;
+                self.is_authority = flag.is_some_and(|flag| flag.0 != [0]);
+            }
+            oid::EXTENDED_KEY_USAGE => {
+                self.purposes = Some(value.nested(SEQUENCE)?.each((64, "usages"), Reader::oid)?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The SHA-256 of the whole certificate.
+    pub(crate) fn fingerprint(&self) -> Digest {
+        Digest::of(&self.der)
+    }
+
+    pub(super) fn public_key(&self) -> Result<PublicKey<'_>, Fault> {
+        PublicKey::parse(Reader(&self.key_info))
+    }
+
+    pub(super) fn key_may(&self, bit: u8) -> bool {
+        self.key_usage.is_none_or(|bits| bits & bit != 0)
+    }
+
+    /// Refuses a certificate whose extensions rule out signing for `usage`, or, as an issuer,
+    /// vouching for those who do.
+    pub(crate) fn check_usage(&self, usage: Usage, as_issuer: bool) -> Result<(), Fault> {
+        let wanted = match usage {
+            Usage::Code => oid::CODE_SIGNING,
+            Usage::Timestamps => oid::TIME_STAMPING,
+        };
+        let serves = |purpose: &String| purpose == wanted || as_issuer && purpose == oid::ANY_USAGE;
+        let (bit, name) = if as_issuer {
+            (CERTIFICATE_SIGNING, "keyCertSign")
+        } else {
+            (DIGITAL_SIGNATURE, "digitalSignature")
+        };
+        if (self.purposes.as_ref()).is_some_and(|purposes| !purposes.iter().any(serves)) {
+            Err(self.lacks_purpose(usage))
+        } else if !self.key_may(bit) {
+            Err(FaultKind::WrongUsage.because(format_args!("{self} lacks the key usage {name}")))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn lacks_purpose(&self, usage: Usage) -> Fault {
+        let name = match usage {
+            Usage::Code => "codeSigning",
+            Usage::Timestamps => "timeStamping",
+        };
+        FaultKind::WrongUsage.because(format_args!("{self} lacks the extended key usage {name}"))
+    }
+
+    pub(crate) fn check_validity(&self, time: Timestamp) -> Result<(), Fault> {
+        let (start, end) = (self.validity.start(), self.validity.end());
+        if time < *start {
+            Err(FaultKind::NotYetValid.because(format_args!("{self} is valid from {start}")))
+        } else if time > *end {
+            Err(FaultKind::Expired.because(format_args!("{self} expired at {end}")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The subject, for JSON.
+    pub(crate) fn name(&self) -> String {
+        self.subject.text()
+    }
+}
+
+impl fmt::Display for Certificate {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.subject.fmt(out)
+    }
+}
+
+impl From<Certificate> for String {
+    fn from(certificate: Certificate) -> Self {
+        hex::encode(certificate.der)
+    }
+}
+
+impl TryFrom<String> for Certificate {
+    type Error = Fault;
+
+    fn try_from(digits: String) -> Result<Self, Fault> {
+        Self::parse(&hex::decode(digits).map_err(|error| FaultKind::Malformed.because(error))?)
+    }
+}

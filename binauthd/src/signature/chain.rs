@@ -1,0 +1,120 @@
+//! Whether a signer is trusted: anchors, usage, revocation and time.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Certificate, Crl, Fault, FaultKind, Usage, fault::first_success, path};
+
+/// A certificate that is trusted without further proof.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Anchor {
+    pub(crate) certificate: Certificate,
+    pub(crate) usage: Usage,
+    /// Trusted for its own signatures only, even if it is an authority.
+    pub(crate) pinned: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Trust {
+    pub(crate) anchors: Vec<Anchor>,
+    pub(crate) crls: Vec<Crl>,
+    pub(crate) now: Timestamp,
+    pub(crate) ignore_validity: bool,
+}
+
+/// Who made an intact signature, and when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Credentials {
+    pub(crate) signer: Chain,
+    pub(crate) timestamp: Option<(Timestamp, Chain)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Chain {
+    pub(crate) leaf: Certificate,
+    /// As offered, in any order; once accepted, the leaf's issuers up to the anchor.
+    pub(crate) issuers: Vec<Certificate>,
+}
+
+impl Chain {
+    pub(crate) fn certificates(&self) -> impl Iterator<Item = &Certificate> {
+        [&self.leaf].into_iter().chain(&self.issuers)
+    }
+}
+
+impl Trust {
+    /// Accepts or refuses `offered`, and returns the part of it that the acceptance rests on.
+    pub(crate) fn accept(&self, offered: &Credentials) -> Result<Credentials, Fault> {
+        let stamped = (offered.timestamp.as_ref())
+            .map(|(time, authority)| self.accept_timestamp(*time, authority));
+        let signer = match (
+            self.accept_at(&offered.signer, Usage::Code, self.now),
+            &stamped,
+        ) {
+            (Err(fault), Some(stamped)) if fault.kind == FaultKind::Expired => match stamped {
+                Ok((time, _)) => self.accept_at(&offered.signer, Usage::Code, *time),
+                Err(Fault { detail, .. }) => Err(FaultKind::Expired.because(format_args!(
+                    "{}, and the timestamp does not count: {detail}",
+                    fault.detail
+                ))),
+            },
+            (result, _) => result,
+        }?;
+        let timestamp = stamped.and_then(Result::ok);
+        Ok(Credentials { signer, timestamp })
+    }
+
+    fn accept_timestamp(
+        &self,
+        time: Timestamp,
+        authority: &Chain,
+    ) -> Result<(Timestamp, Chain), Fault> {
+        Ok((time, self.accept_at(authority, Usage::Timestamps, time)?))
+    }
+
+    fn accept_at(&self, offered: &Chain, usage: Usage, time: Timestamp) -> Result<Chain, Fault> {
+        let Chain { leaf, issuers } = offered;
+        let anchors = self.anchors.iter().filter(|anchor| anchor.usage == usage);
+        let attempts = anchors.filter_map(
+            |Anchor {
+                 certificate: anchor,
+                 pinned,
+                 ..
+             }| {
+                let is_named = offered
+                    .certificates()
+                    .any(|link| link.issuer == anchor.subject);
+                let issuers = if anchor == leaf {
+                    Ok(Vec::new())
+                } else if *pinned || !anchor.is_authority || !is_named {
+                    return None;
+                } else if leaf.purposes.is_none() && !leaf.is_authority {
+                    Err(leaf.lacks_purpose(usage))
+                } else {
+                    path::find(leaf, issuers, anchor, time)
+                };
+                Some(issuers.and_then(|issuers| {
+                    let leaf = leaf.clone();
+                    self.check(Chain { leaf, issuers }, usage, time)
+                }))
+            },
+        );
+        first_success(attempts, || {
+            let issuer = &leaf.issuer;
+            FaultKind::Untrusted.because(format_args!("{leaf}, issued by {issuer}, is not trusted"))
+        })
+    }
+
+    fn check(&self, chain: Chain, usage: Usage, time: Timestamp) -> Result<Chain, Fault> {
+        for (depth, certificate) in chain.certificates().enumerate() {
+            for crl in &self.crls {
+                crl.check(certificate, chain.issuers.get(depth))?;
+            }
+            certificate.check_usage(usage, depth > 0)?;
+        }
+        if !self.ignore_validity {
+            (chain.certificates()).try_for_each(|certificate| certificate.check_validity(time))?;
+        }
+        Ok(chain)
+    }
+}

@@ -1,0 +1,38 @@
+//! Makes and checks signatures: CMS for ELF files, modules and scripts, Authenticode for PE.
+//!
+//! Opens no file and reads no clock; callers pass in readers and the time.
+
+mod algorithm;
+mod appended;
+mod armor;
+mod authenticode;
+mod certificate;
+mod chain;
+mod claims;
+mod cms;
+mod crl;
+mod der;
+mod examine;
+mod fault;
+mod image;
+mod key;
+mod module;
+mod oid;
+mod path;
+mod sign;
+#[cfg(test)]
+mod tests;
+mod timestamp;
+mod x509;
+
+pub(crate) use certificate::{Certificate, Usage};
+pub(crate) use chain::{Anchor, Chain, Credentials, Trust};
+pub(crate) use claims::{Claims, capability_name};
+pub(crate) use crl::Crl;
+pub(crate) use examine::{Examined, Format, Signature, examine};
+pub(crate) use fault::{Error, Fault, FaultKind};
+pub(crate) use key::Signer;
+pub(crate) use sign::Holder;
+
+/// The most bytes of a signature, a key, or a file of certificates or CRLs.
+pub(crate) const MAX_LEN: u64 = 4 << 20;

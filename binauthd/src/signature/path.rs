@@ -1,0 +1,82 @@
+//! Finds the certificates that lead from a signer to an anchor.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use rustls_pki_types::{CertificateDer, UnixTime};
+use webpki::{EndEntityCert, Error, ExtendedKeyUsageValidator, KeyPurposeIdIter};
+
+use super::{Certificate, Fault, FaultKind, algorithm::Hash};
+
+/// Usage is checked afterwards, where the fault can name the certificate.
+struct AnyUsage;
+
+impl ExtendedKeyUsageValidator for AnyUsage {
+    fn validate(&self, _: KeyPurposeIdIter<'_, '_>) -> Result<(), Error> {
+        Ok(())
+    }
+}
+
+/// The issuers of `signer`, taken from `others` and ending with `root`, with every signature and
+/// constraint along them checked. It prefers a path that is valid at `time`, but settles for one
+/// that ever was, so that an expired signer can be told from a stranger.
+pub(super) fn find(
+    signer: &Certificate,
+    others: &[Certificate],
+    root: &Certificate,
+    time: Timestamp,
+) -> Result<Vec<Certificate>, Fault> {
+    let offered = || [signer].into_iter().chain(others);
+    let starts = offered().map(|certificate| *certificate.validity.start());
+    let mut result = find_at(signer, others, root, time);
+    for start in starts {
+        if let Err(Error::CertExpired { .. } | Error::CertNotValidYet { .. }) = result {
+            result = find_at(signer, others, root, start);
+        }
+    }
+    result.map_err(|error| match error {
+        Error::CaUsedAsEndEntity => FaultKind::WrongUsage.because(format_args!(
+            "{signer} is an authority, which signs files only where it is trusted itself"
+        )),
+        _ => (offered().filter(|certificate| certificate.issuer != certificate.subject))
+            .filter_map(|certificate| {
+                let Fault { kind, detail } = Hash::from_oid(&certificate.algorithm).err()?;
+                (kind == FaultKind::WeakDigest)
+                    .then(|| kind.because(format_args!("{detail}, and {certificate} rests on it")))
+            })
+            .next()
+            .unwrap_or_else(|| {
+                let detail = format!("no valid chain leads from {signer} to {root} ({error})");
+                FaultKind::Untrusted.because(detail)
+            }),
+    })
+}
+
+fn find_at(
+    signer: &Certificate,
+    others: &[Certificate],
+    root: &Certificate,
+    time: Timestamp,
+) -> Result<Vec<Certificate>, Error> {
+    let (signer_der, root_der) = (der(signer), der(root));
+    let leaf = EndEntityCert::try_from(&signer_der)?;
+    let anchors = [webpki::anchor_from_trusted_cert(&root_der)?];
+    let intermediates = Vec::from_iter(others.iter().map(der));
+    let seconds = time.as_second().try_into().unwrap_or(0);
+    let path = leaf.verify_for_usage(
+        webpki::ALL_VERIFICATION_ALGS,
+        &anchors,
+        &intermediates,
+        UnixTime::since_unix_epoch(Duration::from_secs(seconds)),
+        AnyUsage,
+        None,
+        None,
+    )?;
+    let between = (path.intermediate_certificates())
+        .filter_map(|used| others.iter().find(|other| der(other) == used.der()));
+    Ok(between.chain([root]).cloned().collect())
+}
+
+fn der(certificate: &Certificate) -> CertificateDer<'_> {
+    CertificateDer::from(&certificate.der[..])
+}
