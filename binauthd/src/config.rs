@@ -19,6 +19,7 @@ pub(crate) struct Config {
     pub(crate) cache: bool,
     pub(crate) uncached_mounts: Vec<AbsolutePath>,
     pub(crate) metrics: Metrics,
+    pub(crate) packages: Packages,
     profile: Profiles,
     /// The merged files, as TOML.
     #[serde(skip)]
@@ -31,6 +32,7 @@ impl Default for Config {
             cache: true,
             uncached_mounts: vec![],
             metrics: Metrics::default(),
+            packages: Packages::default(),
             profile: Profiles::default(),
             text: String::new(),
         }
@@ -66,6 +68,13 @@ impl Default for Metrics {
             listen: Some(([127, 0, 0, 1], 9746).into()),
         }
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Packages {
+    /// Stop apt and dnf at a package that no verified signature covers.
+    pub(crate) require_signed: bool,
 }
 
 fn address_or_off<'de, D: Deserializer<'de>>(

@@ -1,3 +1,4 @@
 //! The `binauth` command as a user runs it, without root or a daemon.
 
+mod importing;
 mod signing;

@@ -4,22 +4,33 @@ use std::{collections::HashMap, path::PathBuf};
 
 use super::{
     change::{self, ChangeArgs},
-    exit::Outcome,
+    exit::{Outcome, Stop},
     output::{Output, progress, warn},
+    packages,
 };
 use crate::{
     control::Client,
     host::file::user_writable_part,
-    policy::{Edit, RawPath, Record},
-    sources::tree,
+    policy::{Edit, Origin, RawPath, Record, State},
+    software::{Purl, naming::Naming},
+    sources::{Skipped, archive, tree},
     text::counted,
+    transaction::Provenance,
 };
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Enroll {
-    /// Files, and directories to search for code
-    #[arg(required = true)]
+    /// Files; directories to search for code; .deb and .rpm files, for what they will install
+    #[arg(required_unless_present = "packages")]
     paths: Vec<PathBuf>,
+    /// The installed packages, where they match the package manager's checksums
+    #[arg(long, conflicts_with_all = ["paths", "id", "Naming", "any_location"])]
+    packages: bool,
+    /// The software ID, such as pkg:generic/acme/tool@1.0
+    #[arg(long, value_name = "PURL")]
+    id: Option<Purl>,
+    #[command(flatten)]
+    naming: Naming,
     /// Let this content run from anywhere, sealed memfds included
     #[arg(long)]
     any_location: bool,
@@ -29,40 +40,81 @@ pub(crate) struct Enroll {
 
 impl Enroll {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let client = Client::connect()?;
-        let mut harvest = tree::harvest(&self.paths, None, &progress("Hashing"));
-        for skipped in &harvest.skipped {
-            warn(format_args!("skipped {}: {}", skipped.path, skipped.reason));
+        let (archives, files): (Vec<_>, Vec<_>) =
+            (self.paths.iter().cloned()).partition(|path| archive::is_package(path));
+        if !archives.is_empty() && (self.names_the_software() || self.any_location) {
+            let message =
+                "a package gives its own software ID and locations; enrol it without those options";
+            return Err(Stop::Usage(message.into()).into());
         }
-        if harvest.records.is_empty() && !harvest.skipped.is_empty() {
+        let incoming = packages::read(&archives, Provenance::Administrator)?;
+        let client = Client::connect()?;
+        let (mut edits, skipped) = match self.packages {
+            true => packages::enroll_installed(&client)?,
+            false => self.enroll_files(&client, &files)?,
+        };
+        if !incoming.is_empty() {
+            edits.extend(packages::prepare(&client, &incoming, &[])?);
+        }
+        for item in &skipped {
+            warn(format_args!("skipped {}: {}", item.path, item.reason));
+        }
+        if edits.is_empty() && !skipped.is_empty() && !self.packages {
             anyhow::bail!("nothing could be read, so nothing was enrolled");
         }
-        let roots = Vec::from_iter(
-            self.paths
+        change::submit(edits, self.change, output)?;
+        if self.packages {
+            output.prose("The package manager's checksums are kept on this host, so this assumes that it is sound.")?;
+        }
+        Ok(Outcome::success_if(skipped.is_empty()))
+    }
+
+    fn names_the_software(&self) -> bool {
+        self.id.is_some() || self.naming != Naming::default()
+    }
+
+    fn enroll_files(
+        &self,
+        client: &Client,
+        paths: &[PathBuf],
+    ) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
+        let id = self.id.as_ref().map(Purl::to_string);
+        let mut harvest =
+            tree::harvest_as(paths, id.as_deref(), &self.naming, &progress("Hashing"));
+        if !self.names_the_software() {
+            let roots = paths
                 .iter()
-                .filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?))),
-        );
-        keep_origins(&mut harvest.records, client.records_under(&roots)?);
+                .filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?)));
+            keep_origins(
+                &mut harvest.records,
+                client.records_under(&Vec::from_iter(roots))?,
+            );
+        }
         warn_of_writers(&harvest.records);
         let records = harvest.records.into_iter().map(|record| Record {
             any_location: self.any_location,
             ..record
         });
-        change::submit(records.map(Edit::Replace).collect(), self.change, output)?;
-        Ok(Outcome::success_if(harvest.skipped.is_empty()))
+        Ok((records.map(Edit::Replace).collect(), harvest.skipped))
     }
 }
 
-/// Content that is enrolled already stays the software that it was.
+/// Content that is enrolled already stays the software that it was. A version that is not the
+/// installed one becomes the administrator's, so that no transaction relabels it.
 fn keep_origins(records: &mut [Record], existing: Vec<Record>) {
-    let origins: HashMap<_, _> = existing
-        .into_iter()
-        .map(|old| ((old.path, old.sha256), old.origin))
+    let known: HashMap<_, _> = (existing.iter().rev())
+        .map(|old| ((&old.path, old.sha256), old))
         .collect();
     for record in records {
-        if let Some(origin) = origins.get(&(record.path.clone(), record.sha256)) {
-            record.origin = origin.clone();
-        }
+        record.origin = match known.get(&(&record.path, record.sha256)) {
+            Some(old) if old.state == State::Current => old.origin.clone(),
+            Some(old) => Origin {
+                source: record.origin.source.clone(),
+                ..Origin::clone(&old.origin)
+            }
+            .into(),
+            None => continue,
+        };
     }
 }
 

@@ -4,10 +4,15 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use super::{exit::Outcome, output::Output, selection::select};
+use super::{
+    exit::Outcome,
+    output::Output,
+    selection::{narrow, select},
+};
 use crate::{
     control::Client,
     policy::{Record, State},
+    software::Purl,
     text::Escaped,
 };
 
@@ -15,6 +20,9 @@ use crate::{
 pub(crate) struct List {
     /// Only the records at or below these paths
     paths: Vec<PathBuf>,
+    /// Only the records of this software, with or without a version
+    #[arg(long, value_name = "PURL", conflicts_with = "bans")]
+    id: Option<Purl>,
     /// List the banned digests instead
     #[arg(long, conflicts_with = "paths")]
     bans: bool,
@@ -28,7 +36,9 @@ impl List {
                 output.item(&json!({ "sha256": digest }), digest)?;
             }
         } else {
-            for record in select(&client, &self.paths)?.records {
+            let mut records = select(&client, &self.paths)?.records;
+            narrow(&mut records, self.id.as_ref());
+            for record in records {
                 print(&record, output)?;
             }
         }

@@ -1,5 +1,7 @@
 //! The `binauth` command. One file per subcommand.
 
+mod advisories;
+mod approve;
 mod backup;
 mod change;
 mod doctor;
@@ -7,12 +9,16 @@ mod enroll;
 mod events;
 mod exit;
 mod explain;
+mod export;
+mod hook;
+mod import;
 mod init;
 mod list;
 mod maintenance;
 mod manual;
 mod mode;
 mod output;
+mod packages;
 mod revoke;
 mod scan;
 mod selection;
@@ -66,6 +72,14 @@ enum Command {
     Doctor,
     /// Print recent refusals; for anyone but root, their own
     Events(events::Events),
+    /// Review what audit mode saw, and enrol what you choose
+    Approve(approve::Approve),
+    /// Enrol what another tool's list allows
+    Import(import::Import),
+    /// Write the records as another tool's list, or as an inventory
+    Export(export::Export),
+    /// Find enrolled software that OSV records affect
+    Advisories(advisories::Advisories),
     /// Take back the last change of the policy, other than of the mode
     Undo(ChangeArgs),
     /// Write the whole policy to a file
@@ -81,6 +95,9 @@ enum Command {
     /// Check signatures against the certificates that you name
     #[command(subcommand)]
     Signature(signature::Action),
+    /// For package managers and mkinitramfs
+    #[command(hide = true, subcommand)]
+    Hook(hook::Hook),
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Manual { directory: PathBuf },
@@ -105,6 +122,10 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Status => status::run(output),
         Command::Doctor => doctor::run(output),
         Command::Events(command) => command.run(output),
+        Command::Approve(command) => command.run(output),
+        Command::Import(command) => command.run(output),
+        Command::Export(command) => command.run(),
+        Command::Advisories(command) => command.run(output),
         Command::Undo(options) => maintenance::undo(options, output),
         Command::Backup(command) => command.run(output),
         Command::Restore(command) => command.run(output),
@@ -112,6 +133,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Reload(options) => maintenance::reload(options, output),
         Command::Sign(command) => command.run(output),
         Command::Signature(command) => command.run(output),
+        Command::Hook(hook) => hook.run(),
         Command::Manual { directory } => manual::write(&directory),
     }
 }

@@ -12,24 +12,28 @@ use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
     output::{Output, warn},
-    selection::select,
+    selection::{narrow, select},
 };
 use crate::{
     control::{Client, protocol::Summary},
     host::{file, filesystems::host_mounts, processes},
     policy::{Digest, Edit, RawPath, Record},
+    software::Purl,
 };
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Revoke {
     /// Enrolled files, and directories that hold some
-    #[arg(required_unless_present = "digest")]
+    #[arg(required_unless_present_any = ["digest", "id"])]
     paths: Vec<PathBuf>,
+    /// The records of this software, with or without a version; with paths, only among those
+    #[arg(long, value_name = "PURL")]
+    id: Option<Purl>,
     /// Ban the content with this SHA-256 everywhere, whatever enrols it later
     #[arg(long, value_name = "HEX")]
     digest: Vec<Digest>,
     /// Lift the ban on --digest
-    #[arg(long, requires = "digest", conflicts_with_all = ["paths", "kill"])]
+    #[arg(long, requires = "digest", conflicts_with_all = ["paths", "id", "kill"])]
     undo: bool,
     /// End the processes that still run what is revoked
     #[arg(long)]
@@ -57,13 +61,17 @@ impl Revoke {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
         let mut records = vec![];
-        if !self.paths.is_empty() {
+        if !self.paths.is_empty() || self.id.is_some() {
             let selection = select(&client, &self.paths)?;
             selection
                 .unmatched
                 .iter()
                 .for_each(|path| warn(format_args!("{path} has no record")));
             records = selection.records;
+            narrow(&mut records, self.id.as_ref());
+            if let Some(id) = self.id.as_ref().filter(|_| records.is_empty()) {
+                warn(format_args!("{id} has no record"));
+            }
         }
         let (bans, lifted) = if self.undo {
             (vec![], self.digest)

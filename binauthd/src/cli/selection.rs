@@ -1,6 +1,7 @@
 //! From paths as typed to the records that they mean.
 
 use std::{
+    collections::HashMap,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -8,6 +9,7 @@ use std::{
 use crate::{
     control::Client,
     policy::{RawPath, Record},
+    software::Purl,
 };
 
 pub(crate) struct Selection {
@@ -49,8 +51,19 @@ pub(crate) fn select(client: &Client, paths: &[PathBuf]) -> anyhow::Result<Selec
     Ok(selection)
 }
 
+/// Keeps the records of the software that `id` selects, if one is given.
+pub(crate) fn narrow(records: &mut Vec<Record>, id: Option<&Purl>) {
+    let Some(id) = id else { return };
+    let mut selected = HashMap::new();
+    records.retain(|record| {
+        *selected
+            .entry(record.origin.id.clone())
+            .or_insert_with_key(|own| id.selects(own))
+    });
+}
+
 /// Resolves the links in as much of an absolute path as exists.
-fn resolve(path: &Path) -> PathBuf {
+pub(crate) fn resolve(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_: io::Error| resolve_directory(path))
 }
 

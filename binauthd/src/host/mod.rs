@@ -7,4 +7,5 @@ pub(crate) mod filesystems;
 pub(crate) mod fitness;
 mod library_cache;
 pub(crate) mod processes;
+pub(crate) mod running;
 pub(crate) mod service;

@@ -6,7 +6,7 @@ use super::Purl;
 use crate::policy::Digest;
 
 /// What the administrator says about the software being enrolled.
-#[derive(Debug, Default, clap::Args)]
+#[derive(Debug, Default, PartialEq, Eq, clap::Args)]
 pub(crate) struct Naming {
     /// The vendor's web address, for the generic software ID
     #[arg(long, value_name = "URL", conflicts_with = "id")]

@@ -7,7 +7,7 @@ use crate::policy::Origin;
 pub(crate) const SOURCE_PACKAGE: &str = "source_package";
 pub(crate) const SOURCE_VERSION: &str = "source_version";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Manager {
     Dpkg,
     Rpm,

@@ -58,9 +58,10 @@ pub(crate) fn reconcile(
     if (after.iter()).all(|record| record.state != State::Pending || in_transit(record)) {
         after.retain(|record| !in_transit(record));
     }
-    let added = after.difference(&before).cloned().map(Edit::Add);
-    Ok(added
-        .chain(before.difference(&after).cloned().map(Edit::Remove))
+    // Removals first: a reinstalled file's new record may turn out equal to its old one.
+    let removed = before.difference(&after).cloned().map(Edit::Remove);
+    Ok(removed
+        .chain(after.difference(&before).cloned().map(Edit::Add))
         .collect())
 }
 

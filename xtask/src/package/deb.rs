@@ -12,8 +12,8 @@ use super::{
     VERSION,
     payload::{
         self, Entry, Installed,
-        Kind::{Compressed, Config, Data},
-        Source::{Checkout, Manual},
+        Kind::{Compressed, Config, Data, Program},
+        Source::{Checkout, Link, Manual},
     },
 };
 use crate::{cache, process::Run, target, workspace};
@@ -25,6 +25,12 @@ const DEBIAN_FILES: &[Entry] = &[
     (Checkout("packaging/deb/copyright"), "usr/share/doc/binauth/copyright", Data),
     (Checkout("packaging/deb/lintian-overrides"), "usr/share/lintian/overrides/binauth", Data),
     (Manual("completions/_binauth"), "usr/share/zsh/vendor-completions/_binauth", Data),
+    (Checkout("packaging/hooks/apt.conf"), "usr/share/binauth/apt.conf", Data),
+    (Link("/usr/share/binauth/apt.conf"), "etc/apt/apt.conf.d/10binauth", Data),
+    (Checkout("packaging/hooks/dpkg.cfg"), "usr/share/binauth/dpkg.cfg", Data),
+    (Link("/usr/share/binauth/dpkg.cfg"), "etc/dpkg/dpkg.cfg.d/binauth", Data),
+    (Checkout("packaging/hooks/initramfs.sh"), "usr/share/initramfs-tools/conf-hooks.d/binauth", Data),
+    (Checkout("packaging/hooks/ldd"), "usr/libexec/binauth/initramfs/ldd", Program),
 ];
 const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];
 

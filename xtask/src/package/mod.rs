@@ -2,15 +2,18 @@
 
 mod deb;
 mod payload;
+mod rpm;
 
 use anyhow::Result;
 
 pub use deb::deb;
+pub use rpm::rpm;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Builds every package, and prints where it is.
 pub fn all() -> Result<()> {
     println!("{}", deb()?.display());
+    println!("{}", rpm()?.display());
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -29,13 +29,15 @@ pub(super) enum Source {
     Built(&'static str),
     /// Written by `binauth manual`, and sorted into man1 and man8.
     Manual(&'static str),
+    /// A symbolic link to this path. In /etc, unlike a conffile, it goes when the package does.
+    Link(&'static str),
 }
 
 /// A source, the path that it is installed at, and its kind.
 pub(super) type Entry = (Source, &'static str, Kind);
 
 use Kind::{Compressed, Config, Data, Program};
-use Source::{Built, Checkout, Manual};
+use Source::{Built, Checkout, Link, Manual};
 
 /// What every format installs, at the same place.
 #[rustfmt::skip]
@@ -69,6 +71,12 @@ pub(super) fn stage(root: &Path, own: &[Entry]) -> Result<Vec<Installed>> {
             Checkout(path) => workspace().join(path),
             Built(name) => programs.join(name),
             Manual(path) => manual.join(path),
+            Link(original) => {
+                let link = root.join(destination);
+                fs::create_dir_all(link.parent().unwrap_or(root))?;
+                symlink(original, link)?;
+                continue;
+            }
         };
         install(&source, root, destination.into(), kind, &mut installed)
             .with_context(|| format!("cannot package {}", source.display()))?;

@@ -1,9 +1,12 @@
 //! OSV records, and which software they affect.
 
+mod matcher;
+
 use std::cmp::Ordering;
 
 use serde::Deserialize;
 
+pub(crate) use self::matcher::{Finding, Matcher};
 use super::{
     Purl,
     package::{Manager, SOURCE_PACKAGE, SOURCE_VERSION},

@@ -1,0 +1,170 @@
+//! A file that events name, held against the disk and the policy as they are now.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    os::unix::fs::MetadataExt,
+};
+
+use indicatif::ProgressBar;
+use jiff::Timestamp;
+use rayon::prelude::*;
+use serde::Serialize;
+
+use crate::{
+    control::Event,
+    host::file::user_writable_part,
+    policy::{Digest, Policy, RawPath, Reason, Record, State},
+    sources::tree,
+    text::{Escaped, counted},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(super) enum Obstacle {
+    Gone,
+    Unhashed,
+    Changed,
+    UserWritable,
+    Modified,
+}
+
+#[derive(Serialize)]
+pub(super) struct Candidate {
+    #[serde(flatten)]
+    pub(super) path: RawPath,
+    /// As the daemon last saw it.
+    sha256: Option<Digest>,
+    count: u64,
+    last: Timestamp,
+    /// The file's owner, by user ID.
+    owner: Option<u32>,
+    uids: BTreeSet<u32>,
+    exes: BTreeSet<String>,
+    parents: BTreeSet<String>,
+    pub(super) obstacle: Option<Obstacle>,
+    #[serde(skip)]
+    obstacles: Vec<Obstacle>,
+    #[serde(skip)]
+    pub(super) record: Option<Record>,
+}
+
+/// The files that enrolling would help, in order. Those enrolled or banned since are left out.
+pub(super) fn gather(events: Vec<Event>, policy: &Policy) -> Vec<Candidate> {
+    let mut by_file = BTreeMap::<_, Vec<_>>::new();
+    for event in events {
+        let lacks_a_record = matches!(
+            event.reason,
+            Reason::NotEnrolled | Reason::Modified | Reason::WrongLocation
+        );
+        if lacks_a_record && event.filesystem.is_none() && event.path.is_normal() {
+            by_file.entry(event.path.clone()).or_default().push(event);
+        }
+    }
+    (by_file.into_par_iter())
+        .filter_map(|(path, events)| Candidate::new(path, &events, policy))
+        .collect()
+}
+
+impl Candidate {
+    fn new(path: RawPath, events: &[Event], policy: &Policy) -> Option<Self> {
+        let file = path.as_path();
+        let metadata = file
+            .symlink_metadata()
+            .ok()
+            .filter(|metadata| metadata.is_file());
+        let harvest = metadata
+            .as_ref()
+            .map(|_| tree::harvest(&[file.into()], None, &ProgressBar::hidden()));
+        // A link put among its directories since then leads to another file.
+        let record = harvest.and_then(|harvest| {
+            harvest
+                .records
+                .into_iter()
+                .find(|record| record.path == path)
+        });
+        let sha256 = events.iter().rev().find_map(|event| event.sha256);
+        let now = record.as_ref().map(|record| record.sha256);
+        let enrolled = Vec::from_iter(
+            policy
+                .records_at(&path)
+                .map(|record| (record.sha256, record.state)),
+        );
+        let is_settled = |now| {
+            policy.is_banned(now)
+                || enrolled
+                    .iter()
+                    .any(|&(old, state)| old == now && state != State::Retired)
+        };
+        if now.is_some_and(is_settled) {
+            return None;
+        }
+        let obstacles = [
+            (Obstacle::Gone, now.is_none()),
+            (Obstacle::Unhashed, sha256.is_none()),
+            (Obstacle::Changed, sha256 != now),
+            (Obstacle::UserWritable, user_writable_part(file).is_some()),
+            (Obstacle::Modified, !enrolled.is_empty()),
+        ];
+        let obstacles = Vec::from_iter(
+            obstacles
+                .into_iter()
+                .filter_map(|(obstacle, holds)| holds.then_some(obstacle)),
+        );
+        Some(Self {
+            sha256,
+            count: events.iter().map(|event| event.count).sum(),
+            last: events.last()?.time,
+            owner: metadata.map(|metadata| metadata.uid()),
+            uids: events.iter().map(|event| event.uid).collect(),
+            exes: events.iter().map(|event| event.exe.clone()).collect(),
+            parents: events.iter().map(|event| event.parent.clone()).collect(),
+            obstacle: obstacles.first().copied(),
+            obstacles,
+            record,
+            path,
+        })
+    }
+
+    pub(super) fn waive(&mut self, is_waived: impl Fn(Obstacle) -> bool) {
+        self.obstacle = self
+            .obstacles
+            .iter()
+            .copied()
+            .find(|&obstacle| !is_waived(obstacle));
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn listed<T: ToString>(items: &BTreeSet<T>) -> String {
+            let words = Vec::from_iter(items.iter().take(5).map(T::to_string));
+            Escaped(words.join(", ").as_bytes()).to_string()
+        }
+        write!(out, "{}", self.path)?;
+        if let Some(owner) = self.owner {
+            write!(out, ", owned by uid {owner}")?;
+        }
+        write!(
+            out,
+            "\n  {}, last on {}, by uid {}, from {} (parent {})",
+            counted(self.count as usize, "time"),
+            self.last.strftime("%F"),
+            listed(&self.uids),
+            listed(&self.exes),
+            listed(&self.parents),
+        )?;
+        out.write_str(match self.obstacle {
+            None => "",
+            Some(Obstacle::Gone) => "\n  It is no longer there.",
+            Some(Obstacle::Unhashed) => "\n  It could not be hashed when it ran.",
+            Some(Obstacle::Changed) => "\n  It has changed since it ran.",
+            Some(Obstacle::UserWritable) => {
+                "\n  Users other than root can change it; see --include-user-writable."
+            }
+            Some(Obstacle::Modified) => {
+                "\n  It is enrolled with other content. If you changed it, name it to this command."
+            }
+        })
+    }
+}

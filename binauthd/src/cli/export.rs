@@ -1,0 +1,61 @@
+//! `binauth export`.
+
+use std::{
+    collections::HashSet,
+    io::{self, BufWriter, Write},
+};
+
+use clap::{ValueEnum, builder::PossibleValuesParser};
+
+use super::{exit::Outcome, import::report_omitted, selection::narrow};
+use crate::{
+    control::Client,
+    policy::State,
+    software::{Purl, cyclonedx},
+    sources::lists::Format,
+    text::json_line,
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Export {
+    /// The tool to write for
+    #[arg(long, ignore_case = true, default_value = "json", value_parser = formats())]
+    format: String,
+    /// Only the records of this software, and no bans
+    #[arg(long, value_name = "PURL")]
+    id: Option<Purl>,
+}
+
+fn formats() -> PossibleValuesParser {
+    PossibleValuesParser::new(
+        Format::ALL
+            .map(Format::name)
+            .into_iter()
+            .chain(["cyclonedx"]),
+    )
+}
+
+impl Export {
+    pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        let client = Client::connect()?;
+        let (mut records, mut bans) = (client.records()?, client.bans()?);
+        records.retain(|record| record.state != State::Retired);
+        narrow(&mut records, self.id.as_ref());
+        let mut out = BufWriter::new(io::stdout().lock());
+        let omitted = if let Ok(format) = Format::from_str(&self.format, true) {
+            // Another tool would allow what is banned here.
+            let banned: HashSet<_> = bans.iter().collect();
+            records.retain(|record| format == Format::Json || !banned.contains(&record.sha256));
+            bans.retain(|_| self.id.is_none());
+            format.write(&records, &bans, &mut out)?
+        } else {
+            let host = rustix::system::uname();
+            let inventory = cyclonedx::inventory(&records, &host.nodename().to_string_lossy());
+            writeln!(out, "{}", json_line(&inventory)?)?;
+            Vec::new()
+        };
+        out.flush()?;
+        report_omitted(&omitted);
+        Ok(Outcome::success_if(omitted.is_empty()))
+    }
+}

@@ -1,0 +1,192 @@
+//! `binauth hook`: what apt, dpkg, dnf and mkinitramfs call. They print nothing when all is well.
+
+use std::{
+    env, io,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Context, bail};
+use rayon::prelude::*;
+
+use super::{
+    change::{self, ChangeArgs},
+    exit::{Outcome, Stop},
+    output::warn,
+    packages,
+};
+use crate::{
+    config::Config,
+    control::Client,
+    host::{
+        dependencies::{self, Role},
+        service,
+    },
+    paths,
+    policy::{Edit, RawPath},
+    software::package::Manager,
+    sources::{
+        classify::{self, Kind},
+        disk,
+    },
+    text::shell_word,
+    transaction::{Incoming, Provenance, Unstarted, apt::Plan},
+};
+
+/// The way out for a rescue system, where no daemon can run.
+const SKIP: &str = "BINAUTH_SKIP_HOOKS";
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Hook {
+    /// Enrol the packages that apt announces on standard input
+    Apt,
+    /// Enrol the packages that dnf is about to install
+    Dnf {
+        #[arg(long, value_name = "FILE")]
+        signed: Vec<PathBuf>,
+        #[arg(long, value_name = "FILE")]
+        unsigned: Vec<PathBuf>,
+    },
+    /// Retire what a transaction replaced
+    Settle {
+        manager: Manager,
+        /// Keep the records of packages that were announced and are not installed yet
+        #[arg(long)]
+        keep_unstarted: bool,
+    },
+    /// Fail if a program that ldd could not examine needs libraries
+    LddFailed { programs: Vec<PathBuf> },
+}
+
+impl Hook {
+    pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        match self {
+            Self::Apt => before_apt(&Plan::read(io::stdin().lock())?)?,
+            Self::Dnf { signed, unsigned } => before_dnf(&signed, &unsigned)?,
+            Self::Settle {
+                manager,
+                keep_unstarted,
+            } => {
+                let unstarted = if keep_unstarted {
+                    Unstarted::Keep
+                } else {
+                    Unstarted::Drop
+                };
+                // The packages are in place and both versions run, so the transaction stands.
+                if let Err(error) = settle(manager, unstarted) {
+                    warn(format_args!(
+                        "warning: replaced versions stay enrolled until the next transaction or \
+                         `binauth enroll --packages`: {error:#}"
+                    ));
+                }
+            }
+            Self::LddFailed { programs } => programs
+                .iter()
+                .try_for_each(|path| require_no_libraries(path))?,
+        }
+        Ok(Outcome::Success)
+    }
+}
+
+/// The daemon, or `None` on a host that does not use binauth.
+fn daemon() -> anyhow::Result<Option<Client>> {
+    if env::var_os(SKIP).is_some_and(|value| value == "1") || !rustix::process::geteuid().is_root()
+    {
+        return Ok(None);
+    }
+    match Client::connect() {
+        Ok(client) => Ok(Some(client)),
+        Err(error) if Path::new(paths::PINS).exists() || service::is_enabled() => Err(error.into()),
+        Err(_) => Ok(None),
+    }
+}
+
+/// A transaction that only removes may go on without the daemon: it may be removing binauth.
+fn daemon_for(archives: &[PathBuf]) -> anyhow::Result<Option<Client>> {
+    match daemon() {
+        Err(_) if archives.is_empty() => Ok(None),
+        daemon => daemon.with_context(|| {
+            format!("the new packages would be refused (in a rescue system, set {SKIP}=1 to go on)")
+        }),
+    }
+}
+
+fn before_apt(plan: &Plan) -> anyhow::Result<()> {
+    if !plan.is_for_this_host() {
+        return Ok(());
+    }
+    let Some(client) = daemon_for(&plan.archives)? else {
+        return Ok(());
+    };
+    let mut incoming = packages::read(&plan.archives, Provenance::Unsigned)?;
+    let digests = plan
+        .archives
+        .par_iter()
+        .map(|path| Ok(disk::measure(path)?.0));
+    let digests: Vec<_> = digests.collect::<io::Result<_>>()?;
+    let signed = plan.signed(&digests.iter().copied().collect())?;
+    for (new, digest) in incoming.iter_mut().zip(&digests) {
+        if signed.contains(digest) {
+            new.provenance = Provenance::Signed;
+        }
+    }
+    announce(&client, &incoming, &plan.removals)
+}
+
+fn before_dnf(signed: &[PathBuf], unsigned: &[PathBuf]) -> anyhow::Result<()> {
+    let Some(client) = daemon_for(&[signed, unsigned].concat())? else {
+        return Ok(());
+    };
+    let mut incoming = packages::read(signed, Provenance::Signed)?;
+    incoming.extend(packages::read(unsigned, Provenance::Unsigned)?);
+    announce(&client, &incoming, &[])
+}
+
+fn announce(client: &Client, incoming: &[Incoming], outgoing: &[String]) -> anyhow::Result<()> {
+    let unsigned = incoming
+        .iter()
+        .filter(|new| new.provenance == Provenance::Unsigned);
+    let unsigned = Vec::from_iter(unsigned.map(|new| &*new.archive.package.name));
+    if !unsigned.is_empty() && settings()?.packages.require_signed {
+        bail!(Stop::Declined(format!(
+            "packages.require_signed is set, and no verified signature covers {}",
+            unsigned.join(", ")
+        )));
+    }
+    apply(packages::prepare(client, incoming, outgoing)?)
+}
+
+/// The settings in force, which a half-finished edit of the files does not change.
+fn settings() -> anyhow::Result<Config> {
+    let accepted = Config::from_files([paths::ACCEPTED_CONFIG.into()]);
+    Ok(accepted.or_else(|_| Config::load(paths::CONFIG_DIR.as_ref()))?)
+}
+
+fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<()> {
+    let Some(client) = daemon()? else {
+        return Ok(());
+    };
+    apply(packages::settle(client.records()?, manager, unstarted)?)
+}
+
+fn apply(edits: Vec<Edit>) -> anyhow::Result<()> {
+    if !edits.is_empty() {
+        change::apply(edits, ChangeArgs::default())?;
+    }
+    Ok(())
+}
+
+/// ldd also fails on scripts and static programs, which need nothing.
+fn require_no_libraries(program: &Path) -> anyhow::Result<()> {
+    let is_elf = matches!(classify::file(program), Ok(Some(Kind::Elf)));
+    if is_elf
+        && (dependencies::closure([program.into()]).iter()).any(|file| file.role == Role::Library)
+    {
+        let program = RawPath::from(program);
+        bail!(Stop::Declined(format!(
+            "the initramfs would lack the libraries of {program}, as ldd could not load it; \
+             `binauth explain {}` says why",
+            shell_word(program.as_bytes())
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,124 @@
+//! `binauth import`.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    path::PathBuf,
+};
+
+use clap::{ValueEnum, builder::PossibleValue};
+
+use super::{
+    change::{self, ChangeArgs},
+    exit::Outcome,
+    list,
+    output::{Output, progress, warn},
+};
+use crate::{
+    control::Client,
+    policy::{Edit, Record, State},
+    software::Purl,
+    sources::lists::{Format, List, Omitted, compare_with_disk},
+};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Import {
+    /// Lists, directories of lists, or - for standard input
+    #[arg(required = true)]
+    files: Vec<PathBuf>,
+    /// The tool that wrote them
+    #[arg(long, ignore_case = true)]
+    format: Format,
+    /// The software ID for entries that have none
+    #[arg(long, value_name = "PURL")]
+    id: Option<Purl>,
+    #[command(flatten)]
+    change: ChangeArgs,
+}
+
+impl ValueEnum for Format {
+    fn value_variants<'a>() -> &'a [Self] {
+        &Self::ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(self.name().into())
+    }
+}
+
+impl Import {
+    pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        let mut list = List::new(self.format, self.id.as_ref().map(Purl::to_string));
+        self.files.iter().try_for_each(|file| list.read(file))?;
+        let differing = compare_with_disk(&mut list, &progress("Comparing"));
+        report_omitted(&list.omitted);
+        for file in &differing {
+            warn(format_args!("{}: {}", file.path, file.reason));
+        }
+        let outcome = Outcome::success_if(list.omitted.is_empty() && differing.is_empty());
+        if self.change.dry_run {
+            list.records
+                .iter()
+                .try_for_each(|record| list::print(record, output))?;
+            for digest in &list.bans {
+                warn(format_args!("would ban {digest}"));
+            }
+            return Ok(outcome);
+        }
+        if self.format == Format::Ima {
+            warn(
+                "warning: an IMA log lists what ran, not what was approved; `binauth undo` takes this back",
+            );
+        }
+        // A second record would keep a package's file running after the package was revoked.
+        let enrolled = Client::connect()?.records()?;
+        let key = |record: &Record| (record.path.clone(), record.sha256, record.any_location);
+        let enrolled: HashSet<_> = enrolled
+            .iter()
+            .filter(|record| record.state == State::Current)
+            .map(key)
+            .collect();
+        let new = list
+            .records
+            .into_iter()
+            .filter(|record| !enrolled.contains(&key(record)));
+        let edits = new
+            .map(Edit::Add)
+            .chain(list.bans.into_iter().map(Edit::Ban));
+        change::submit(edits.collect(), self.change, output)?;
+        Ok(outcome)
+    }
+}
+
+/// Counts the entries of each reason, and names the first few.
+pub(super) fn report_omitted(omitted: &[Omitted]) {
+    const MAX_NAMED: usize = 20;
+    let mut by_reason = BTreeMap::<_, Vec<_>>::new();
+    for entry in omitted {
+        by_reason
+            .entry(entry.reason)
+            .or_default()
+            .push(&entry.place);
+    }
+    for (reason, places) in by_reason {
+        let noun = if places.len() == 1 {
+            "entry"
+        } else {
+            "entries"
+        };
+        let named = String::from_iter(
+            places
+                .iter()
+                .take(MAX_NAMED)
+                .map(|place| format!("\n  {place}")),
+        );
+        let more = if places.len() > MAX_NAMED {
+            "\n  ..."
+        } else {
+            ""
+        };
+        warn(format_args!(
+            "skipped {} {noun}: {reason}{named}{more}",
+            places.len()
+        ));
+    }
+}

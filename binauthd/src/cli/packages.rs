@@ -1,0 +1,94 @@
+//! The edits that package files and package databases call for, shared by `enroll` and the hooks.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    path::PathBuf,
+};
+
+use rayon::prelude::*;
+
+use super::output::progress;
+use crate::{
+    control::Client,
+    policy::{Edit, Record, State},
+    software::package::Manager,
+    sources::{
+        Skipped,
+        archive::Archive,
+        dpkg::{self, Diversions},
+        installed,
+    },
+    transaction::{self, Incoming, Provenance, Unstarted},
+};
+
+/// Reads package files in parallel. Packages are installed together, so one bad file fails all.
+pub(super) fn read(paths: &[PathBuf], provenance: Provenance) -> anyhow::Result<Vec<Incoming>> {
+    let bar = progress("Reading packages");
+    bar.set_length(paths.len() as u64);
+    let read = |path: &PathBuf| {
+        let archive = Archive::open(path).inspect(|_| bar.inc(1))?;
+        Ok(Incoming {
+            archive,
+            provenance,
+        })
+    };
+    paths.par_iter().with_max_len(1).map(read).collect()
+}
+
+/// Adds what a transaction needs, beside the present records.
+pub(super) fn prepare(
+    client: &Client,
+    incoming: &[Incoming],
+    outgoing: &[String],
+) -> anyhow::Result<Vec<Edit>> {
+    let diversions = Diversions::read(dpkg::DIRECTORY.as_ref())?;
+    let enrolled_at = |paths: &_| Ok(client.records_under(paths)?);
+    let records = transaction::prepare(incoming, outgoing, &diversions, enrolled_at)?;
+    Ok(records.into_iter().map(Edit::Add).collect())
+}
+
+/// Retires what `manager` has replaced, and confirms what it has installed.
+pub(super) fn settle(
+    records: Vec<Record>,
+    manager: Manager,
+    unstarted: Unstarted,
+) -> anyhow::Result<Vec<Edit>> {
+    let packages = installed::packages(manager)?;
+    transaction::reconcile(records, manager, &packages, unstarted, &installed::paths_of)
+}
+
+/// Settles earlier transactions, then enrols the installed code that still has no record.
+pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
+    let harvest = installed::harvest(&progress("Checking packages"))?;
+    let mut records = BTreeSet::from_iter(client.records()?);
+    let mut edits = Vec::new();
+    for manager in installed::managers() {
+        for edit in settle(records.iter().cloned().collect(), manager, Unstarted::Keep)? {
+            match &edit {
+                Edit::Remove(record) => records.remove(record),
+                Edit::Add(record) => records.insert(record.clone()),
+                _ => false,
+            };
+            edits.push(edit);
+        }
+    }
+    let mut current = HashMap::<_, Vec<_>>::new();
+    for record in records
+        .iter()
+        .filter(|record| record.state == State::Current)
+    {
+        current.entry(&record.path).or_default().push(record);
+    }
+    for new in harvest.records {
+        let here = current.get(&new.path).map_or(&[][..], Vec::as_slice);
+        if !(here.iter()).any(|old| old.sha256 == new.sha256 && old.origin.id == new.origin.id) {
+            // Two architectures of a package may share a file.
+            let replaced = here
+                .iter()
+                .filter(|old| old.sha256 != new.sha256 || old.origin.source != new.origin.source);
+            edits.extend(replaced.map(|&old| Edit::Remove(old.clone())));
+            edits.push(Edit::Add(new));
+        }
+    }
+    Ok((edits, harvest.skipped))
+}
