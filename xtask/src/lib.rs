@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 pub mod cache;
 pub mod cargo;
 pub mod demo;
+pub mod fixture;
 pub mod guest;
 pub mod lint;
 pub mod package;

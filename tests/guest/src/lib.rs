@@ -25,6 +25,12 @@ pub struct Suite {
     pub packages: Vec<String>,
     /// Debian packages whose .deb files are in /share/debs.
     pub downloads: Vec<String>,
+    /// The script in tests/guest/fixtures whose output is in /share.
+    pub fixture: Option<String>,
+    /// Offers the other package too, as /share/binauth.rpm.
+    pub rpm: bool,
+    /// The one kernel for a suite that does not depend on the kernel; `--soak` runs it on both.
+    pub kernel: Option<String>,
     /// The sizes of blank disks: /dev/vdb and so on.
     pub disks_mib: Vec<u32>,
     pub boots: Vec<Boot>,
@@ -36,6 +42,8 @@ pub struct Boot {
     pub command_line: String,
     /// Kernel modules to load.
     pub modules: Vec<String>,
+    /// Boots with /share/initrd.img, which an earlier boot left there.
+    pub own_initramfs: bool,
     /// Two, if not given.
     pub cpus: Option<u32>,
     pub tests: Vec<Test>,

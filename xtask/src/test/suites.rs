@@ -14,7 +14,7 @@ use guest_tests::{Boot, FAILED, PASSED, REPLACE_SERVED_FILE, RUNNER, Suite};
 
 use super::{Options, Tally, selection};
 use crate::{
-    cargo,
+    cargo, fixture,
     guest::{Ending, Guest, Image, Kernel, Machine},
     package,
     process::Run,
@@ -42,6 +42,10 @@ pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
         .map_or(Kernel::ALL.to_vec(), |kernel| vec![kernel]);
     let queue =
         (suites.iter()).flat_map(|suite| kernels.iter().map(move |&kernel| (suite, kernel)));
+    let queue = queue.filter(|(suite, kernel)| {
+        let is_its_kernel = (suite.kernel.as_ref()).is_none_or(|own| *own == kernel.to_string());
+        is_its_kernel || options.soak || options.kernel.is_some()
+    });
     let queue = Mutex::new(queue);
     let next = || queue.lock().unwrap().next();
     thread::scope(|scope| {
@@ -107,6 +111,12 @@ impl Session<'_> {
                 &guest.share().join("debs"),
             )?;
         }
+        if let Some(name) = &suite.fixture {
+            copy_directory(&fixture::build(name, kernel)?.join("."), &guest.share())?;
+        }
+        if suite.rpm {
+            fs::copy(package::rpm()?, guest.share().join("binauth.rpm"))?;
+        }
         for &mib in &suite.disks_mib {
             guest.add_disk(mib)?;
         }
@@ -131,6 +141,11 @@ fn run_boot(
     };
     machine.cpus = boot.cpus.unwrap_or(machine.cpus);
     machine.command_line.push(boot.command_line.clone());
+    if boot.own_initramfs {
+        // QEMU takes the last one given.
+        let image = guest.share().join("initrd.img").display().to_string();
+        machine.qemu_arguments.extend(["-initrd".into(), image]);
+    }
     let names: Vec<_> = boot.tests.iter().map(|test| test.name.as_str()).collect();
     // Enrolling fails in a boot that has no daemon, where the runner needs no record.
     let script = format!(

@@ -18,13 +18,17 @@ macro_rules! tests {
 
 mod boots;
 mod hooks;
+mod packages;
 mod service;
 mod unfit;
 
 pub(crate) fn all() -> Vec<Suite> {
     // The longest first, so that the last guests end together.
     vec![
+        packages::core_packages(),
         service::suite(),
+        packages::transactions(),
+        packages::other_tools(),
         hooks::suite(),
         boots::resets(),
         boots::switches(),

@@ -1,0 +1,41 @@
+//! From audit mode's events to records.
+
+use std::collections::BTreeMap;
+
+use crate::support::*;
+
+pub(super) fn approval_enrols_only_what_is_safe() {
+    let directory = enter_test_directory();
+    let audit = auditing();
+    PROGRAM.enrolled("tampered");
+    for name in ["good", "changed", "users", "tampered"] {
+        assert_eq!(try_run(PROGRAM.unenrolled(name)).as_deref(), Ok(B));
+        event_for(&format!("{directory}/{name}"), "exec");
+    }
+    sh("echo >>changed; chown user users");
+
+    let serial = status()["serial"].clone();
+    let review = binauth!("approve", "--json", directory)
+        .exits(1)
+        .json_lines();
+    let obstacles = BTreeMap::from_iter(review.iter().map(|file| {
+        let name = file["path"].as_str().unwrap().rsplit('/').next().unwrap();
+        (name, file["obstacle"].as_str())
+    }));
+    let expected = [
+        ("changed", Some("changed")),
+        ("good", None),
+        ("tampered", Some("modified")),
+        ("users", Some("user-writable")),
+    ];
+    assert_eq!(obstacles, expected.into());
+    assert_eq!(status()["serial"], serial);
+
+    binauth!("approve", "--yes", directory).exits(1);
+    assert_eq!(explained("users"), "not-enrolled");
+    binauth!("approve", "--yes", "--include-user-writable", "users").succeeds();
+    drop(audit);
+    assert_eq!(sh("./good; ./users"), format!("{B}\n{B}"));
+    assert_refused("changed");
+    assert_refused("tampered");
+}

@@ -1,0 +1,136 @@
+//! apt and dpkg, with the small packages of fixtures/transactions.sh.
+
+use std::fs;
+
+use super::{paths, records_of, without_refusal};
+use crate::support::*;
+
+pub(super) fn install_the_first_version() {
+    without_refusal("sh /share/use-repository; apt-get install --yes tool=1").succeeds();
+    sh("cp /usr/bin/tool /srv/tool-1");
+    assert_eq!(sh("tool-twin hello; /etc/tool/job"), "hello\njob 1");
+}
+
+pub(super) fn p1_an_upgrade_runs_its_own_new_code() {
+    // The administrator's edit is kept through the upgrade, and so is its record.
+    sh("echo 'echo edited' >>/etc/tool/job; binauth enroll /etc/tool/job");
+    without_refusal("apt-get install --yes -o Dpkg::Options::=--force-confold tool=2").succeeds();
+    assert_eq!(
+        sh("cat /var/log/tool"),
+        "1 configure\n1 upgrade\n2 configure"
+    );
+    assert_eq!(sh("/etc/tool/job"), "job 1\nedited");
+
+    let records = records_of("pkg:deb/debian/tool");
+    assert_eq!(records.len(), 6, "{records:#?}");
+    for record in records {
+        assert_eq!(record["id"], "pkg:deb/debian/tool@2?arch=all");
+        assert_eq!(record["attributes"]["provenance"], "signed");
+        assert!(
+            record["state"] == "current" && record["any_location"] == false,
+            "{record}"
+        );
+    }
+}
+
+pub(super) fn p5_the_old_version_no_longer_runs() {
+    let restore = Afterwards("mv /srv/tool-2 /usr/bin/tool");
+    sh("mv /usr/bin/tool /srv/tool-2; cp /srv/tool-1 /usr/bin/tool");
+    assert_refused("/usr/bin/tool");
+    drop(restore);
+    assert_eq!(sh("tool new"), "new");
+}
+
+pub(super) fn p7_a_diversion_is_followed_there_and_back() {
+    without_refusal("apt-get install --yes wrapper").succeeds();
+    assert_eq!(
+        sh("tool x; tail -n1 /var/log/tool"),
+        "wrapped x\nwrapped 2 triggered"
+    );
+    sh("cp /usr/bin/tool.real /srv/tool-copy");
+    assert_refused("/srv/tool-copy");
+    without_refusal("apt-get remove --yes wrapper").succeeds();
+    assert_eq!(sh("tool x"), "x");
+    assert_eq!(
+        paths(&records_of("pkg:deb/debian/wrapper")),
+        ["/var/lib/dpkg/info/wrapper.postrm"]
+    );
+}
+
+pub(super) fn a_failed_installation_leaves_no_record() {
+    without_refusal("apt-get install --yes broken").exits(100);
+    assert_eq!(records_of("pkg:deb/debian/broken").len(), 0);
+}
+
+pub(super) fn a_signed_release_can_be_demanded() {
+    let _demand = configured("[packages]\nrequire_signed = true");
+    let serial = status()["serial"].clone();
+    try_sh("apt-get install --yes /share/small_1_all.deb")
+        .exits(100)
+        .says("require_signed");
+    assert_eq!(status()["serial"], serial);
+    sh("test ! -e /usr/bin/small; apt-get install --yes --reinstall tool");
+}
+
+pub(super) fn a_stopped_service_stops_apt() {
+    let _restart = Afterwards(RESTART);
+    sh("systemctl stop binauthd");
+    try_sh("apt-get install --yes /share/small_1_all.deb")
+        .exits(100)
+        .says("binauthd");
+    sh("test ! -e /usr/bin/small");
+}
+
+/// Thirty rounds would take minutes to emulate; the soak test runs them.
+pub(super) fn p2_transactions_disturb_nothing_else() {
+    churn(
+        3,
+        "binauth enroll /share/small_1_all.deb; dpkg --install /share/small_1_all.deb",
+        "dpkg --purge small",
+    );
+}
+
+pub(super) fn p2_thirty_times_through_apt() {
+    churn(
+        30,
+        "apt-get install --yes /share/small_1_all.deb",
+        "apt-get purge --yes small",
+    );
+}
+
+fn churn(rounds: u32, install: &str, remove: &str) {
+    enter_test_directory();
+    let (a, b) = (PROGRAM.enrolled("a"), PROGRAM.unenrolled("b"));
+    let run_both = || {
+        assert_runs(a);
+        assert_refused(b);
+    };
+    repeating(run_both, || {
+        for _ in 0..rounds {
+            sh(&format!("{install}; small; {remove}"));
+        }
+    });
+    assert_eq!(records_of("pkg:deb/debian/small").len(), 0);
+}
+
+pub(super) fn p3_one_bad_item_spoils_nothing() {
+    sh("dpkg --install /share/damaged_1_all.deb");
+    assert_refused("/usr/bin/intact");
+    fs::write("/etc/damaged.conf", "setting = 2\n").unwrap();
+    sh("echo >>/usr/bin/altered; rm /usr/bin/deleted");
+    binauth!("enroll", "--packages")
+        .exits(1)
+        .says("/usr/bin/altered: altered")
+        .says("/usr/bin/deleted: missing");
+    assert_eq!(sh("intact yes"), "yes");
+    assert_refused("/usr/bin/altered");
+    assert_eq!(
+        paths(&records_of("pkg:deb/debian/damaged")),
+        ["/usr/bin/intact"]
+    );
+    // What the hook recorded about a package stays.
+    assert_eq!(
+        records_of("pkg:deb/debian/tool")[0]["attributes"]["provenance"],
+        "signed"
+    );
+}

@@ -1,0 +1,80 @@
+//! Software IDs and advisories.
+
+use std::process::{Command, Stdio};
+
+use serde_json::json;
+
+use super::{paths, records_of};
+use crate::support::*;
+
+pub(super) fn ids_select_records_and_appear_in_events() {
+    let directory = enter_test_directory();
+    for (file, id) in [
+        ("old", "pkg:generic/acme/app@1"),
+        ("new", "pkg:generic/acme/app@2"),
+    ] {
+        write_executable(file, &SCRIPT.saying(A));
+        binauth!("enroll", "--id", id, file).succeeds();
+    }
+    assert_eq!(records_of("pkg:generic/acme/app").len(), 2);
+    binauth!("revoke", "--id", "pkg:generic/acme/app@1").succeeds();
+    assert_eq!(
+        paths(&records_of("pkg:generic/acme/app")),
+        [format!("{directory}/new")]
+    );
+    assert_refused("old");
+    assert_runs("new");
+
+    assert_refused(SCRIPT.unenrolled("new"));
+    assert_eq!(
+        event_for(&format!("{directory}/new"), "exec")["id"],
+        "pkg:generic/acme/app@2"
+    );
+
+    let inventory = binauth!("export", "--format", "cyclonedx")
+        .succeeds()
+        .json();
+    let components = inventory["components"].as_array().unwrap();
+    let tool = components
+        .iter()
+        .find(|component| component["name"] == "tool")
+        .unwrap();
+    assert_eq!(
+        tool["purl"],
+        "pkg:deb/debian/tool@1?arch=all&distro=debian-12&upstream=toolbox%401"
+    );
+}
+
+pub(super) fn advisories_find_and_withdraw_what_is_affected() {
+    // It blocks on writing more than the pipe holds.
+    let mut running = Command::new("tool")
+        .arg("x".repeat(100_000))
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let finding = binauth!("advisories", "--json", "/share/all.zip")
+        .exits(1)
+        .json();
+    assert_eq!(finding["advisory"], "TEST-1");
+    assert_eq!(finding["id"], "pkg:deb/debian/tool@1?arch=all");
+    assert_eq!(finding["fixed"], "2");
+    assert_eq!(
+        finding["running"],
+        json!([{"path": "/usr/bin/tool", "pids": [running.id()]}])
+    );
+    running.kill().unwrap();
+    running.wait().unwrap();
+
+    let serial = status()["serial"].clone();
+    binauth!("advisories", "--revoke", "/share/libc.json")
+        .exits(1)
+        .says("--force");
+    assert_eq!(status()["serial"], serial);
+
+    binauth!("advisories", "--revoke", "/share/all.zip").succeeds();
+    assert_refused("/usr/bin/tool");
+    binauth!("advisories", "/share/all.zip").succeeds();
+    assert_eq!(explained("/var/lib/dpkg/info/tool.prerm"), "enrolled");
+    binauth!("undo").succeeds();
+    assert_eq!(sh("tool x"), "x");
+}

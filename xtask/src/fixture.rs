@@ -1,0 +1,47 @@
+//! Package repositories for guests, made on the host, where that is quick.
+
+use std::{fs, path::PathBuf, process::Command};
+
+use anyhow::Result;
+
+use crate::{cache, guest::Kernel, process::Run, setup, workspace};
+
+/// Everyday tools and the libraries that they need beyond the base image.
+pub const FIFTY_PACKAGES: &str = "bc bzip2 cron cron-daemon-common diffstat dos2unix ed file gawk \
+    htop iproute2 jq less libbpf1 libcap2-bin libelf1 libevent-core-2.1-7 libjq1 libmagic-mgc \
+    libmagic1 libmnl0 libmpfr6 libnl-3-200 libnl-genl-3-200 libonig5 libpopt0 libsigsegv2 \
+    libunwind8 libutempter0 libxtables12 logrotate lsof make nano ncdu netcat-openbsd patch psmisc \
+    pv rsync socat sqlite3 strace time tmux tree unzip wget xz-utils zip";
+
+/// The directory that `tests/guest/fixtures/NAME.sh` fills.
+pub fn build(name: &str, kernel: Kernel) -> Result<PathBuf> {
+    let read =
+        |name| fs::read_to_string(workspace().join(format!("tests/guest/fixtures/{name}.sh")));
+    let script = read("library")? + &read(name)?;
+    let release = fs::read_to_string(kernel.unpacked()?.join("release"))?;
+    cache::entry(
+        &format!("fixture-{name}"),
+        (&script, &release),
+        |directory| {
+            setup::apt_install(&["createrepo-c", "dpkg-dev", "gpg", "gpg-agent", "rpm", "zip"])?;
+            setup::apt_update();
+            Command::new("sh")
+                .args(["-euc", &script])
+                .env("KERNEL_RELEASE", &release)
+                .env("KERNEL_TREE", kernel.unpacked()?)
+                .env(
+                    "KERNEL_DEBS",
+                    setup::apt_download(&[format!("linux-image-{release}")])?,
+                )
+                .env("FIFTY_PACKAGES", FIFTY_PACKAGES)
+                .current_dir(directory)
+                .run()
+        },
+    )
+}
+
+/// Debian's own builds of [`FIFTY_PACKAGES`]. A guest that has this directory's content in /share
+/// sees them after `sh /share/use-repository`.
+pub fn fifty_packages() -> Result<PathBuf> {
+    build("fifty", Kernel::Linux6_12)
+}
