@@ -22,8 +22,9 @@ pub fn barrier() {
 /// needs to see.
 #[inline(always)]
 pub fn opaque(mut value: u64) -> u64 {
-    // SAFETY: no instruction at all.
-    unsafe { asm!("/* {0} */", inout(reg) value, options(nomem, nostack)) };
+    // SAFETY: copies a register to itself. With no instruction at all, two lines of debug
+    // information would share an offset, which the kernel rejects.
+    unsafe { asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
     value
 }
 
