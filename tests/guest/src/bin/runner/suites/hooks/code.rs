@@ -116,6 +116,16 @@ pub(super) fn mprotect_of_a_file_is_checked() {
     assert_eq!(Mapping::anonymous().make_executable(), Ok(()));
 }
 
+pub(super) fn a_gained_set_user_id_bit_is_refused() {
+    let a = PROGRAM.enrolled(format!("{}/a", enter_test_directory()));
+    user_sh(&a).succeeds().says(A);
+    sh("chmod u+s a");
+    user_sh(&a).exits(126);
+    assert_eq!(explained(&a), "gained-privilege");
+    enroll(&a);
+    user_sh(&a).succeeds().says(A);
+}
+
 pub(super) fn a_memfd_needs_seals_and_an_any_location_record() {
     enter_test_directory();
     let run_from_memory = |word, seals| {

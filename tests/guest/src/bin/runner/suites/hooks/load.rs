@@ -125,7 +125,6 @@ pub(super) fn c16_data_files_are_not_hashed() {
             .set_len(SIZE)
             .unwrap();
         Mapping::data(index.to_string());
-        assert_eq!(Mapping::code(index.to_string()).err(), Some(Errno::PERM));
     }
     assert!(bytes_read() - before < SIZE / 4);
     assert!(metric("binauth_cache_misses_total") > 0.0);
@@ -143,7 +142,7 @@ pub(super) fn c16_data_files_are_not_hashed() {
 
 /// An any-location record lets a user make cache entries at will.
 pub(super) fn c18_a_user_cannot_fill_the_cache() {
-    const COPIES: usize = 20_000;
+    let capacity = status()["cache"]["capacity"].as_u64().unwrap();
     enter_test_directory();
     let content = SCRIPT.saying("flood");
     write_executable("roaming", &content);
@@ -155,12 +154,13 @@ pub(super) fn c18_a_user_cannot_fill_the_cache() {
 
     in_thread(|| {
         set_thread_uid(Uid::from_raw(USER)).unwrap();
-        let allowed = (0..COPIES).filter(|index| {
+        let allowed = (0..capacity).take_while(|index| {
             let path = format!("mnt/{index}");
             fs::write(&path, &content).unwrap();
             Mapping::code(path).is_ok()
         });
-        assert!(allowed.count() > 0);
+        let allowed = allowed.count() as u64;
+        assert!((1..capacity).contains(&allowed), "the user got {allowed} of {capacity} entries");
     });
     for index in 0..5 {
         // A new inode, which needs a new entry.

@@ -94,7 +94,7 @@ pub(super) fn malformed_messages_change_nothing() {
         let answer = send(message);
         let answer: Value = serde_json::from_str(answer.lines().next().unwrap_or("null")).unwrap();
         assert!(
-            answer.get("error").is_some(),
+            answer["failed"].is_string(),
             "{:.20}: {answer}",
             String::from_utf8_lossy(message)
         );
