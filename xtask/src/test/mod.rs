@@ -4,7 +4,7 @@ mod host;
 mod selection;
 mod suites;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
@@ -23,6 +23,9 @@ pub struct Options {
     /// How many guests run at once
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
+    /// Give the guests this .deb instead of building one
+    #[arg(long, value_name = "FILE")]
+    deb: Option<PathBuf>,
     /// Run the long tests too
     #[arg(long)]
     soak: bool,

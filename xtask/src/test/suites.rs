@@ -34,7 +34,7 @@ pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
 
     let session = Session {
         runner,
-        deb: package::deb()?,
+        deb: options.deb.clone().map_or_else(package::deb, Ok)?,
         tally: Mutex::new(tally),
     };
     let kernels = options
