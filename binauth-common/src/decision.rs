@@ -39,11 +39,13 @@ pub trait Rules {
 
 /// What is known of a file without reading it.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Subject {
     pub location: Location,
     pub size: u64,
     pub trust: Trust,
-    pub deleted: bool,
+    /// Hard links: none once the file is deleted.
+    pub links: u32,
 }
 
 /// Refuses what no digest could save, so that only plausible files are ever hashed.
@@ -72,7 +74,7 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Locat
     let runs_at = |location| {
         rules.has(location, digest, Grant::RUN)
             || rules.has(location, digest, Grant::RUN_UNCHECKED)
-            || file.deleted && rules.has(location, digest, Grant::RUN_DELETED)
+            || file.links == 0 && rules.has(location, digest, Grant::RUN_DELETED)
     };
     if rules.has(Location::ANYWHERE, digest, Grant::BANNED) {
         Err(Reason::Revoked)

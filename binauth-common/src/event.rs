@@ -37,9 +37,9 @@ named_enum! {
 
 /// Room for one name and its NUL.
 pub const NAME_ROOM: usize = 256;
-/// Paths shorter than this travel in small events, which keeps the ring buffer deep.
-pub const SHORT_PATH: usize = 128;
-pub const LONG_PATH: usize = 4096;
+/// Most paths travel in small events, which keeps the ring buffer deep.
+pub const SHORT_NAMES: usize = 128 + NAME_ROOM;
+pub const LONG_NAMES: usize = 4096 + NAME_ROOM;
 
 /// Precedes the names of a path, which run from the file up to the filesystem's root, each ended
 /// by a NUL.
@@ -72,6 +72,6 @@ pub struct EventHead {
     /// The last name of the process's cgroup.
     pub cgroup: [u8; 96],
     pub exe: PathHead,
-    pub exe_names: [u8; SHORT_PATH + NAME_ROOM],
+    pub exe_names: [u8; SHORT_NAMES],
     pub file: PathHead,
 }

@@ -41,8 +41,13 @@ macro_rules! named_enum {
         impl $name {
             pub const ALL: &[Self] = &[$(Self::$variant),+];
 
+            #[inline(always)]
             pub fn from_code(code: u8) -> Option<Self> {
-                Self::ALL.get(usize::from(code)).copied()
+                // Not a table, whose bounds the verifier loses track of.
+                $(if code == Self::$variant as u8 {
+                    return Some(Self::$variant);
+                })+
+                None
             }
         }
 

@@ -43,7 +43,7 @@ impl Place {
 /// What a rule says about its content at its location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Grant(u64);
+pub struct Grant(pub u64);
 
 impl Grant {
     /// May run, with the privileges that further rules give it.

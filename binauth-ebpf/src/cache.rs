@@ -8,7 +8,7 @@ use binauth_common::{
 };
 
 use crate::{
-    kernel::{self, Inode, Shared, Untyped},
+    kernel::{self, Inode, Shared, Untyped, verified_once},
     maps::{CACHE, USAGE},
     report, tag,
 };
@@ -41,26 +41,28 @@ pub fn find_or_insert(inode: Untyped<Inode>) -> Option<Shared<Entry>> {
     find(inode)
 }
 
-#[inline(never)]
-fn insert_if_absent(inode: Untyped<Inode>) {
-    let (key, owner) = (key(inode), inode.owner());
-    if kernel::value(&CACHE, &key).is_some() || !has_quota(owner) {
-        return;
-    }
-    let Some(slot) = tag::slot(inode) else { return };
-    slot.field(|slot| &mut slot.ever_cached).set(1);
-    let version = kernel::random();
-    let entry = Entry {
-        version,
-        stamp: !stamp(version, &[0; 4]),
-        digest: [0; 4],
-        lent_until: 0,
-        guarded: 0,
-        written: 0,
-        owner,
-    };
-    if CACHE.insert(&key, &entry, BPF_NOEXIST.into()).is_ok() {
-        charge(owner, 1);
+verified_once! {
+    fn insert_if_absent(inode: Untyped<Inode>) -> u32 {
+        let (key, owner) = (key(inode), inode.owner());
+        if kernel::value(&CACHE, &key).is_some() || !has_quota(owner) {
+            return 0;
+        }
+        let Some(slot) = tag::slot(inode) else { return 0 };
+        slot.field(|slot| &mut slot.ever_cached).set(1);
+        let version = kernel::random();
+        let entry = Entry {
+            version,
+            stamp: !stamp(version, &[0; 4]),
+            digest: [0; 4],
+            lent_until: 0,
+            guarded: 0,
+            written: 0,
+            owner,
+        };
+        if CACHE.insert(&key, &entry, BPF_NOEXIST.into()).is_ok() {
+            charge(owner, 1);
+        }
+        0
     }
 }
 

@@ -11,7 +11,7 @@ use binauth_common::{
 
 use crate::{
     cache,
-    kernel::{self, Binprm, Cred, File, Inode, Shared, Typed, Untyped},
+    kernel::{self, Binprm, Cred, Dentry, File, Inode, Shared, Typed, Untyped, verified_once},
     location,
     policy::{self, Generation},
     report::{self, Finding, Verdict},
@@ -52,20 +52,24 @@ pub fn code(file: Typed<File>, hook: Hook, hashing: Hashing) -> Verdict {
 /// The facts that the decision needs, without reading the file.
 #[inline(always)]
 pub fn describe(file: Typed<File>) -> Subject {
-    let inode = file.inode();
     let mut subject = Subject {
         location: Location::NOWHERE,
-        size: inode.size(),
-        trust: policy::trust(inode),
-        deleted: inode.links() == 0,
+        size: 0,
+        trust: Trust::NONE,
+        links: 0,
     };
-    // A memfd has no way to its filesystem's root, so it stays nowhere.
-    location::find(
-        file.dentry().untyped(),
-        inode.superblock(),
-        &mut subject.location,
-    );
+    describe_file(file.inode(), file.dentry().untyped(), &mut subject);
     subject
+}
+
+verified_once! {
+    fn describe_file(inode: Untyped<Inode>, dentry: Untyped<Dentry>, subject: &mut Subject) -> u32 {
+        (subject.size, subject.links) = (inode.size(), inode.links());
+        // A memfd has no way to its filesystem's root, so it stays nowhere.
+        location::locate(dentry, inode.superblock(), &mut subject.location);
+        subject.trust = policy::trust(inode);
+        0
+    }
 }
 
 #[inline(never)]
@@ -78,7 +82,7 @@ fn authenticate<const CAN_HASH: bool>(
     let inode = finding.inode;
     let subject = describe(file);
     // Before any entry is made: otherwise a user could block writes to any file by mapping it.
-    if let Err(reason) = decision::screen(&generation, &subject) {
+    if let Err(reason) = generation.screen(&subject) {
         return reason;
     }
     let Some(entry) = cache::find_or_insert(inode) else {
@@ -89,7 +93,7 @@ fn authenticate<const CAN_HASH: bool>(
         finding.digest = [0; 4];
         return reason;
     }
-    if let Err(reason) = decision::judge(&generation, &subject, &finding.digest) {
+    if let Err(reason) = generation.judge(&subject, &finding.digest) {
         return reason;
     }
     // From here on writers yield to us. One that came earlier has advanced the version.
@@ -210,7 +214,7 @@ fn judge_privileges(file: Typed<File>, privileges: &Privileges, finding: &mut Fi
         entry.load_digest(entry.version().get(), &mut finding.digest)
             || kernel::sha256(file, &mut finding.digest)
     });
-    let location = decision::judge(&generation, &subject, &finding.digest);
+    let location = generation.judge(&subject, &finding.digest);
     let result = match location {
         Ok(location) if has_digest => {
             decision::judge_privileges(&generation, location, &finding.digest, privileges)

@@ -3,7 +3,7 @@
 
 use binauth_common::location::{Location, LocationHasher};
 
-use crate::kernel::{self, Dentry, Steps, Superblock, Untyped};
+use crate::kernel::{self, Dentry, Superblock, Untyped, verified_once};
 
 /// A record's longest path, and as much again above a bind mount.
 const MAX_HASHED_BYTES: u64 = 8192;
@@ -11,12 +11,12 @@ const MAX_HASHED_BYTES: u64 = 8192;
 const MAX_STEPS: u32 = 1 << 17;
 
 /// Each step hashes one word: a name's length, or eight of its bytes.
+#[repr(C)]
 struct Walk {
     hasher: LocationHasher,
     /// Length of the path so far.
     hashed: u64,
     start: Untyped<Dentry>,
-    root: Untyped<Dentry>,
     dentry: Untyped<Dentry>,
     parent: Untyped<Dentry>,
     name: Untyped<u8>,
@@ -26,64 +26,61 @@ struct Walk {
 }
 
 #[inline(always)]
-fn new_hasher(zero: u64) -> LocationHasher {
+fn new_hasher() -> LocationHasher {
     LocationHasher::new([
-        kernel::instance(|instance| &instance.location_key[0]) ^ zero,
-        kernel::instance(|instance| &instance.location_key[1]) ^ zero,
+        kernel::instance(|instance| &instance.location_key[0]),
+        kernel::instance(|instance| &instance.location_key[1]),
     ])
 }
 
-impl Steps for Walk {
-    #[inline(always)]
-    fn step(&mut self, _: u32) -> bool {
-        if self.remaining == 0 {
-            self.sequence = self.dentry.sequence().into();
-            self.parent = self.dentry.parent();
-            if self.parent == self.dentry || self.hashed > MAX_HASHED_BYTES {
-                return true;
+verified_once! {
+    fn hash_next_word(walk: &mut Walk) -> u32 {
+        let word = if walk.remaining == 0 {
+            walk.sequence = walk.dentry.sequence().into();
+            walk.parent = walk.dentry.parent();
+            if walk.parent == walk.dentry || walk.hashed > MAX_HASHED_BYTES {
+                return kernel::STOP;
             }
-            self.name = self.dentry.name();
-            self.remaining = self.dentry.name_length().into();
-            self.hasher.absorb(self.remaining);
-            self.hashed += self.remaining + 1;
-            return false;
-        }
-        let (word, rest) = self.name.next_word(self.remaining);
-        self.hasher.absorb(word);
-        self.name = rest;
-        self.remaining = self.remaining.saturating_sub(8);
-        if self.remaining == 0 {
-            if self.sequence & 1 == 0 && self.sequence == self.dentry.sequence().into() {
-                self.dentry = self.parent;
+            walk.name = walk.dentry.name();
+            walk.remaining = walk.dentry.name_length().into();
+            walk.hashed += walk.remaining + 1;
+            walk.remaining
+        } else {
+            let word;
+            (word, walk.name) = walk.name.next_word(walk.remaining);
+            walk.remaining = walk.remaining.saturating_sub(8);
+            word
+        };
+        walk.hasher.absorb(word);
+        if walk.remaining == 0 {
+            if walk.sequence & 1 == 0 && walk.sequence == walk.dentry.sequence().into() {
+                walk.dentry = walk.parent;
             } else {
                 // Renamed while we read it.
-                self.dentry = self.start;
-                self.hasher = new_hasher(0);
-                self.hashed = 0;
+                (walk.dentry, walk.hasher, walk.hashed) = (walk.start, new_hasher(), 0);
             }
         }
-        false
+        kernel::CONTINUE
     }
 }
 
-#[inline(never)]
-pub fn find(dentry: Untyped<Dentry>, superblock: Untyped<Superblock>, location: &mut Location) {
-    let zero = kernel::unknown_zero();
-    let mut walk = Walk {
-        hasher: new_hasher(zero),
-        hashed: zero,
-        start: dentry,
-        root: superblock.root(),
-        dentry,
-        parent: dentry,
-        name: dentry.name(),
-        remaining: zero,
-        sequence: zero,
-    };
-    kernel::run(&mut walk, MAX_STEPS);
-    *location = if walk.dentry == walk.root {
-        walk.hasher.finish(superblock.device())
-    } else {
-        Location::NOWHERE
-    };
+verified_once! {
+    /// Leaves `location` alone if the file has no way to the root.
+    pub fn locate(dentry: Untyped<Dentry>, superblock: Untyped<Superblock>, location: &mut Location) -> u32 {
+        let mut walk = Walk {
+            hasher: new_hasher(),
+            hashed: 0,
+            start: dentry,
+            dentry,
+            parent: dentry,
+            name: dentry.name(),
+            remaining: 0,
+            sequence: 0,
+        };
+        kernel::repeat(MAX_STEPS, &mut walk, |walk, _| hash_next_word(walk));
+        if walk.dentry == superblock.root() {
+            *location = walk.hasher.finish(superblock.device());
+        }
+        0
+    }
 }

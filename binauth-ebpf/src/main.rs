@@ -6,6 +6,7 @@
 
 mod cache;
 mod check;
+mod event;
 mod guard;
 #[expect(
     unsafe_code,

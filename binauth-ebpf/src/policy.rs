@@ -2,14 +2,14 @@
 
 use binauth_common::{
     Words,
-    decision::Rules,
+    decision::{self, Reason, Rules, Subject},
     location::Location,
     rules::{Grant, Place, Rule, Trust},
     state::{ModeWord, word},
 };
 
 use crate::{
-    kernel::{self, Inode, Steps, Untyped},
+    kernel::{self, Inode, Untyped, verified_once},
     maps::{FILESYSTEMS, PLACES, RULES, STATE},
 };
 
@@ -59,34 +59,71 @@ impl Generation {
     }
 }
 
-#[inline(never)]
-fn holds(generation: u32, first: u64, second: u64, digest: &Words, grant: Grant) -> bool {
-    let rule = Rule {
-        location: Location(first, second),
-        digest: *digest,
-        grant,
-    };
-    kernel::value(&RULES, &rule).is_some_and(|lifetime| lifetime.get().covers(generation))
+verified_once! {
+    fn rule_holds(generation: u32, first: u64, second: u64, digest: &Words, grant: u64) -> u32 {
+        let rule = Rule { location: Location(first, second), digest: *digest, grant: Grant(grant) };
+        kernel::value(&RULES, &rule).is_some_and(|lifetime| lifetime.get().covers(generation)).into()
+    }
 }
 
-struct CapabilityCheck<'a> {
-    generation: Generation,
+#[repr(C)]
+struct CapabilityCheck {
     location: Location,
-    digest: &'a Words,
     /// The capabilities that no rule has allowed yet.
     missing: u64,
+    generation: u64,
 }
 
-impl Steps for CapabilityCheck<'_> {
-    #[inline(always)]
-    fn step(&mut self, number: u32) -> bool {
-        if self
-            .generation
-            .has(self.location, self.digest, Grant::capability(number))
-        {
-            self.missing &= !1u64.wrapping_shl(number);
+verified_once! {
+    fn check_capability(check: &mut CapabilityCheck, digest: &Words, number: u32) -> u32 {
+        if Generation(check.generation as u32).has(check.location, digest, Grant::capability(number)) {
+            check.missing &= !1u64.wrapping_shl(number);
         }
-        self.missing == 0
+        if check.missing == 0 { kernel::STOP } else { kernel::CONTINUE }
+    }
+}
+
+// The shared decision, in pieces that are verified once.
+
+verified_once! {
+    fn screen_file(generation: u32, subject: &Subject) -> u32 {
+        encode(decision::screen(&Generation(generation), subject))
+    }
+}
+
+verified_once! {
+    fn judge_file(generation: u32, subject: &Subject, digest: &Words, by: &mut Location) -> u32 {
+        encode(decision::judge(&Generation(generation), subject, digest).map(|location| *by = location))
+    }
+}
+
+/// Success is not 0, which is what a global function returns when it is misused.
+const PASSED: u32 = 0x100;
+
+#[inline(always)]
+fn encode(result: Result<(), Reason>) -> u32 {
+    result.map_or_else(|reason| reason as u32, |()| PASSED)
+}
+
+#[inline(always)]
+fn decode(code: u32) -> Result<(), Reason> {
+    if code == PASSED {
+        return Ok(());
+    }
+    let reason = Reason::from_code(code as u8).filter(|&reason| reason != Reason::Enrolled);
+    Err(reason.unwrap_or(Reason::NotEnrolled))
+}
+
+impl Generation {
+    #[inline(always)]
+    pub fn screen(self, subject: &Subject) -> Result<(), Reason> {
+        decode(screen_file(self.0, subject))
+    }
+
+    #[inline(always)]
+    pub fn judge(self, subject: &Subject, digest: &Words) -> Result<Location, Reason> {
+        let mut by = Location::NOWHERE;
+        decode(judge_file(self.0, subject, digest, &mut by)).map(|()| by)
     }
 }
 
@@ -102,18 +139,21 @@ impl Rules for Generation {
 
     #[inline(always)]
     fn has(&self, location: Location, digest: &Words, grant: Grant) -> bool {
-        holds(self.0, location.0, location.1, digest, grant)
+        rule_holds(self.0, location.0, location.1, digest, grant.0) != 0
     }
 
     #[inline(always)]
     fn has_capabilities(&self, location: Location, digest: &Words, mask: u64) -> bool {
         let mut check = CapabilityCheck {
-            generation: *self,
             location,
-            digest,
             missing: mask,
+            generation: self.0.into(),
         };
-        kernel::run(&mut check, u64::BITS);
+        kernel::repeat(
+            u64::BITS,
+            &mut (&mut check, digest),
+            |(check, digest), number| check_capability(check, digest, number),
+        );
         check.missing == 0
     }
 }

@@ -3,7 +3,6 @@
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
 use binauth_common::{
     cache::Entry,
-    decision,
     request::{Answer, LOAN_NANOSECONDS, Op, Request},
     rules::Trust,
 };
@@ -100,7 +99,7 @@ pub fn serve(file: Typed<File>) {
 #[inline(always)]
 fn entry_if_plausible(file: Typed<File>) -> Option<Shared<Entry>> {
     let subject = check::describe(file);
-    decision::screen(&Generation::current(), &subject).ok()?;
+    Generation::current().screen(&subject).ok()?;
     if subject.trust == Trust::VOLATILE {
         return None;
     }

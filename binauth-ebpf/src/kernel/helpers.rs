@@ -28,15 +28,6 @@ pub fn opaque(mut value: u64) -> u64 {
     value
 }
 
-/// Zero, in a way that the verifier cannot work out. A loop whose state starts unknown is checked
-/// for all states at once; 6.1 would otherwise check only its first step, and delete the branches
-/// that this step does not take.
-#[inline(always)]
-pub fn unknown_zero() -> u64 {
-    let time = now();
-    opaque(time) ^ time
-}
-
 /// Nanoseconds since boot, counting suspend.
 #[inline(always)]
 pub fn now() -> u64 {
@@ -81,26 +72,23 @@ pub fn copy_string<const N: usize>(destination: &mut [u8; N], source: Untyped<u8
     }
 }
 
-/// The body of a loop that the verifier checks without unrolling it.
-pub trait Steps {
-    /// Does one step, and says whether the loop is finished.
-    fn step(&mut self, index: u32) -> bool;
-}
+pub const CONTINUE: u32 = 0;
+pub const STOP: u32 = 1;
 
-/// Runs `steps` until it is finished, at most `limit` times.
+/// Runs `step` until it returns [`STOP`], at most `limit` times. `step` captures nothing.
+///
+/// It must do its work in a [`super::verified_once`] function. Otherwise 6.12 follows the state
+/// through every iteration, and 6.1 checks only the first and deletes the branches that this one
+/// does not take.
 #[inline(always)]
-pub fn run<S: Steps>(steps: &mut S, limit: u32) {
-    extern "C" fn callback<S: Steps>(index: u32, steps: &mut S) -> u64 {
-        // The verifier must see that the result is 0 or 1.
-        opaque(steps.step(index).into()) & 1
+pub fn repeat<S, F: Fn(&mut S, u32) -> u32 + Copy>(limit: u32, state: &mut S, _step: F) {
+    extern "C" fn callback<S, F: Fn(&mut S, u32) -> u32>(index: u32, state: &mut S) -> u64 {
+        const { assert!(size_of::<F>() == 0) };
+        // SAFETY: a closure that captures nothing has no bytes.
+        let step: F = unsafe { core::mem::zeroed() };
+        u64::from(step(state, index)) & 1
     }
-    // SAFETY: the callback has the signature that the helper expects, and `steps` outlives the call.
-    unsafe {
-        bpf::bpf_loop(
-            limit,
-            callback::<S> as *mut c_void,
-            core::ptr::from_mut(steps).cast(),
-            0,
-        )
-    };
+    let state = core::ptr::from_mut(state).cast();
+    // SAFETY: the callback has the signature that the helper expects, and `state` outlives the call.
+    unsafe { bpf::bpf_loop(limit, callback::<S, F> as *mut c_void, state, 0) };
 }

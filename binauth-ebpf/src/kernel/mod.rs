@@ -5,6 +5,7 @@
 
 mod helpers;
 mod objects;
+mod once;
 mod pointers;
 mod ring;
 mod shared;
@@ -13,8 +14,10 @@ use aya_ebpf::Global;
 use binauth_common::{layout::Layout, state::Instance};
 pub use helpers::*;
 pub use objects::*;
+pub use once::Crossing;
+pub(crate) use once::verified_once;
 pub use pointers::{Arguments, Typed, Untyped};
-pub use ring::{Names, Reservation};
+pub use ring::{Reservation, put_name};
 pub use shared::{Shared, element, per_cpu, value};
 
 /// The kernel demands a GPL-compatible licence of LSM programs.

@@ -4,17 +4,17 @@
 use core::ptr::NonNull;
 
 use aya_ebpf::{helpers::generated as bpf, maps::RingBuf};
-use binauth_common::event::{EventHead, NAME_ROOM, SHORT_PATH};
+use binauth_common::event::{EventHead, NAME_ROOM};
 
-use super::{Untyped, opaque};
+use super::Untyped;
 
-/// An event with room for a path of less than `LIMIT` bytes. It must be submitted or discarded.
-pub struct Reservation<const LIMIT: usize>(NonNull<EventHead>);
+/// An event followed by `ROOM` bytes for names. It must be submitted or discarded.
+pub struct Reservation<const ROOM: usize>(NonNull<EventHead>);
 
-impl<const LIMIT: usize> Reservation<LIMIT> {
+impl<const ROOM: usize> Reservation<ROOM> {
     #[inline(always)]
     pub fn new(ring: &RingBuf) -> Option<Self> {
-        let size = size_of::<EventHead>() + LIMIT + NAME_ROOM;
+        let size = size_of::<EventHead>() + ROOM;
         // SAFETY: `RingBuf` is the map's definition, whose address the loader relocates.
         let event =
             unsafe { bpf::bpf_ringbuf_reserve(core::ptr::from_ref(ring) as _, size as u64, 0) };
@@ -22,19 +22,10 @@ impl<const LIMIT: usize> Reservation<LIMIT> {
     }
 
     #[inline(always)]
-    pub fn head(&mut self) -> &mut EventHead {
-        // SAFETY: the reservation is ours alone, and any bytes are a valid head.
-        unsafe { self.0.as_mut() }
-    }
-
-    #[inline(always)]
-    pub fn file_names(&mut self) -> Names<LIMIT> {
-        Names(self.0.as_ptr().wrapping_add(1).cast())
-    }
-
-    #[inline(always)]
-    pub fn exe_names(&mut self) -> Names<SHORT_PATH> {
-        Names(self.head().exe_names.as_mut_ptr())
+    pub fn parts(&mut self) -> (&mut EventHead, &mut [u8; ROOM]) {
+        let head = self.0;
+        // SAFETY: the reservation is ours alone, and any bytes are valid in it.
+        unsafe { (&mut *head.as_ptr(), head.add(1).cast().as_mut()) }
     }
 
     #[inline(always)]
@@ -50,22 +41,21 @@ impl<const LIMIT: usize> Reservation<LIMIT> {
     }
 }
 
-/// `LIMIT + NAME_ROOM` bytes of an event. `LIMIT` is a power of two.
-pub struct Names<const LIMIT: usize>(*mut u8);
-
-impl<const LIMIT: usize> Names<LIMIT> {
-    /// Copies a name to `offset`, which is below `LIMIT`, and gives its length with the NUL.
-    #[inline(always)]
-    pub fn put(&mut self, offset: u64, name: Untyped<u8>) -> u64 {
-        let destination = self.0.wrapping_add(opaque(offset) as usize & (LIMIT - 1));
-        // SAFETY: `NAME_ROOM` bytes follow any offset below `LIMIT`.
-        let length = unsafe {
-            bpf::bpf_probe_read_kernel_str(
-                destination.cast(),
-                NAME_ROOM as u32,
-                name.address() as _,
-            )
-        };
-        length.max(1) as u64
+/// Copies a name to `offset` if a whole name fits there, and gives its length with the NUL.
+#[inline(always)]
+pub fn put_name<const ROOM: usize>(
+    names: &mut [u8; ROOM],
+    offset: u64,
+    name: Untyped<u8>,
+) -> Option<u64> {
+    let offset = super::opaque(offset) as usize;
+    if offset > ROOM - NAME_ROOM {
+        return None;
     }
+    let destination = names.as_mut_ptr().wrapping_add(offset).cast();
+    // SAFETY: `NAME_ROOM` bytes follow the offset.
+    let length = unsafe {
+        bpf::bpf_probe_read_kernel_str(destination, NAME_ROOM as u32, name.address() as _)
+    };
+    Some(length as u64)
 }

@@ -105,7 +105,7 @@ impl<'a> View<'a> {
             location: compiler.locate(&file.place),
             size: file.size,
             trust: self.trust(file.place.device),
-            deleted: false,
+            links: 1,
         };
         let digest = file.sha256.words();
         decision::screen(&rules, &subject)?;

@@ -1,0 +1,108 @@
+//! Builds events.
+
+use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
+use binauth_common::{
+    Words,
+    decision::Reason,
+    event::{EventHead, Hook, Kind, LONG_NAMES, PathHead, SHORT_NAMES},
+};
+
+use crate::{
+    kernel::{self, Dentry, Inode, Reservation, Untyped, verified_once},
+    maps::EVENTS,
+    report::Finding,
+};
+
+/// Says whether the ring buffer had room.
+#[inline(always)]
+pub fn send(finding: &Finding, kind: Kind, reason: Reason) -> bool {
+    let hook: Hook = finding.hook;
+    let codes = u32::from_le_bytes([kind as u8, hook as u8, reason as u8, 0]);
+    send_event(finding.inode, finding.dentry, &finding.digest, codes) != 0
+}
+
+verified_once! {
+    fn send_event(inode: Untyped<Inode>, dentry: Untyped<Dentry>, digest: &Words, codes: u32) -> u32 {
+        let Some(mut short) = Reservation::<SHORT_NAMES>::new(&EVENTS) else { return 0 };
+        let (head, names) = short.parts();
+        copy_short_path(names, dentry, &mut head.file);
+        if head.file.complete != 0 {
+            fill_event(head, inode, digest, codes);
+            short.submit();
+            return 1;
+        }
+        short.discard();
+        let Some(mut long) = Reservation::<LONG_NAMES>::new(&EVENTS) else { return 0 };
+        let (head, names) = long.parts();
+        copy_long_path(names, dentry, &mut head.file);
+        fill_event(head, inode, digest, codes);
+        long.submit();
+        1
+    }
+}
+
+verified_once! {
+    fn fill_event(head: &mut EventHead, inode: Untyped<Inode>, digest: &Words, codes: u32) -> u32 {
+        let task = kernel::current_task().untyped();
+        head.time = kernel::now();
+        head.inode = inode.number();
+        head.digest = *digest;
+        head.pid = (bpf_get_current_pid_tgid() >> 32) as u32;
+        head.parent_pid = task.parent().pid();
+        head.uid = bpf_get_current_uid_gid() as u32;
+        [head.kind, head.hook, head.reason, head.padding] = codes.to_le_bytes();
+        kernel::copy_string(&mut head.parent_name, task.parent().name());
+        kernel::copy_string(&mut head.cgroup, task.cgroups().unified().node().name());
+        copy_short_path(&mut head.exe_names, task.memory().exe().dentry(), &mut head.exe)
+    }
+}
+
+/// How far a path has been copied.
+#[repr(C)]
+struct Progress {
+    dentry: Untyped<Dentry>,
+    length: u64,
+}
+
+#[inline(always)]
+fn copy_name<const ROOM: usize>(names: &mut [u8; ROOM], progress: &mut Progress) -> u32 {
+    let parent = progress.dentry.parent();
+    // A memfd is its own root, and has a name.
+    if parent == progress.dentry && progress.length != 0 {
+        return kernel::STOP;
+    }
+    let Some(length) = kernel::put_name(names, progress.length, progress.dentry.name()) else {
+        return kernel::STOP;
+    };
+    *progress = Progress {
+        dentry: parent,
+        length: progress.length.wrapping_add(length),
+    };
+    kernel::CONTINUE
+}
+
+macro_rules! path_copier {
+    ($copy_path:ident, $copy_name:ident, $room:ident) => {
+        verified_once! {
+            fn $copy_name(names: &mut [u8; $room], progress: &mut Progress) -> u32 {
+                copy_name(names, progress)
+            }
+        }
+
+        verified_once! {
+            fn $copy_path(names: &mut [u8; $room], dentry: Untyped<Dentry>, head: &mut PathHead) -> u32 {
+                let mut progress = Progress { dentry, length: 0 };
+                kernel::repeat($room as u32, &mut (names, &mut progress), |(names, progress), _| $copy_name(names, progress));
+                *head = PathHead {
+                    device: dentry.superblock().device(),
+                    length: progress.length as u16,
+                    complete: (progress.dentry.parent() == progress.dentry).into(),
+                };
+                0
+            }
+        }
+    };
+}
+
+path_copier!(copy_short_path, copy_short_name, SHORT_NAMES);
+path_copier!(copy_long_path, copy_long_name, LONG_NAMES);
