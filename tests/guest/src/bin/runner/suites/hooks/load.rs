@@ -56,7 +56,7 @@ pub(super) fn c7_a_blocked_logger_blocks_nothing() {
 }
 
 pub(super) fn c8_churn_on_one_cpu() {
-    churn(12);
+    churn(8);
 }
 
 pub(super) fn c8_soak() {
@@ -85,8 +85,7 @@ fn churn(rounds: usize) {
             daemon_figure("status", "RssAnon:"),
         )
     };
-    let (entries, kib) = usage();
-    in_thread(|| {
+    let on_one_cpu = || {
         let mut first_cpu = CpuSet::new();
         first_cpu.set(0);
         sched_setaffinity(None, &first_cpu).unwrap();
@@ -98,7 +97,14 @@ fn churn(rounds: usize) {
             });
         };
         repeating(|| assert_refused("b"), workers);
-    });
+    };
+    let (entries, kib_at_first) = usage();
+    // The daemon's threads take their memory when they first have work.
+    in_thread(on_one_cpu);
+    let kib = usage().1;
+    let huge = daemon_figure("smaps_rollup", "AnonHugePages:");
+    println!("the daemon went from {kib_at_first} to {kib} KiB, {huge} of them in huge pages");
+    in_thread(on_one_cpu);
     fs::remove_file("b").unwrap();
     wait_until("replaced files have left the cache", || {
         usage().0 < entries + 3.0 * WORKERS as f64

@@ -135,6 +135,7 @@ pub(super) fn deep_and_long_paths_work() {
     }
 
     // Only relative names reach a file that is deeper than PATH_MAX.
+    let long_name = "m".repeat(255);
     for _ in 0..40 {
         fs::create_dir_all(&long_name).unwrap();
         std::env::set_current_dir(&long_name).unwrap();

@@ -15,7 +15,8 @@ pub(super) fn a_modified_program_is_refused_until_restored() {
     let directory = enter_test_directory();
     assert_runs(PROGRAM.enrolled("a"));
     let invalidations = metric("binauth_cache_invalidations_total");
-    patch(&open_for_writing("a").unwrap(), PROGRAM, B);
+    // Not B, which `explain` would know from the test that enrols it elsewhere.
+    patch(&open_for_writing("a").unwrap(), PROGRAM, "fresh");
     assert_refused("a");
     assert_eq!(explained("a"), "modified");
     assert_eq!(
