@@ -115,6 +115,7 @@ fn other_algorithms_are_counted_and_left_out() {
 fn an_unreadable_list_gets_its_cause_named() {
     let directory = tempfile::tempdir().unwrap();
     for (script, cause) in [
+        (format!("printf 'a\\rb\\r' | {IMPORT} ima -"), "CR alone"),
         (format!("{IMPORT} ima absent"), "No such file"),
         (
             format!("echo x | iconv -t UTF-16 | {IMPORT} sha256sum -"),

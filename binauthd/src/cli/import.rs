@@ -54,6 +54,9 @@ impl Import {
         for file in &differing {
             warn(format_args!("{}: {}", file.path, file.reason));
         }
+        if list.records.is_empty() && list.bans.is_empty() {
+            warn("there is no entry to import");
+        }
         let outcome = Outcome::success_if(list.omitted.is_empty() && differing.is_empty());
         if self.change.dry_run {
             list.records

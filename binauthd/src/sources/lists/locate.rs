@@ -55,7 +55,11 @@ fn compare(records: &mut [Record]) -> Option<Skipped> {
     let path = records[0].path.clone();
     let (sha256, size) = match disk::measure(path.as_path()) {
         Ok(content) => content,
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return None,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {
+            let is_padded = path.as_bytes().last().is_some_and(u8::is_ascii_whitespace);
+            let doubt = "is absent, and its name ends in a blank, which counts as part of it";
+            return is_padded.then(|| Skipped::new(path.as_path(), doubt));
+        }
         Err(error) => {
             return Some(Skipped::new(
                 path.as_path(),

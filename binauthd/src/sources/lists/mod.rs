@@ -241,6 +241,10 @@ pub(super) fn read_text(file: impl Read, limit: u64) -> anyhow::Result<Vec<u8>> 
         !matches!(text[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]),
         "it is UTF-16; save it as UTF-8"
     );
+    ensure!(
+        text.contains(&b'\n') || text.ends_with(b"\0") || !text.trim_ascii().contains(&b'\r'),
+        "its lines end in CR alone; save it with LF or CRLF"
+    );
     if text.starts_with("\u{feff}".as_bytes()) {
         text.drain(..3);
     }
