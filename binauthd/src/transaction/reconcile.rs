@@ -8,7 +8,7 @@ use std::{
 
 use super::{IN_TRANSIT, PROVENANCE, Provenance};
 use crate::{
-    policy::{Edit, Record, State},
+    policy::{Edit, RawPath, Record, State},
     software::{
         Purl,
         package::{Manager, Package},
@@ -33,7 +33,11 @@ pub(crate) fn reconcile(
     unstarted: Unstarted,
     paths_of: PathsOf<'_>,
 ) -> anyhow::Result<Vec<Edit>> {
+    records.retain(|record| record.state != State::Retired);
+    // Within a path, pending records come first: they win over an older record of equal content.
+    records.sort_by(|a, b| a.path.cmp(&b.path).then(b.state.cmp(&a.state)));
     let mut judge = Judge {
+        records: &records,
         manager,
         packages,
         by_id: packages
@@ -44,9 +48,6 @@ pub(crate) fn reconcile(
         paths_of,
         listings: HashMap::new(),
     };
-    records.retain(|record| record.state != State::Retired);
-    // Within a path, pending records come first: they win over an older record of equal content.
-    records.sort_by(|a, b| a.path.cmp(&b.path).then(b.state.cmp(&a.state)));
     let (mut before, mut after) = (BTreeSet::new(), BTreeSet::new());
     for group in records.chunk_by(|a, b| a.path == b.path) {
         if group.iter().any(|record| judge.is_in_question(record)) {
@@ -66,6 +67,8 @@ pub(crate) fn reconcile(
 }
 
 struct Judge<'a> {
+    /// In order of path.
+    records: &'a [Record],
     manager: Manager,
     packages: &'a [(Package, Phase)],
     by_id: HashMap<String, &'a (Package, Phase)>,
@@ -141,7 +144,11 @@ impl<'a> Judge<'a> {
                 }
                 Some((package, Phase::Installed)) if is_known => {
                     let moved = self.find_moved(record, package)?;
-                    settled.push(moved.unwrap_or_else(|| retired(record)));
+                    settled.extend(if moved.is_empty() {
+                        vec![retired(record)]
+                    } else {
+                        moved
+                    });
                 }
                 _ => settled.push(retired(record)),
             }
@@ -156,29 +163,24 @@ impl<'a> Judge<'a> {
     }
 
     /// Follows a file that was diverted, or whose directory moved.
-    fn find_moved(
-        &mut self,
-        record: &Record,
-        package: &'a Package,
-    ) -> anyhow::Result<Option<Record>> {
+    fn find_moved(&mut self, record: &Record, package: &'a Package) -> anyhow::Result<Vec<Record>> {
         if !self.listings.contains_key(&*package.name) {
             self.listings
                 .insert(&package.name, (self.paths_of)(package)?);
         }
-        let name = |path: &Path| {
-            path.file_name()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned()
+        // The package may have the same content under other names, with records of their own.
+        let has_its_record = |path: &Path| {
+            let path = RawPath::from(path);
+            let first = self.records.partition_point(|other| other.path < path);
+            let mut here = self.records[first..]
+                .iter()
+                .take_while(|other| other.path == path);
+            here.any(|other| other.sha256 == record.sha256 && other.origin.id == record.origin.id)
         };
-        let old_name = name(record.path.as_path());
         let places = self.listings[&*package.name]
             .iter()
-            .filter(|path| holds(path, record));
-        // Of identical files, the one with a kindred name: `tool.distrib` for `tool`, or the reverse.
-        let place = places
-            .max_by_key(|path| name(path).contains(&old_name) || old_name.contains(&name(path)));
-        Ok(place.map(|path| current(record, path)))
+            .filter(|path| !has_its_record(path) && holds(path, record));
+        Ok(places.map(|path| current(record, path)).collect())
     }
 }
 

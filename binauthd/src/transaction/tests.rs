@@ -81,7 +81,7 @@ impl Host {
                 .iter()
                 .map(|&(name, version, phase)| (package(name, version), phase)),
         );
-        let listing = vec![self.at("bin"), self.at("bin.real")];
+        let listing = vec![self.at("bin"), self.at("bin.real"), self.at("bin-twin")];
         let edits = |policy: &BTreeSet<Record>| {
             let records = policy.iter().cloned().collect();
             reconcile(records, Manager::Dpkg, &packages, Unstarted::Drop, &|_| {
@@ -188,6 +188,8 @@ fn an_unannounced_upgrade_gains_nothing() {
 #[test]
 fn a_diverted_file_may_travel_and_is_then_pinned_to_its_new_place() {
     let mut host = Host::new();
+    host.announce(host.incoming("tool", "1", &[("bin-twin", "one")]));
+    host.write(&[("bin-twin", "one")]);
     let mut wrapper = host.incoming("wrapper", "1", &[("bin", "wrapped")]);
     wrapper.archive.scripts.divert = Some(Vec::new());
     host.announce(wrapper);
@@ -201,12 +203,13 @@ fn a_diverted_file_may_travel_and_is_then_pinned_to_its_new_place() {
         host.records(State::Current),
         [
             "bin wrapper@1",
+            "bin-twin tool@1",
             "bin.real tool@1",
             "conf tool@1",
             "same tool@1"
         ]
     );
-    assert_eq!(host.policy.len(), 4);
+    assert_eq!(host.policy.len(), 5);
 }
 
 #[test]

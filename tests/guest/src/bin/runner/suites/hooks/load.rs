@@ -166,7 +166,10 @@ pub(super) fn c18_a_user_cannot_fill_the_cache() {
             Mapping::code(path).is_ok()
         });
         let allowed = allowed.count() as u64;
-        assert!((1..capacity).contains(&allowed), "the user got {allowed} of {capacity} entries");
+        assert!(
+            (1..capacity).contains(&allowed),
+            "the user got {allowed} of {capacity} entries"
+        );
     });
     for index in 0..5 {
         // A new inode, which needs a new entry.

@@ -82,7 +82,9 @@ pub(super) fn verify_finds_modified_and_missing_files() {
     SCRIPT.unenrolled("1");
     fs::remove_file("2").unwrap();
     binauth!("verify", "0").succeeds();
-    let findings = binauth!("verify", "--json", directory).exits(1).json_lines();
+    let findings = binauth!("verify", "--json", directory)
+        .exits(1)
+        .json_lines();
     assert_eq!(findings.len(), 3);
     for (name, reason) in ["enrolled", "modified", "missing"].into_iter().enumerate() {
         assert_eq!(findings[name]["path"], format!("{directory}/{name}"));
@@ -145,7 +147,9 @@ pub(super) fn a_refusal_is_an_event_and_a_journal_line() {
         assert_eq!(&event[key], value, "{key} in {event}");
     }
     sh(&format!("date --date={}", event["time"]));
-    let line = format!("denied exec of {b} (not-enrolled): pid {pid} uid 0 exe /usr/bin/dash unit job.service");
+    let line = format!(
+        "denied exec of {b} (not-enrolled): pid {pid} uid 0 exe /usr/bin/dash unit job.service"
+    );
     wait_until("the journal has the line", || {
         daemon_log().lines().any(|logged| logged == line)
     });
