@@ -15,7 +15,7 @@ pub(super) fn a_bad_config_is_named_and_the_old_one_kept() {
     let _remove = Afterwards("rm /etc/binauth/conf.d/bad.toml");
     for text in ["\ncash = false\n", "\ncache = \"no\"\n", "\n[metrics\n"] {
         fs::write(BAD, text).unwrap();
-        binauth!("reload").fails().says(BAD).says("line 2");
+        binauth!("reload").fails().says(&format!("{BAD}:2:"));
     }
     try_sh("systemctl reload binauthd").fails();
     assert_runs(served);
