@@ -48,6 +48,15 @@ clock() {
     issue "$1" "$2" extendedKeyUsage=critical,timeStamping
 }
 
+# stamp CLOCK ARGUMENT...: answers the RFC 3161 request in the file `query`.
+stamp() {
+    printf '%s\n' '[tsa]' default_tsa=test '[test]' serial=stamp.serial signer_digest=sha256 \
+        default_policy=1.2.3 digests=sha256 >stamp.conf
+    name=$1
+    shift
+    openssl ts -reply -config stamp.conf -queryfile query -signer "$name.pem" -inkey "$name.key" "$@"
+}
+
 # crl ISSUER [NAME...]: revokes each NAME, and writes ISSUER.crl.
 crl() {
     issuer=$1

@@ -9,7 +9,7 @@ use std::{
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::{Table, Value};
 
-use crate::{files, policy::RawPath};
+use crate::{files, paths, policy::RawPath};
 
 const MAX_FILE_LEN: u64 = 1 << 20;
 
@@ -20,6 +20,7 @@ pub(crate) struct Config {
     pub(crate) uncached_mounts: Vec<AbsolutePath>,
     pub(crate) metrics: Metrics,
     pub(crate) packages: Packages,
+    pub(crate) signatures: Signatures,
     profile: Profiles,
     /// The merged files, as TOML.
     #[serde(skip)]
@@ -33,6 +34,7 @@ impl Default for Config {
             uncached_mounts: vec![],
             metrics: Metrics::default(),
             packages: Packages::default(),
+            signatures: Signatures::default(),
             profile: Profiles::default(),
             text: String::new(),
         }
@@ -87,6 +89,24 @@ fn address_or_off<'de, D: Deserializer<'de>>(
     address.map_err(|_| {
         D::Error::custom(r#"expected an IP address and port such as "127.0.0.1:9746", or "off""#)
     })
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Signatures {
+    pub(crate) watch: Vec<AbsolutePath>,
+    pub(crate) expiry: Expiry,
+}
+
+/// What becomes of a signer's software once a certificate in its chain has expired.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Expiry {
+    /// Its records stay, and nothing more is enrolled.
+    #[default]
+    Keep,
+    Ignore,
+    Withdraw,
 }
 
 /// Each setting has one value, which states what the hooks do. Any other is an error, so that no
@@ -146,6 +166,11 @@ impl Config {
         let main =
             Some(directory.join("config.toml")).filter(|path| path.symlink_metadata().is_ok());
         Self::from_files(main.into_iter().chain(paths))
+    }
+
+    /// The configuration that the daemon last accepted.
+    pub(crate) fn in_force() -> Result<Self, ConfigError> {
+        Self::from_files([paths::ACCEPTED_CONFIG.into()])
     }
 
     pub(crate) fn from_files(

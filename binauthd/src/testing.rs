@@ -51,3 +51,19 @@ pub(crate) fn policy(files: &[(&str, &str)]) -> Policy {
         items: items.collect(),
     }
 }
+
+/// A directory in which `script` has run, with the functions of tests/pki.sh.
+pub(crate) fn pki(script: &str) -> tempfile::TempDir {
+    xtask::setup::apt_install(&["openssl", "osslsigncode", "xz-utils", "zstd"]).unwrap();
+    let directory = tempfile::tempdir().unwrap();
+    let made = std::process::Command::new("sh")
+        .args([
+            "-ec",
+            &[include_str!("../../tests/pki.sh"), script].concat(),
+        ])
+        .current_dir(&directory)
+        .output()
+        .unwrap();
+    assert!(made.status.success(), "{made:?}");
+    directory
+}

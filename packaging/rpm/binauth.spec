@@ -28,7 +28,7 @@ done
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
     if [ "$1" -gt 1 ]; then
-        systemctl try-restart binauthd.service
+        systemctl try-restart binauthd.service binauth-watch.service
     fi
 fi
 
@@ -40,10 +40,10 @@ set -e
 # Enforcement outlives the service, so removal has to end it while binauthd is still here.
 if [ "$1" -eq 0 ]; then
     if [ -d /run/systemd/system ]; then
-        systemctl stop binauthd.service
+        systemctl stop binauth-watch.service binauthd.service
     fi
     /usr/sbin/binauthd --detach
-    systemctl --quiet disable binauthd.service
+    systemctl --quiet disable binauth-watch.service binauthd.service
     rm -f /usr/lib/python3*/*-packages/dnf-plugins/binauth.py
 fi
 

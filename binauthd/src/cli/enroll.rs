@@ -4,6 +4,7 @@ use std::{collections::HashMap, path::PathBuf};
 
 use super::{
     change::{self, ChangeArgs},
+    enroll_signed::Signed,
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
     packages,
@@ -35,11 +36,16 @@ pub(crate) struct Enroll {
     #[arg(long)]
     any_location: bool,
     #[command(flatten)]
+    signed: Signed,
+    #[command(flatten)]
     change: ChangeArgs,
 }
 
 impl Enroll {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        if self.signed.signed {
+            return self.signed.run(&self.paths, self.change, output);
+        }
         let (archives, files): (Vec<_>, Vec<_>) =
             (self.paths.iter().cloned()).partition(|path| archive::is_package(path));
         if !archives.is_empty() && (self.names_the_software() || self.any_location) {

@@ -6,6 +6,7 @@ mod backup;
 mod change;
 mod doctor;
 mod enroll;
+mod enroll_signed;
 mod events;
 mod exit;
 mod explain;
@@ -26,7 +27,9 @@ mod sign;
 mod signature;
 mod status;
 mod time;
+mod trust;
 mod verify;
+mod watch;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -98,6 +101,11 @@ enum Command {
     /// For package managers and mkinitramfs
     #[command(hide = true, subcommand)]
     Hook(hook::Hook),
+    /// Manage the signers that this host trusts
+    #[command(subcommand)]
+    Trust(trust::Action),
+    /// Enrol signed files in the watched directories as they appear. Run by binauth-watch.service
+    Watch,
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Manual { directory: PathBuf },
@@ -134,6 +142,8 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Sign(command) => command.run(output),
         Command::Signature(command) => command.run(output),
         Command::Hook(hook) => hook.run(),
+        Command::Trust(command) => command.run(output),
+        Command::Watch => watch::run(),
         Command::Manual { directory } => manual::write(&directory),
     }
 }

@@ -15,7 +15,10 @@ use crate::{
     host::file::open_regular,
     policy::{Digest, RawPath},
     signature::{Anchor, Certificate, Claims, Examined, Fault, Format, Signature, Trust, Usage},
-    trust::files::{self, SignedFile},
+    trust::{
+        examiner,
+        files::{self, SignedFile},
+    },
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -23,6 +26,9 @@ pub(crate) enum Action {
     /// Check the signature of a program, library, module, script or PE file
     #[command(override_usage = "binauth signature verify <FILE>... --trust <CERT>... [OPTIONS]")]
     Verify(Verify),
+    /// The unprivileged child of `enroll --signed` and `watch`
+    #[command(hide = true)]
+    Examine { file: PathBuf },
 }
 
 #[derive(Debug, clap::Args)]
@@ -75,6 +81,7 @@ impl Action {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         match self {
             Self::Verify(args) => verify(args, output),
+            Self::Examine { file } => Ok(examiner::serve(&file).map(|()| Outcome::Success)?),
         }
     }
 }

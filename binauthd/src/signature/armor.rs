@@ -5,12 +5,13 @@ use super::{
     der::{Reader, SEQUENCE},
 };
 
+pub(crate) fn is_der(file: &[u8]) -> bool {
+    (Reader(file).element(SEQUENCE)).is_ok_and(|element| element.encoded.len() == file.len())
+}
+
 /// The objects in `file` whose PEM label ends with one of `labels`. A DER file is one object.
 pub(super) fn objects(file: &[u8], labels: &[&str]) -> Result<Vec<Vec<u8>>, Fault> {
-    if Reader(file)
-        .element(SEQUENCE)
-        .is_ok_and(|element| element.encoded == file)
-    {
+    if is_der(file) {
         return Ok(vec![file.to_vec()]);
     }
     let blocks = pem::parse_many(file)

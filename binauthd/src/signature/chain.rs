@@ -14,7 +14,7 @@ pub(crate) struct Anchor {
     pub(crate) pinned: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug)]
 pub(crate) struct Trust {
     pub(crate) anchors: Vec<Anchor>,
     pub(crate) crls: Vec<Crl>,

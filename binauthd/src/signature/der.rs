@@ -49,7 +49,7 @@ impl<'a> Reader<'a> {
         let short = || bad("it is cut short");
         let (&[tag, first], rest) = self.0.split_first_chunk().ok_or_else(short)?;
         let (len, rest) = match first {
-            0..0x80 => (first.into(), rest),
+            0..=0x7f => (first.into(), rest),
             0x81..=0x84 => {
                 let (digits, rest) =
                     (rest.split_at_checked((first - 0x80).into())).ok_or_else(short)?;

@@ -25,6 +25,7 @@ mod tests;
 mod timestamp;
 mod x509;
 
+pub(crate) use armor::is_der;
 pub(crate) use certificate::{Certificate, Usage};
 pub(crate) use chain::{Anchor, Chain, Credentials, Trust};
 pub(crate) use claims::{Claims, capability_name};

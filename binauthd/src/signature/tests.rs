@@ -1,12 +1,14 @@
 //! Damaged files never panic, and never pass for what was signed.
 
-use std::{env, fs, io::Cursor, process::Command, sync::LazyLock};
+use std::{env, fs, io::Cursor, sync::LazyLock};
 
 use proptest::{collection::vec, prelude::*, sample::Index};
-use tempfile::TempDir;
 
 use super::*;
-use crate::{policy::Digest, testing::seeded};
+use crate::{
+    policy::Digest,
+    testing::{pki, seeded},
+};
 
 const MAKE_SAMPLES: &str = "
     authority root; authority middle root; signer vendor middle; clock clock root; crl middle
@@ -18,7 +20,8 @@ const MAKE_SAMPLES: &str = "
     xz -k module; zstd -q module; gzip -k module
     pe plain; strip plain
     sign() { osslsigncode sign -certs chain.pem -key vendor.key \"$@\"; }
-    sign -TSA-certs clock.pem -TSA-key clock.key -TSA-time 1600000000 -in plain -out once
+    openssl ts -query -data /dev/null -sha256 -cert -out query; stamp clock -token_out -out token
+    sign -in plain -out once
     sign -nest -h sha384 -in once -out pe";
 
 struct Samples {
@@ -27,20 +30,14 @@ struct Samples {
     files: Vec<(Vec<u8>, usize)>,
     /// Of the empty file.
     detached: Vec<u8>,
+    /// A timestamp on the empty signature.
+    token: Vec<u8>,
     /// A CRL, a certificate, a key, and a chain in PEM.
     objects: [Vec<u8>; 4],
 }
 
 static SAMPLES: LazyLock<Samples> = LazyLock::new(|| {
-    xtask::setup::apt_install(&["openssl", "osslsigncode", "xz-utils", "zstd"]).unwrap();
-    let directory = TempDir::new().unwrap();
-    let script = [include_str!("../../../tests/pki.sh"), MAKE_SAMPLES].concat();
-    let made = Command::new("sh")
-        .args(["-ec", &script])
-        .current_dir(&directory)
-        .output()
-        .unwrap();
-    assert!(made.status.success(), "{made:?}");
+    let directory = pki(MAKE_SAMPLES);
     let read = |name: &str| fs::read(directory.path().join(name)).unwrap();
 
     let signer = Signer::new(
@@ -81,6 +78,7 @@ static SAMPLES: LazyLock<Samples> = LazyLock::new(|| {
         },
         files,
         detached: signer.detached(Cursor::new([]), &claims).unwrap(),
+        token: read("token"),
         objects: ["crl", "certificate", "key", "chain.pem"].map(read),
     }
 });
@@ -216,6 +214,16 @@ proptest! {
         prop_assert_eq!(verify(b"other", Some(&signature)), None);
         if let Some(claims) = verify(&[], Some(&signature)) {
             prop_assert_eq!(claims.id.unwrap(), "pkg:generic/acme/tool@1");
+        }
+    }
+
+    #[test]
+    fn fuzz_timestamps(damage in damage()) {
+        let (original, _) = timestamp::check(&SAMPLES.token, &[], &[]).unwrap();
+        let token = damaged(&SAMPLES.token, &damage);
+        prop_assert_eq!(timestamp::check(&token, b"other", &[]), None);
+        if let Some((time, _)) = timestamp::check(&token, &[], &[]) {
+            prop_assert_eq!(time, original);
         }
     }
 

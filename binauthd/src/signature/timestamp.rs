@@ -17,7 +17,11 @@ pub(super) fn of(stamped: &SignerInfo<'_>, known: &[Certificate]) -> Option<(Tim
     (tokens.ok()?.iter()).find_map(|token| check(token, stamped.signature, known))
 }
 
-fn check(token: &[u8], signature: &[u8], known: &[Certificate]) -> Option<(Timestamp, Chain)> {
+pub(super) fn check(
+    token: &[u8],
+    signature: &[u8],
+    known: &[Certificate],
+) -> Option<(Timestamp, Chain)> {
     let token = SignedData::parse(token).ok()?;
     let bytes = token.content?.content;
     let mut info = Reader(bytes).nested(SEQUENCE).ok()?;

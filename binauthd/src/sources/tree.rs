@@ -93,6 +93,12 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     Ok(resolved)
 }
 
+/// The regular files at or below `paths`, without leaving each path's filesystem.
+pub(crate) fn files(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
+    let Walk { files, skipped, .. } = Walk::new(paths);
+    (files.into_iter().map(|found| found.path).collect(), skipped)
+}
+
 /// The code at or below `paths`, without leaving each path's filesystem.
 pub(crate) fn code_files(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
     let mut walk = Walk::new(paths);

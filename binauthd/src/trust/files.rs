@@ -1,6 +1,7 @@
 //! Opens signed files, and those that hold keys, certificates and CRLs.
 
 use std::{
+    collections::BTreeSet,
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
@@ -11,7 +12,8 @@ use anyhow::{Context, ensure};
 use crate::{
     host::file::open_regular,
     policy::RawPath,
-    signature::{self, Certificate, Crl, Examined, Fault, MAX_LEN},
+    signature::{self, Certificate, Crl, Examined, Fault, MAX_LEN, is_der},
+    sources::{Skipped, classify, tree},
 };
 
 const DETACHED_EXTENSION: &str = "p7s";
@@ -41,6 +43,26 @@ pub(crate) fn crls(paths: &[PathBuf]) -> anyhow::Result<Vec<Crl>> {
     all(paths, "CRL", Crl::all_in)
 }
 
+/// Reads files that may hold either.
+pub(crate) fn certificates_and_crls(
+    paths: &[PathBuf],
+) -> anyhow::Result<(Vec<Certificate>, Vec<Crl>)> {
+    let files = all(paths, "certificate or CRL", |file| {
+        let found = match (Certificate::all_in(file), Crl::all_in(file)) {
+            (Ok(certificates), Ok(crls)) => (certificates, crls),
+            // DER has no label, so it is tried as both.
+            (Ok(certificates), Err(_)) if is_der(file) => (certificates, Vec::new()),
+            (Err(_), Ok(crls)) if is_der(file) => (Vec::new(), crls),
+            (_, Err(fault)) | (Err(fault), _) => return Err(fault),
+        };
+        Ok(Vec::from_iter(
+            (found != Default::default()).then_some(found),
+        ))
+    })?;
+    let (certificates, crls): (Vec<_>, Vec<_>) = files.into_iter().unzip();
+    Ok((certificates.concat(), crls.concat()))
+}
+
 fn all<T>(
     paths: &[PathBuf],
     what: &str,
@@ -60,6 +82,25 @@ fn all<T>(
 /// Where the detached signature of `path` goes.
 pub(crate) fn detached_path(path: &Path) -> PathBuf {
     path.with_added_extension(DETACHED_EXTENSION)
+}
+
+/// Whether a file that was found in a directory is code, or has a signature beside it.
+pub(crate) fn is_worth_examining(path: &Path) -> bool {
+    path.extension()
+        .is_none_or(|extension| extension != DETACHED_EXTENSION)
+        && (detached_path(path).exists() || !matches!(classify::file(path), Ok(None)))
+}
+
+/// The files that `paths` name and the code below them, without the detached signatures that a
+/// shell pattern would have matched too.
+pub(crate) fn candidates(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
+    let (mut files, skipped) = tree::files(paths);
+    let named = BTreeSet::from_iter(paths.iter().flat_map(fs::canonicalize));
+    let signatures = BTreeSet::from_iter(files.iter().map(|path| detached_path(path)));
+    files.retain(|path| {
+        !signatures.contains(path) && (named.contains(path) || is_worth_examining(path))
+    });
+    (files, skipped)
 }
 
 /// An open file and its detached signature, neither yet parsed.

@@ -1,5 +1,11 @@
 //! PE files that osslsigncode and sbsign sign.
 
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    thread,
+};
+
 use super::Lab;
 
 const SIGN: &str = "osslsigncode sign -certs vendor.pem -key vendor.key";
@@ -68,29 +74,71 @@ fn a_nested_signature_counts_where_the_outer_one_is_weak() {
     agree(&lab, "both", "root.pem", Some("altered"));
 }
 
+/// Has osslsigncode sign `plain` as `file`, and answers its one request for a timestamp as `clock`.
+fn sign_with_timestamp(lab: &Lab, file: &str, clock: &str) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut request = BufReader::new(listener.accept().unwrap().0);
+            let headers = request.by_ref().lines().map(Result::unwrap);
+            let lengths = (headers.take_while(|line| !line.is_empty()))
+                .filter_map(|line| line.strip_prefix("Content-Length: ")?.parse().ok());
+            let mut query = vec![0; lengths.last().unwrap()];
+            request.read_exact(&mut query).unwrap();
+            lab.write("query", &query);
+            lab.sh(&format!("stamp {clock} -out reply"));
+            let reply = lab.read("reply");
+            let head = format!(
+                "HTTP/1.0 200 OK\r\nContent-Type: application/timestamp-reply\r\n\
+                 Content-Length: {}\r\n\r\n",
+                reply.len()
+            );
+            (request
+                .get_mut()
+                .write_all(&[head.as_bytes(), &reply].concat()))
+            .unwrap();
+        });
+        let signing = lab.try_sh(&format!(
+            "unset http_proxy HTTP_PROXY; {SIGN} -ts http://{address}/ -in plain -out {file}"
+        ));
+        // Ends the wait for a request that never came.
+        let _ = TcpStream::connect(address);
+        assert!(signing.status.success(), "{signing:?}");
+    });
+}
+
 #[test]
 fn a_trusted_timestamp_outlasts_the_certificate() {
     let lab = Lab::new();
     lab.sh(&format!(
-        "pe plain; signer vendor root -enddate 20210101000000Z
-        clock ours root; authority other; clock theirs other
-        stamp() {{ {SIGN} -TSA-certs $2.pem -TSA-key $2.key -TSA-time $3 -in plain -out $1; }}
-        {SIGN} -in plain -out bare
-        stamp timely ours 1600000000; stamp late ours 1700000000; stamp foreign theirs 1600000000"
+        "pe plain; clock ours root; authority other; clock theirs other
+        signer vendor root -enddate 20900101000000Z; {SIGN} -in plain -out bare"
     ));
-    agree(&lab, "timely", "root.pem", None);
-    assert_eq!(
-        lab.valid("timely --trust root.pem")["timestamp"],
-        "2020-09-13T12:26:40Z"
-    );
-    for file in ["bare", "late", "foreign"] {
-        agree(&lab, file, "root.pem", Some("expired"));
-    }
-    lab.valid("foreign --trust root.pem other.pem");
+    sign_with_timestamp(&lab, "timely", "ours");
+    sign_with_timestamp(&lab, "foreign", "theirs");
+    let later = |arguments: &str| format!("{arguments} --trust root.pem --at 2095-01-01");
+    lab.sh("osslsigncode verify -CAfile root.pem -TSA-CAfile root.pem -time 3950000000 -in timely");
+    assert!(lab.valid(&later("timely"))["timestamp"].is_string());
+    lab.faulty(&later("bare"), "expired");
+    lab.faulty(&later("foreign"), "expired");
+    lab.valid(&later("foreign --trust other.pem"));
 
-    lab.sh("LC_ALL=C sed s/20231114221320Z/20201114221320Z/ late >backdated; ! cmp late backdated");
-    lab.faulty("backdated --trust root.pem", "expired");
     lab.sh("crl root ours; mv root.crl clock.crl; crl root vendor");
-    lab.faulty("timely --trust root.pem --crl clock.crl", "expired");
-    lab.faulty("timely --trust root.pem --crl root.crl", "revoked");
+    lab.faulty(&later("timely --crl clock.crl"), "expired");
+    lab.faulty(&later("timely --crl root.crl"), "revoked");
+}
+
+#[test]
+fn a_late_timestamp_does_not_count_and_cannot_be_backdated() {
+    let lab = Lab::new();
+    lab.sh("pe plain; clock ours root; signer vendor root -enddate 20210101000000Z");
+    sign_with_timestamp(&lab, "late", "ours");
+    lab.valid("late --trust root.pem --at 2020-06-01");
+    agree(&lab, "late", "root.pem", Some("expired"));
+    lab.sh(
+        r#"LC_ALL=C sed "s/\x18\x0f$(date -u +%Y)/\x18\x0f2020/" late >backdated
+        ! cmp late backdated"#,
+    );
+    lab.faulty("backdated --trust root.pem", "expired");
 }

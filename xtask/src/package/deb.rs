@@ -21,6 +21,7 @@ use crate::{cache, process::Run, target, workspace};
 #[rustfmt::skip]
 const DEBIAN_FILES: &[Entry] = &[
     (Checkout("packaging/binauthd.service"), "lib/systemd/system/binauthd.service", Data),
+    (Checkout("packaging/binauth-watch.service"), "lib/systemd/system/binauth-watch.service", Data),
     (Checkout("packaging/deb/changelog"), "usr/share/doc/binauth/changelog", Compressed),
     (Checkout("packaging/deb/copyright"), "usr/share/doc/binauth/copyright", Data),
     (Checkout("packaging/deb/lintian-overrides"), "usr/share/lintian/overrides/binauth", Data),

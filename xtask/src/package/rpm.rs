@@ -17,6 +17,7 @@ use crate::{cache, process::Run, setup, target, workspace};
 #[rustfmt::skip]
 const RPM_FILES: &[Entry] = &[
     (Checkout("packaging/binauthd.service"), "usr/lib/systemd/system/binauthd.service", Data),
+    (Checkout("packaging/binauth-watch.service"), "usr/lib/systemd/system/binauth-watch.service", Data),
     (Checkout("packaging/deb/copyright"), "usr/share/doc/binauth/copyright", Data),
     (Checkout("packaging/hooks/dnf.py"), "usr/share/binauth/dnf-plugin.py", Data),
     (payload::Source::Manual("completions/_binauth"), "usr/share/zsh/site-functions/_binauth", Data),

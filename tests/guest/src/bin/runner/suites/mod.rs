@@ -20,6 +20,7 @@ mod boots;
 mod hooks;
 mod packages;
 mod service;
+mod signed;
 mod unfit;
 
 pub(crate) fn all() -> Vec<Suite> {
@@ -33,6 +34,7 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::resets(),
         boots::switches(),
         boots::lifecycle(),
+        signed::suite(),
         unfit::suite(),
     ]
 }

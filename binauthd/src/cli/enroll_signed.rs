@@ -1,0 +1,130 @@
+//! `binauth enroll --signed`.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, IsTerminal, Write},
+    path::PathBuf,
+};
+
+use anyhow::bail;
+
+use super::{
+    change::{self, ChangeArgs},
+    exit::{Outcome, Stop},
+    output::{Output, progress, warn},
+    signature::describe,
+};
+use crate::{
+    control::Client,
+    policy::RawPath,
+    text::{counted, printable},
+    trust::{Session, Store, Verdict, examiner, files},
+};
+
+/// The most files listed under one signature.
+const MAX_LISTED: usize = 10;
+
+#[derive(Debug, clap::Args)]
+#[group(skip)]
+pub(crate) struct Signed {
+    /// Enrol only what a trusted signer has signed; see `binauth trust`
+    #[arg(long, conflicts_with_all = ["packages", "id", "Naming", "any_location"])]
+    pub(super) signed: bool,
+    /// With --signed: accept a version below the floor, and lower the floor to it
+    #[arg(long, requires = "signed")]
+    allow_downgrade: bool,
+    /// With --signed: do not ask, even on a terminal
+    #[arg(long, short, requires = "signed")]
+    yes: bool,
+}
+
+impl Signed {
+    pub(super) fn run(
+        &self,
+        paths: &[PathBuf],
+        options: ChangeArgs,
+        output: Output,
+    ) -> anyhow::Result<Outcome> {
+        let client = Client::connect()?;
+        let store = Store::from_documents(&client.documents()?)?;
+        if store.entries.is_empty() {
+            bail!(Stop::Declined(
+                "no signer is trusted yet; use `binauth trust add CERT`".into()
+            ));
+        }
+        let (paths, skipped) = files::candidates(paths);
+        for skipped in &skipped {
+            warn(format_args!("skipped {}: {}", skipped.path, skipped.reason));
+        }
+        if paths.is_empty() && !skipped.is_empty() {
+            bail!("nothing could be read, so nothing was enrolled");
+        }
+        let files = examiner::examine_all(&paths, &store.anchors(), &progress("Verifying"));
+        let admit = || -> anyhow::Result<_> {
+            let mut session = Session::open(&client)?;
+            let verdicts = session.admit(&files, self.allow_downgrade);
+            Ok((session, verdicts))
+        };
+
+        let (mut session, verdicts) = admit()?;
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        let mut is_complete = skipped.is_empty();
+        for ((path, _), verdict) in files.iter().zip(&verdicts) {
+            match verdict {
+                Verdict::New(signature) => {
+                    groups.entry(describe(signature)).or_default().push(path)
+                }
+                Verdict::Unchanged => {}
+                Verdict::Refused(reason) => {
+                    warn(format_args!("skipped {path}: {reason}"));
+                    is_complete = false;
+                }
+            }
+        }
+        let offer = Vec::from_iter(
+            groups
+                .iter()
+                .map(|(signature, paths)| list(paths) + signature),
+        )
+        .join("\n");
+        if !offer.is_empty() && !self.yes && !options.dry_run && io::stdin().is_terminal() {
+            // The question may stay open for long, and must not keep a CRL waiting.
+            drop(session);
+            confirm(&offer)?;
+            let again;
+            (session, again) = admit()?;
+            if !(again.iter().map(std::mem::discriminant))
+                .eq(verdicts.iter().map(std::mem::discriminant))
+            {
+                bail!(Stop::Declined(
+                    "the policy changed in the meantime; try again".into()
+                ));
+            }
+        } else if !offer.is_empty() {
+            output.prose(offer)?;
+        }
+        change::submit(session.edits()?, options, output)?;
+        Ok(Outcome::success_if(is_complete))
+    }
+}
+
+fn list(paths: &[&RawPath]) -> String {
+    let mut lines = Vec::from_iter(paths.iter().take(MAX_LISTED).map(ToString::to_string));
+    if paths.len() > MAX_LISTED {
+        lines.push(format!(
+            "and {}",
+            counted(paths.len() - MAX_LISTED, "other file")
+        ));
+    }
+    lines.join("\n")
+}
+
+fn confirm(offer: &str) -> anyhow::Result<()> {
+    write!(io::stderr(), "{}\nEnrol? [y/N] ", printable(offer))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    match answer.trim().to_lowercase().as_str() {
+        "y" | "yes" => Ok(()),
+        _ => bail!(Stop::Declined("nothing was enrolled".into())),
+    }
+}
