@@ -13,7 +13,7 @@ use crate::{
         Purl,
         package::{Manager, Package},
     },
-    sources::{disk, installed::Phase, layout::is_run_as_copy},
+    sources::{disk, dpkg, installed::Phase, layout::is_run_as_copy},
 };
 
 /// What becomes of a package that apt or dnf announced and that is not installed.
@@ -164,6 +164,10 @@ impl<'a> Judge<'a> {
 
     /// Follows a file that was diverted, or whose directory moved.
     fn find_moved(&mut self, record: &Record, package: &'a Package) -> anyhow::Result<Vec<Record>> {
+        // Maintainer scripts never move.
+        if record.path.as_path().starts_with(dpkg::DIRECTORY) {
+            return Ok(Vec::new());
+        }
         if !self.listings.contains_key(&*package.name) {
             self.listings
                 .insert(&package.name, (self.paths_of)(package)?);

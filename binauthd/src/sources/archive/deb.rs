@@ -99,6 +99,9 @@ fn control_files(data: impl Read) -> anyhow::Result<ControlFiles> {
                 content = files.get(&*original).cloned().unwrap_or_default();
             }
             files.insert(name, content);
+        } else if name == "templates" {
+            // For a package with templates and no config script, debconf runs an empty one.
+            files.entry("config".into()).or_default();
         }
         Ok(())
     })?;

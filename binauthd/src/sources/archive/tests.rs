@@ -76,7 +76,7 @@ fn check_tree(path: &Path) -> Archive {
 #[test]
 fn reads_debs_in_every_compression() {
     let directory = made_by(&format!(
-        "{TREE}; mkdir root/DEBIAN; install /bin/false root/DEBIAN/postinst
+        "{TREE}; mkdir root/DEBIAN; install /bin/false root/DEBIAN/postinst; touch root/DEBIAN/templates
         printf '%s\\n' 'Package: tool' 'Source: tools (2)' 'Version: 1:2+b1' 'Architecture: amd64' \
             'Multi-Arch: same' 'Description: x' ' Version: 9' >root/DEBIAN/control
         for method in none gzip xz zstd; do dpkg-deb -Z$method --build root $method.deb; done
@@ -93,7 +93,10 @@ fn reads_debs_in_every_compression() {
         );
         assert_eq!(
             Vec::from_iter(scripts.code.keys()),
-            ["/var/lib/dpkg/info/tool:amd64.postinst"]
+            [
+                "/var/lib/dpkg/info/tool:amd64.config",
+                "/var/lib/dpkg/info/tool:amd64.postinst"
+            ]
         );
     }
 }
