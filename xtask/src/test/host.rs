@@ -91,6 +91,8 @@ fn cargo_install_gives_both_programs() -> Result<()> {
         .arg(&root)
         .arg("--target-dir")
         .arg(target())
+        // Or this commit's BPF programs would pass for those of the working tree.
+        .env_remove("BINAUTH_BPF_TARGET_DIR")
         .run()?;
     for program in ["binauth", "binauthd"] {
         let banner = Command::new(root.join("bin").join(program))
