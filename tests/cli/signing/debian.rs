@@ -38,9 +38,12 @@ fn boot_programs_and_kernels_verify_as_with_sbverify_and_osslsigncode() {
         .chain(programs)
     {
         lab.sh(&format!(
-            "cp '{file}' image; sbverify --cert debian.pem image
-            osslsigncode verify -CAfile debian.pem -time 1780000000 -in image"
+            "cp '{file}' image; sbverify --cert debian.pem image"
         ));
+        // Debian 12's osslsigncode, 2.5, cannot read the signatures of shim's helpers.
+        if !file.contains("shim") {
+            lab.sh("osslsigncode verify -CAfile debian.pem -time 1780000000 -in image");
+        }
         lab.valid("image --trust debian.pem --at 2026-05-28T20:26:40Z");
         lab.faulty("image --trust root.pem", "untrusted");
         lab.sh("flip image 100000");
