@@ -44,7 +44,7 @@ pub struct Boot {
     pub modules: Vec<String>,
     /// Boots with /share/initrd.img, which an earlier boot left there.
     pub own_initramfs: bool,
-    /// Two, if not given.
+    /// One, if not given. Ask for more only in a boot that does not restart the daemon.
     pub cpus: Option<u32>,
     pub tests: Vec<Test>,
 }

@@ -47,10 +47,13 @@ impl Machine {
         }
     }
 
-    /// Without work that is slow to emulate and matters only to a benchmark.
+    /// Without work that is slow to emulate and matters only to a benchmark. It has one CPU:
+    /// when QEMU 7.2 emulates two, one may run a stale breakpoint while the other patches the
+    /// kernel's code, as attaching a hook does, and the guest dies with "Oops: int3".
     pub fn quick(kernel: Kernel) -> Self {
         let command_line = vec!["mitigations=off cryptomgr.notests".to_owned()];
         Self {
+            cpus: 1,
             command_line,
             ..Self::new(kernel)
         }

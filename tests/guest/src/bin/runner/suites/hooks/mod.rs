@@ -33,8 +33,6 @@ pub(super) fn suite() -> Suite {
         writes::a_mapped_library_can_be_replaced_but_not_written,
         writes::mapping_an_unenrolled_file_blocks_no_writer,
         writes::c1_a_kept_descriptor_changes_no_code,
-        writes::c3_a_racing_writer_changes_no_code,
-        writes::c18_a_refused_writer_starves_nobody,
         filesystems::ext4,
         filesystems::xfs,
         filesystems::btrfs,
@@ -48,18 +46,29 @@ pub(super) fn suite() -> Suite {
         load::c16_data_files_are_not_hashed,
         load::c18_a_user_cannot_fill_the_cache,
         #[soak]
-        writes::c3_soak,
-        #[soak]
         load::c8_soak,
     ];
+    let races = Boot {
+        cpus: Some(2),
+        tests: tests![
+            writes::c3_a_racing_writer_changes_no_code,
+            writes::c18_a_refused_writer_starves_nobody,
+            #[soak]
+            writes::c3_soak,
+        ],
+        ..Boot::default()
+    };
     Suite {
         name: "hooks".into(),
         disks_mib: vec![320],
-        boots: vec![Boot {
-            modules: strings(&["xfs", "btrfs", "loop"]),
-            tests,
-            ..Boot::default()
-        }],
+        boots: vec![
+            Boot {
+                modules: strings(&["xfs", "btrfs", "loop"]),
+                tests,
+                ..Boot::default()
+            },
+            races,
+        ],
         ..Suite::default()
     }
 }
