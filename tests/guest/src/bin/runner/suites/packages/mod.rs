@@ -79,6 +79,7 @@ pub(super) fn core_packages() -> Suite {
         name: "core-packages".into(),
         packages: strings(&["apt-utils", "initramfs-tools", "linux-base", "zstd"]),
         fixture: Some("core".into()),
+        kernel: Some("6.1".into()),
         boots,
         ..Suite::default()
     }
