@@ -89,7 +89,7 @@ fn authenticate<const CAN_HASH: bool>(
         return Reason::CacheFull;
     };
     let version = entry.version().get();
-    if let Err(reason) = obtain_digest::<CAN_HASH>(file, subject.trust, entry, version, finding) {
+    if let Err(reason) = obtain_digest::<CAN_HASH>(file, &subject, entry, version, finding) {
         finding.digest = [0; 4];
         return reason;
     }
@@ -121,12 +121,12 @@ fn keeps_digests(trust: Trust) -> bool {
 #[inline(always)]
 fn obtain_digest<const CAN_HASH: bool>(
     file: Typed<File>,
-    trust: Trust,
+    subject: &Subject,
     entry: Shared<Entry>,
     version: u64,
     finding: &mut Finding,
 ) -> Result<(), Reason> {
-    let inode = finding.inode;
+    let (inode, trust) = (finding.inode, subject.trust);
     let load_cached =
         |digest: &mut Words| trust != Trust::VOLATILE && entry.load_digest(version, digest);
     if (keeps_digests(trust) || !CAN_HASH) && load_cached(&mut finding.digest) {
@@ -135,7 +135,8 @@ fn obtain_digest<const CAN_HASH: bool>(
     }
     // The version was read first: a writer that we miss here will advance it before it writes.
     kernel::barrier();
-    if inode.writers() > 0 {
+    // A file that has grown since it was screened could take any time to hash.
+    if inode.writers() > 0 || inode.size() != subject.size {
         return Err(Reason::OpenForWrite);
     }
     if !CAN_HASH {

@@ -22,7 +22,7 @@ pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
     match Client::connect().and_then(|client| Ok((client.status()?, client))) {
         Ok((status, client)) => {
             checks.push(hooks(&status));
-            let fix = "see `journalctl -u binauthd` and /usr/share/doc/binauth/recovery.md; a restart clears a past fault";
+            let fix = "see `journalctl -u binauthd` and /usr/share/doc/binauth/docs/recovery.md; a restart clears a past fault";
             checks.extend(
                 status
                     .warnings

@@ -30,6 +30,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
     task::spawn_blocking,
+    time::{Instant, sleep, timeout},
 };
 use tracing::{error, info};
 
@@ -38,6 +39,7 @@ use crate::{config::Config, control::protocol::Options, host::filesystems::MOUNT
 
 /// How often the canary flies when nobody asks.
 const PATROL_INTERVAL: Duration = Duration::from_secs(15);
+const LONGEST_CHANGE: Duration = Duration::from_secs(15 * 60);
 
 /// The binauth service. It loads the policy into the kernel, which enforces it with or without
 /// this process
@@ -174,20 +176,25 @@ async fn serve(daemon: &Arc<Daemon>) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Checks on the hooks, and feeds the watchdog only when that has finished.
+/// Checks on the hooks and feeds the watchdog. A round may have to wait for a large change, but one
+/// that never ends lets the watchdog restart us.
 async fn patrol(daemon: Arc<Daemon>) {
     let interval = sd_notify::watchdog_enabled()
         .map_or(PATROL_INTERVAL, |limit| PATROL_INTERVAL.min(limit / 3));
     loop {
-        tokio::time::sleep(interval).await;
+        sleep(interval).await;
         let daemon = daemon.clone();
-        let round = spawn_blocking(move || {
+        let mut round = spawn_blocking(move || {
             daemon.core().patrol();
             daemon.warmer.save();
         });
-        if round.await.is_ok() {
-            notify(&[NotifyState::Watchdog]);
+        let started = Instant::now();
+        while timeout(interval, &mut round).await.is_err() {
+            if started.elapsed() < LONGEST_CHANGE {
+                notify(&[NotifyState::Watchdog]);
+            }
         }
+        notify(&[NotifyState::Watchdog]);
     }
 }
 

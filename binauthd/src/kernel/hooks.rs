@@ -43,7 +43,9 @@ const HOOKS: [&str; 10] = [
 ];
 
 const MIN_RULES: usize = 4096;
-const MIN_CACHE_ENTRIES: u32 = 8192;
+/// A cache starts with an entry for each record, within these bounds, so that on most hosts root's
+/// files cannot fill it even while no daemon is there to grow it.
+const FIRST_CACHE_ENTRIES: (usize, usize) = (8192, 65536);
 
 /// What a new set of hooks starts with.
 pub(crate) struct Setup<'a> {
@@ -87,7 +89,14 @@ impl Hooks {
         let mut instance = Instance::zeroed();
         (SystemRandom::new().fill(bytemuck::bytes_of_mut(&mut instance)))
             .map_err(|_| std::io::Error::other("no random numbers"))?;
-        let pins = Pins::prepare(instance.id, setup.cache_capacity.max(MIN_CACHE_ENTRIES))?;
+        let (least, most) = FIRST_CACHE_ENTRIES;
+        let entries = setup
+            .view
+            .policy
+            .record_count()
+            .next_power_of_two()
+            .clamp(least, most);
+        let pins = Pins::prepare(instance.id, setup.cache_capacity.max(entries as u32))?;
         instance.cache_capacity = pins.cache_capacity.into();
         let items = &setup.view.policy.items;
         let rules = rule_count(items) + setup.upcoming.map_or(0, |delta| rule_count(&delta.added));
