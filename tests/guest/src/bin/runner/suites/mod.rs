@@ -17,6 +17,7 @@ macro_rules! tests {
 }
 
 mod boots;
+mod daemon;
 mod hooks;
 mod packages;
 mod service;
@@ -35,6 +36,7 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::switches(),
         boots::lifecycle(),
         signed::suite(),
+        daemon::suite(),
         unfit::suite(),
     ]
 }
