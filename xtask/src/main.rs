@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{demo, guest::Kernel, lint, package, setup, test, vm};
+use xtask::{cargo, demo, guest::Kernel, lint, package, process::Run, setup, test, vm};
 
 /// Builds, packages and tests binauth. Each task sets up what it needs.
 #[derive(Parser)]
@@ -20,6 +20,12 @@ enum Task {
     Package,
     /// Open a shell, or run one command, in a guest with the package installed
     Vm(vm::Options),
+    /// Measure binauth beside fapolicyd and IMA
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Run rustfmt, clippy and shellcheck
     Lint,
 }
@@ -32,6 +38,11 @@ fn main() -> ExitCode {
         Task::Test(options) => test::run(&options),
         Task::Package => package::all().map(succeeded),
         Task::Vm(options) => vm::run(&options),
+        Task::Bench { arguments } => (cargo::cargo()
+            .args(["run", "--quiet", "--package=bench", "--"])
+            .args(arguments))
+        .run()
+        .map(succeeded),
         Task::Lint => lint::run().map(succeeded),
     };
     result.unwrap_or_else(|error| {

@@ -1,0 +1,75 @@
+#!/bin/sh
+# Shared by the sections. Each prints lines of `sample WORK CONTENDER VALUE`.
+cd /srv/build || exit
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# sample WORK CONTENDER MEASURE-ARGUMENTS...
+sample() {
+    label="$1 $2"
+    shift 2
+    values=$(/opt/bench/measure "$@") || fail "cannot measure $label"
+    for value in $values; do echo "sample $label $value"; done
+}
+
+# Nanoseconds in which the CPU was not idle. Unlike the clock, this leaves out waits for the disk.
+busy() {
+    awk '/^cpu/ { sum += $8 } END { printf "%.0f\n", sum }' /proc/schedstat
+}
+
+# cost WORK CONTENDER COMMAND...
+cost() {
+    label="$1 $2"
+    shift 2
+    before=$(busy)
+    "$@" >/dev/null
+    echo "sample $label $(($(busy) - before))"
+}
+
+metric() {
+    curl --silent --fail http://127.0.0.1:9746/metrics | awk -v name="binauth_$1" '$1 == name { print $2 }'
+}
+
+daemon() {
+    systemctl show --value --property=MainPID binauthd
+}
+
+daemon_busy() {
+    cat /proc/"$(daemon)"/task/*/schedstat | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+}
+
+daemon_rss_kib() {
+    awk '/^VmRSS/ { print $2 }' /proc/"$(daemon)"/status
+}
+
+# Waits until the daemon has finished its background hashing.
+settle() {
+    sleep 11
+    until
+        before=$(daemon_busy)
+        sleep 2
+        [ $(($(daemon_busy) - before)) -lt 20000000 ]
+    do :; done
+}
+
+refuses_a_stranger() {
+    ! /srv/stranger 2>/dev/null && /opt/bench/noop
+}
+
+prepare() {
+    cp /share/measure /opt/bench/measure
+    { cat /opt/bench/noop && echo; } >/srv/stranger
+    chmod +x /srv/stranger
+    binauth enroll /opt/bench >/dev/null
+    refuses_a_stranger || fail "binauth is not enforcing"
+}
+
+stop_binauth() {
+    systemctl stop binauthd
+    binauthd --detach
+    sleep 2
+    /srv/stranger || fail "something still enforces"
+}

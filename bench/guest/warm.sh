@@ -1,0 +1,59 @@
+#!/bin/sh
+# The same work under each contender, in one boot, since the baseline moves between boots.
+workloads() {
+    sample noop "$1" spawn /opt/bench/noop
+    sample big "$1" spawn /opt/bench/big
+    sample ls "$1" spawn /bin/ls /
+    sample sh "$1" spawn /bin/sh /dev/null
+    sample libraries "$1" spawn /opt/bench/libraries
+    sample gcc "$1" spawn /usr/bin/gcc hw.c
+    sample make "$1" spawn /usr/bin/make --always-make
+    sample mmap "$1" mmap /opt/bench/lib/lib1.so
+    sample open-read "$1" open-read data
+    sample open-write "$1" open-write data
+}
+
+wanted() {
+    case " $CONTENDERS " in *" $1 "*) ;; *) return 1 ;; esac
+}
+
+prepare
+# Builds must not wait for the disk.
+cp -r /srv/build /dev/shm/build
+cd /dev/shm/build || exit
+export TMPDIR=/dev/shm
+make >/dev/null
+settle
+workloads binauth
+binauth export --format fapolicyd >/etc/fapolicyd/fapolicyd.trust
+
+if wanted uncached; then
+    echo 'cache = false' >/etc/binauth/conf.d/uncached.toml
+    binauth reload >/dev/null
+    misses=$(metric cache_misses_total)
+    refuses_a_stranger || fail "binauth is not enforcing"
+    [ "$(metric cache_misses_total)" -gt "$misses" ] || fail "the cache is still on"
+    (NOTHING_CACHED=1 && export NOTHING_CACHED && workloads uncached)
+fi
+
+stop_binauth
+workloads none
+
+if wanted fapolicyd; then
+    systemctl unmask fapolicyd 2>/dev/null
+    systemctl start fapolicyd
+    tries=0
+    until refuses_a_stranger; do
+        [ $((tries += 1)) -lt 300 ] || fail "fapolicyd is not enforcing"
+        sleep 1
+    done
+    workloads fapolicyd
+    systemctl stop fapolicyd
+fi
+
+if wanted ima; then
+    printf 'measure func=BPRM_CHECK\nmeasure func=MMAP_CHECK mask=MAY_EXEC\n' >/sys/kernel/security/ima/policy
+    /srv/stranger
+    grep --quiet /srv/stranger /sys/kernel/security/ima/ascii_runtime_measurements || fail "IMA is not measuring"
+    workloads ima
+fi

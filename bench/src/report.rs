@@ -1,0 +1,220 @@
+//! The results as Markdown tables.
+
+use crate::samples::Results;
+
+/// Name, description, and the target for binauth's overhead in percent.
+pub const WORKS: [(&str, &str, f64); 10] = [
+    ("noop", "spawn a no-op", 1.7),
+    ("big", "spawn a 40 MB no-op", 1.7),
+    ("ls", "ls /", 1.7),
+    ("sh", "sh /dev/null", 1.7),
+    ("libraries", "load 278 libraries", 1.7),
+    ("gcc", "gcc hw.c", 0.3),
+    ("make", "make, four files", 0.3),
+    ("mmap", "executable mmap + munmap", 10.0),
+    ("open-read", "open for reading", 4.0),
+    ("open-write", "open for writing", 6.0),
+];
+
+pub const CONTENDERS: [(&str, &str); 4] = [
+    ("binauth", "binauth"),
+    ("ima", "IMA, measuring"),
+    ("fapolicyd", "fapolicyd"),
+    ("uncached", "cache = false"),
+];
+
+pub fn tables(results: &Results) -> String {
+    let tables = [
+        (
+            "instructions",
+            "Warm overhead, in instructions",
+            instructions(results),
+        ),
+        (
+            "wall",
+            "Warm cost by the wall clock, as a multiple of none",
+            wall(results),
+        ),
+        ("service", "The service", service(results)),
+        ("scale", "Scale", scale(results)),
+        ("packages", "Packages", packages(results)),
+    ];
+    let present = tables
+        .into_iter()
+        .filter(|(section, ..)| results.has(section));
+    Vec::from_iter(present.map(|(_, title, rows)| format!("## {title}\n\n{}", markdown(&rows))))
+        .join("\n")
+}
+
+type Row = Vec<Option<String>>;
+
+fn row(labels: &[&str], cells: impl IntoIterator<Item = Option<String>>) -> Row {
+    labels
+        .iter()
+        .map(|&label| Some(label.into()))
+        .chain(cells)
+        .collect()
+}
+
+fn markdown(rows: &[Row]) -> String {
+    let mut text = String::new();
+    for (index, row) in rows.iter().enumerate() {
+        let cells = Vec::from_iter(row.iter().map(|cell| cell.as_deref().unwrap_or("not run")));
+        text += &format!("| {} |\n", cells.join(" | "));
+        if index == 0 {
+            text += &format!("|{}\n", "---|".repeat(cells.len()));
+        }
+    }
+    text
+}
+
+/// A percentage, or a multiple where that is easier to read.
+pub fn overhead(ratio: f64) -> String {
+    match ratio {
+        ..1.5 => format!("{:+.2}%", 100.0 * (ratio - 1.0)),
+        ..20.0 => format!("{ratio:.1}×"),
+        _ => format!("{ratio:.0}×"),
+    }
+}
+
+fn titles() -> [Option<String>; CONTENDERS.len()] {
+    CONTENDERS.map(|(_, title)| Some(title.into()))
+}
+
+fn instructions(results: &Results) -> Vec<Row> {
+    let section = "instructions";
+    let rows = WORKS.map(|(work, title, target)| {
+        let none = results
+            .get(section, work, "none")
+            .map(|none| format!("{:.0} ±{:.2}%", none.median, none.spread()));
+        let cells = CONTENDERS.map(|(contender, _)| {
+            let spread = results.get(section, work, contender)?.spread();
+            let spread = if contender == "binauth" {
+                format!(" ±{spread:.2}")
+            } else {
+                String::new()
+            };
+            Some(overhead(results.ratio(section, work, contender)?) + &spread)
+        });
+        row(
+            &[title, &format!("{target}%")],
+            [none].into_iter().chain(cells),
+        )
+    });
+    [row(&["Work", "Target", "None"], titles())]
+        .into_iter()
+        .chain(rows)
+        .collect()
+}
+
+fn wall(results: &Results) -> Vec<Row> {
+    let rows = WORKS.map(|(work, title, _)| {
+        let cells = ["none"]
+            .into_iter()
+            .chain(CONTENDERS.map(|(contender, _)| contender))
+            .map(|contender| {
+                let spread = results.get("wall", work, contender)?.spread();
+                Some(format!(
+                    "{:.2} ±{spread:.0}%",
+                    results.ratio("wall", work, contender)?
+                ))
+            });
+        row(&[title], cells)
+    });
+    [row(&["Work", "None"], titles())]
+        .into_iter()
+        .chain(rows)
+        .collect()
+}
+
+fn service(results: &Results) -> Vec<Row> {
+    let value = |work, contender| Some(results.get("service", work, contender)?.median);
+    let own = |work| value(work, "binauth");
+    let millions = |count: f64| format!("{:.0} M", count / 1e6);
+    let boot = || {
+        Some(format!(
+            "{} on {}",
+            overhead(own("boot")? / value("boot", "none")?),
+            millions(value("boot", "none")?)
+        ))
+    };
+    let first_run = || Some(format!("{:.2}×", own("first-run")? / own("second-run")?));
+    let hashing = || {
+        Some(format!(
+            "{:.0}%",
+            100.0 * value("enrol-hashing", "openssl")? / own("enrol-hashing")?
+        ))
+    };
+    vec![
+        row(&["Measure", "Target", "Result"], []),
+        row(&["Boot to multi-user, in instructions", "+10%"], [boot()]),
+        row(
+            &["Of which the daemon's start", ""],
+            [own("daemon-start").map(millions)],
+        ),
+        row(
+            &["Cache hits over builds and service work", "99.9%"],
+            [own("hit-rate").map(|rate| format!("{rate:.2}%"))],
+        ),
+        row(
+            &["First run of the 40 MB program, over the second", "1.1×"],
+            [first_run()],
+        ),
+        row(
+            &["Enrolment's hashing speed, over openssl's", "80%"],
+            [hashing()],
+        ),
+        row(
+            &["Idle daemon, instructions a second", "none measurable"],
+            [own("idle").map(|count| format!("{count:.0}"))],
+        ),
+        row(
+            &["Daemon's RSS on a stock host", "30 MiB"],
+            [own("rss-stock").map(mebibytes)],
+        ),
+    ]
+}
+
+fn mebibytes(kibibytes: f64) -> String {
+    format!("{:.1} MiB", kibibytes / 1024.0)
+}
+
+fn scale(results: &Results) -> Vec<Row> {
+    let line = |title, work, show: fn(f64) -> String| {
+        row(
+            &[title],
+            ["5000", "50000", "500000"]
+                .map(|size| Some(show(results.get("scale", work, size)?.median))),
+        )
+    };
+    let (whole, millions) = (
+        |count| format!("{count:.0}"),
+        |count| format!("{:.1} M", count / 1e6),
+    );
+    vec![
+        line("Records", "records", whole),
+        line("Cache hit (mmap + munmap), instructions", "hit", whole),
+        line("One enrolment, instructions", "enrol-one", millions),
+        line("Daemon's start, instructions", "start", millions),
+        line("Daemon's RSS", "rss", mebibytes),
+        line(
+            "Daemon's RSS right after the import",
+            "rss-after-import",
+            mebibytes,
+        ),
+        line("Kernel memory", "kernel-memory", mebibytes),
+    ]
+}
+
+fn packages(results: &Results) -> Vec<Row> {
+    let none = results
+        .get("packages", "install", "none")
+        .map(|none| format!("{:.1} G", none.median / 1e9));
+    let added = results
+        .ratio("packages", "install", "binauth")
+        .map(overhead);
+    vec![
+        row(&["Work, in instructions", "Target", "None", "binauth"], []),
+        row(&["apt installs 50 packages", "15%"], [none, added]),
+    ]
+}

@@ -1,0 +1,106 @@
+//! The guests that the benchmark boots.
+
+use std::{fs, path::Path, process::Command, time::Duration};
+
+use anyhow::Result;
+use xtask::{
+    cargo, fixture,
+    guest::{Guest, Image, Kernel, Machine},
+    process::Run,
+};
+
+const COMMON: &str = include_str!("../guest/common.sh");
+const WARM: &str = include_str!("../guest/warm.sh");
+const SERVICE: &str = include_str!("../guest/service.sh");
+const PACKAGES: &str = include_str!("../guest/packages.sh");
+const SCALE: &str = include_str!("../guest/scale.sh");
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Section {
+    /// Warm overhead, in instructions
+    Instructions,
+    /// The same work, by the wall clock
+    Wall,
+    /// Boot, hit rate, first runs, enrolment and idling
+    Service,
+    /// 5,000 to 500,000 records
+    Scale,
+    /// An install of 50 packages
+    Packages,
+}
+
+impl Section {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Instructions => "instructions",
+            Self::Wall => "wall",
+            Self::Service => "service",
+            Self::Scale => "scale",
+            Self::Packages => "packages",
+        }
+    }
+
+    /// Gives what the guests printed.
+    pub fn run(self, kernel: Kernel, deb: &Path, beside: &[String]) -> Result<String> {
+        let image = Image {
+            packages: [
+                "gcc",
+                "libc6-dev",
+                "make",
+                "fapolicyd",
+                "openssl",
+                "bpftool",
+            ]
+            .map(String::from)
+            .into(),
+            script: include_str!("../guest/workloads.sh").into(),
+        };
+        let disk = image.build()?.enforcing(kernel, deb)?;
+        let measure = cargo::build_static("measure")?.join("measure");
+        let fresh_guest = || {
+            let guest = Guest::new(&format!("bench-{}-{kernel}", self.name()), &disk)?;
+            fs::copy(&measure, guest.share().join("measure"))?;
+            anyhow::Ok(guest)
+        };
+        let mut machine = Machine {
+            cpus: 1,
+            memory_mib: 3072,
+            count_instructions: self != Self::Wall,
+            time_limit: Duration::from_secs(2 * 3600),
+            ..Machine::new(kernel)
+        };
+        let script = |settings: &str, body: &str| format!("{settings}\n{COMMON}\n{body}");
+        match self {
+            Self::Instructions | Self::Wall => fresh_guest()?.run(
+                &machine,
+                &script(&format!("CONTENDERS='{}'", beside.join(" ")), WARM),
+            ),
+            Self::Scale => fresh_guest()?.run(&machine, &script("", SCALE)),
+            Self::Service => {
+                let mut guest = fresh_guest()?;
+                guest.run(&machine, &script("STEP=first", SERVICE))?;
+                let with = guest.run(&machine, &script("STEP=second", SERVICE))?;
+                machine
+                    .command_line
+                    .push("systemd.mask=binauthd.service".into());
+                Ok(with + &guest.run(&machine, &script("STEP=without", SERVICE))?)
+            }
+            Self::Packages => ["binauth", "none"]
+                .into_iter()
+                .map(|contender| {
+                    let mut guest = fresh_guest()?;
+                    let repository = fixture::fifty_packages()?.join(".");
+                    Command::new("cp")
+                        .arg("--recursive")
+                        .args([repository, guest.share()])
+                        .run()?;
+                    let settings = format!(
+                        "CONTENDER={contender} PACKAGES='{}'",
+                        fixture::FIFTY_PACKAGES
+                    );
+                    guest.run(&machine, &script(&settings, PACKAGES))
+                })
+                .collect(),
+        }
+    }
+}
