@@ -10,6 +10,8 @@ ordinary_work() {
 
 case $STEP in
 first)
+    # Not at once, or this work would count as part of the boot.
+    settle
     prepare
     ordinary_work
     settle

@@ -9,6 +9,8 @@ pub(crate) const STORE_DIR: &str = "/var/lib/binauth/store";
 pub(crate) const EVENTS: &str = "/var/lib/binauth/events.jsonl";
 /// The enrolled files that this host runs.
 pub(crate) const USED: &str = "/var/lib/binauth/used";
+/// Those that it runs while it boots.
+pub(crate) const USED_AT_BOOT: &str = "/var/lib/binauth/used-at-boot";
 /// The last configuration that was accepted.
 pub(crate) const ACCEPTED_CONFIG: &str = "/var/lib/binauth/accepted-config.toml";
 

@@ -11,11 +11,13 @@ mod logging;
 mod metrics;
 mod server;
 mod startup;
+mod used;
 mod warm;
 
 use std::{
     fs::File,
     io,
+    path::Path,
     process::ExitCode,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
@@ -35,7 +37,9 @@ use tokio::{
 use tracing::{error, info};
 
 use self::{core::Core, events::Events, logging::Log, warm::Warmer};
-use crate::{config::Config, control::protocol::Options, host::filesystems::MOUNT_TABLE, text};
+use crate::{
+    config::Config, control::protocol::Options, host::filesystems::MOUNT_TABLE, paths, text,
+};
 
 /// How often the canary flies when nobody asks.
 const PATROL_INTERVAL: Duration = Duration::from_secs(15);
@@ -89,6 +93,7 @@ impl Daemon {
 /// Runs the service as the process's arguments ask.
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    crate::sys::keep_heap_small();
     let (log, _flush_on_exit) = logging::start();
     let result = if arguments.detach {
         startup::detach()
@@ -115,11 +120,12 @@ fn run(log: Log) -> anyhow::Result<()> {
     // Opened first, so that no change after the table is read goes unnoticed.
     let mount_table =
         File::open(MOUNT_TABLE).with_context(|| format!("cannot open {MOUNT_TABLE}"))?;
+    let is_boot = !Path::new(paths::STARTED).exists();
     let core = startup::start()?;
     let (events, inbox) = Events::new(core.hooks.is_some())?;
     let daemon = Arc::new(Daemon {
         config: watch::Sender::new(core.config.clone()),
-        warmer: Warmer::new(&core.policy),
+        warmer: Warmer::new(&core.policy, is_boot),
         core: Mutex::new(core),
         events,
         log,
@@ -131,6 +137,7 @@ fn run(log: Log) -> anyhow::Result<()> {
     for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
         daemon.spawn("warm", warm::work)?;
     }
+    daemon.warmer.hash_what_boot_runs(&daemon);
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()?;

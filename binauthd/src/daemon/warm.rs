@@ -3,24 +3,24 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    fs,
-    io::{self, Write},
+    io,
     sync::{Condvar, Mutex, PoisonError},
+    thread,
     time::{Duration, Instant},
 };
 
 use tracing::warn;
 
-use super::{Daemon, limit::Limit, lock};
+use super::{Daemon, limit::Limit, lock, used::Used};
 use crate::{
-    files,
     host::file,
     paths,
     policy::{Delta, Facts, Item, Policy, Privileges, RawPath, Reason, State},
 };
 
-/// The most paths that are remembered as used, or queued.
-const MAX_PATHS: usize = 20_000;
+const MAX_QUEUED: usize = 40_000;
+/// What runs this soon after the daemon has started at boot is part of the boot.
+const BOOT_TIME: Duration = Duration::from_secs(8);
 /// An enrolment of at most this many files and bytes is taken to be about to run.
 const SMALL_ENROLMENT: (usize, u64) = (1000, 1 << 30);
 /// One of at most this many bytes is hashed before the command returns.
@@ -38,54 +38,62 @@ struct Queue {
     paths: HashSet<RawPath>,
 }
 
-#[derive(Default)]
-struct Used {
-    paths: BTreeSet<RawPath>,
-    unsaved: bool,
-}
-
 pub(super) struct Warmer {
     queue: Mutex<Queue>,
     wake: Condvar,
-    used: Mutex<Used>,
+    used: Used,
+    used_at_boot: Used,
+    /// Until when a use counts as part of the boot.
+    boot_end: Option<Instant>,
     journal_limit: Mutex<Limit>,
 }
 
 impl Warmer {
     /// Queues the enrolled files that this host has run before.
-    pub(super) fn new(policy: &Policy) -> Self {
-        let saved = fs::read(paths::USED).unwrap_or_default();
-        let listed = saved.split(|&byte| byte == 0).map(RawPath::from);
-        let paths = BTreeSet::from_iter(
-            listed.filter(|path| path.is_normal() && policy.records_at(path).next().is_some()),
-        );
+    pub(super) fn new(policy: &Policy, is_first_start: bool) -> Self {
+        let used = Used::load(paths::USED, policy);
+        // The start that `init` makes is no boot, and it has no earlier uses.
+        let is_boot = is_first_start && !used.paths().is_empty();
         let warmer = Self {
             queue: Mutex::default(),
             wake: Condvar::new(),
-            used: Mutex::new(Used {
-                paths: paths.clone(),
-                unsaved: false,
-            }),
+            used,
+            used_at_boot: Used::load(paths::USED_AT_BOOT, policy),
+            boot_end: is_boot.then(|| Instant::now() + BOOT_TIME),
             journal_limit: Mutex::new(Limit::new(20, 1)),
         };
-        paths
-            .into_iter()
-            .for_each(|path| warmer.push(path, START_DELAY, 0));
+        for path in warmer.used.paths() {
+            warmer.push(path, START_DELAY, 0);
+        }
         warmer
     }
 
+    /// The rest of the boot would wait longer for the hooks to hash these one by one.
+    pub(super) fn hash_what_boot_runs(&self, daemon: &Daemon) {
+        let Some(boot_end) = self.boot_end else {
+            return;
+        };
+        let paths = Mutex::new(self.used_at_boot.paths());
+        let next = || lock(&paths).pop().filter(|_| Instant::now() < boot_end);
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+                scope.spawn(|| {
+                    std::iter::from_fn(next).for_each(|path| self.authenticate(daemon, path, 0))
+                });
+            }
+        });
+    }
+
     pub(super) fn note_use(&self, path: RawPath) {
-        let mut used = lock(&self.used);
-        used.unsaved |= used.paths.len() < MAX_PATHS && used.paths.insert(path);
+        if self.boot_end.is_some_and(|end| Instant::now() < end) {
+            self.used_at_boot.insert(path.clone());
+        }
+        self.used.insert(path);
     }
 
     pub(super) fn save(&self) {
-        let mut used = lock(&self.used);
-        if used.unsaved {
-            let list = Vec::from_iter(used.paths.iter().map(RawPath::as_bytes)).join(&0);
-            used.unsaved =
-                files::replace(paths::USED.as_ref(), |file| file.write_all(&list)).is_err();
-        }
+        self.used.save();
+        self.used_at_boot.save();
     }
 
     /// For a file that is being changed, or that a hook could not hash.
@@ -102,9 +110,7 @@ impl Warmer {
             sum.saturating_add(record.size.unwrap_or(IMMEDIATE_BYTES))
         });
         let is_small = added().count() <= SMALL_ENROLMENT.0 && bytes <= SMALL_ENROLMENT.1;
-        for record in
-            added().filter(|record| is_small || lock(&self.used).paths.contains(&record.path))
-        {
+        for record in added().filter(|record| is_small || self.used.contains(&record.path)) {
             if bytes <= IMMEDIATE_BYTES {
                 self.authenticate(daemon, record.path.clone(), 0);
             } else {
@@ -112,7 +118,7 @@ impl Warmer {
             }
             // No hook will report its use, as none will have to hash it.
             if is_small && record.origin.source == "file" {
-                self.note_use(record.path.clone());
+                self.used.insert(record.path.clone());
             }
         }
     }
@@ -120,7 +126,7 @@ impl Warmer {
     fn push(&self, path: RawPath, delay: Duration, attempts: u32) {
         let mut queue = lock(&self.queue);
         // A path that waits for the start delay may be wanted sooner, so only retries are merged.
-        if queue.jobs.len() < MAX_PATHS
+        if queue.jobs.len() < MAX_QUEUED
             && (delay == START_DELAY || queue.paths.insert(path.clone()))
         {
             queue.jobs.insert((Instant::now() + delay, path, attempts));

@@ -63,6 +63,16 @@ pub(crate) fn touch_mapping(
     }
 }
 
+/// Keeps a long-lived process small: one heap for all threads, and large blocks outside it, where
+/// freeing returns them at once.
+pub(crate) fn keep_heap_small() {
+    #[cfg(target_env = "gnu")]
+    for (parameter, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 256 << 10)] {
+        // SAFETY: has no precondition.
+        unsafe { libc::mallopt(parameter, value) };
+    }
+}
+
 /// Hands freed memory back to the system, after work that needed much of it for a moment.
 pub(crate) fn release_free_memory() {
     // SAFETY: has no precondition.
