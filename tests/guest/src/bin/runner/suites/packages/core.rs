@@ -51,7 +51,7 @@ pub(super) fn p6_the_upgrade_completes_after_the_reset() {
     assert_eq!(sh(&format!("tail -c6 {LIBC}")), "+test1");
     // A package that was not fully unpacked has to be unpacked again, with or without binauth.
     without_refusal(
-        "dpkg --configure -a && [ -z \"$(dpkg --audit)\" ] || apt-get install --yes /root/libc6.deb",
+        "dpkg --configure -a && [ -z \"$(dpkg --audit)\" ] || apt-get install --yes --reinstall /root/libc6.deb",
     )
     .succeeds();
     assert_eq!(sh("dpkg --audit"), "");
