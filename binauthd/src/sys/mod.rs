@@ -63,9 +63,10 @@ pub(crate) fn touch_mapping(
     }
 }
 
-/// Keeps a long-lived process small: one heap for all threads, and large blocks outside it, where
-/// freeing returns them at once.
+/// Keeps a long-lived process small: one heap for all threads, in ordinary pages, and large blocks
+/// outside it, where freeing returns them at once.
 pub(crate) fn keep_heap_small() {
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
     #[cfg(target_env = "gnu")]
     for (parameter, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 256 << 10)] {
         // SAFETY: has no precondition.
