@@ -13,7 +13,8 @@ fn hook_set() -> String {
 pub(super) fn the_policy_maps_grow_with_no_gap() {
     let directory = enter_test_directory();
     let (a, b) = (PROGRAM.enrolled("a"), PROGRAM.unenrolled("b"));
-    let list = (0..6000).map(|number| format!("{number:064x}  {directory}/absent/{number}\n"));
+    // More than the maps have room for, also after the other test has grown them.
+    let list = (0..10_000).map(|number| format!("{number:064x}  {directory}/absent/{number}\n"));
     fs::write("list", String::from_iter(list)).unwrap();
     let before = hook_set();
     repeating(
@@ -27,7 +28,7 @@ pub(super) fn the_policy_maps_grow_with_no_gap() {
     );
     assert_ne!(hook_set(), before);
     assert_eq!(program_sets(), 1);
-    assert_eq!(records_under("absent").len(), 6000);
+    assert_eq!(records_under("absent").len(), 10_000);
 }
 
 pub(super) fn the_cache_grows_and_keeps_its_guards() {
