@@ -28,7 +28,7 @@ pub(super) fn the_policy_maps_grow_with_no_gap() {
     );
     assert_ne!(hook_set(), before);
     assert_eq!(program_sets(), 1);
-    assert_eq!(records_under("absent").len(), 10_000);
+    assert_eq!(records_under(directory + "/absent").len(), 10_000);
 }
 
 pub(super) fn the_cache_grows_and_keeps_its_guards() {
