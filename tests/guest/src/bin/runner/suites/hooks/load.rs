@@ -160,15 +160,17 @@ pub(super) fn c18_a_user_cannot_fill_the_cache() {
 
     in_thread(|| {
         set_thread_uid(Uid::from_raw(USER)).unwrap();
-        let allowed = (0..capacity).take_while(|index| {
+        // The daemon may double the cache meanwhile, and the user's share with it, up to its limit.
+        let attempts = 8 * capacity;
+        let allowed = (0..attempts).take_while(|index| {
             let path = format!("mnt/{index}");
             fs::write(&path, &content).unwrap();
             Mapping::code(path).is_ok()
         });
         let allowed = allowed.count() as u64;
         assert!(
-            (1..capacity).contains(&allowed),
-            "the user got {allowed} of {capacity} entries"
+            (capacity / 8..attempts).contains(&allowed),
+            "the user got {allowed} entries in a cache that began with {capacity}"
         );
     });
     for index in 0..5 {
