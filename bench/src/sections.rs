@@ -55,7 +55,7 @@ impl Section {
             .into(),
             script: include_str!("../guest/workloads.sh").into(),
         };
-        let disk = image.build()?.enforcing(kernel, deb)?;
+        let disk = image.build()?.enforcing(deb)?;
         let measure = cargo::build_static("measure")?.join("measure");
         let fresh_guest = || {
             let guest = Guest::new(&format!("bench-{}-{kernel}", self.name()), &disk)?;

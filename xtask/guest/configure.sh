@@ -41,15 +41,10 @@ DefaultDeviceTimeoutSec=15min
 EOF
 
 # Nothing runs unless a test starts it.
-systemctl disable prometheus.service
 systemctl mask apt-daily.timer apt-daily-upgrade.timer dpkg-db-backup.timer \
     e2scrub_all.timer e2scrub_reap.service fstrim.timer
-if [ -e /lib/systemd/system/fapolicyd.service ]; then
-    systemctl disable fapolicyd.service
-fi
-
-# Parts of Prometheus that would be over a third of the image, for `binauth init` to read.
-for bulk in usr/bin/promtool usr/share/javascript/moment-timezone/data; do
-    rm -r "/${bulk:?}"
-    sed -i "\|$bulk|d" /var/lib/dpkg/info/*.list /var/lib/dpkg/info/*.md5sums
+for service in containerd fapolicyd podman podman-auto-update podman-restart prometheus; do
+    if [ -e "/lib/systemd/system/$service.service" ]; then
+        systemctl disable "$service.service"
+    fi
 done

@@ -43,7 +43,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     .build()?;
     let mut install = String::new();
     match &deb {
-        Some(deb) if options.enforcing => disk = disk.enforcing(options.kernel, deb)?,
+        Some(deb) if options.enforcing => disk = disk.enforcing(deb)?,
         Some(_) => {
             install = format!("{INSTALL} >/var/log/install.log 2>&1 || cat /var/log/install.log")
         }

@@ -36,10 +36,10 @@ impl Disk {
     }
 
     /// This disk after `deb` was installed, `binauth init` run and enforcement turned on. The
-    /// result is kept until the package changes.
-    pub fn enforcing(&self, kernel: Kernel, deb: &Path) -> Result<Self> {
+    /// result suits either kernel, and is kept until the package changes.
+    pub fn enforcing(&self, deb: &Path) -> Result<Self> {
         let script = format!("{INSTALL}\nbinauth init\nbinauth mode enforce");
-        let name = format!("enforcing-{kernel}-{}", cache::key(self));
+        let name = format!("enforcing-{}", cache::key(self));
         let versions = target().join("guest").join(&name);
         let directory = versions.join(cache::key((&script, fs::read(deb)?)));
 
@@ -50,7 +50,7 @@ impl Disk {
         let directory = cache::build_once(directory, |directory| {
             let mut guest = Guest::new(&format!("{name}-setup"), self)?;
             guest.share_package(deb)?;
-            guest.run(&Machine::quick(kernel), &script)?;
+            guest.run(&Machine::quick(Kernel::Linux6_1), &script)?;
             fs::rename(guest.overlay(), directory.join("root.qcow2"))
                 .context("cannot keep the disk")
         })?;

@@ -12,7 +12,7 @@ use crate::{
 };
 
 const BASE_PACKAGES: &str = "systemd-sysv,udev,kmod,dbus,libpam-systemd,login,sudo,\
-    openssh-server,procps,curl,e2fsprogs,xfsprogs,btrfs-progs,prometheus";
+    openssh-server,procps,curl,e2fsprogs,xfsprogs,btrfs-progs,openssl,tpm2-tools";
 const BUILD: &str = include_str!("../../guest/build-image.sh");
 const CONFIGURE: &str = include_str!("../../guest/configure.sh");
 const JOB_RUNNER: &str = include_str!("../../guest/run-job.sh");

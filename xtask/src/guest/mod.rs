@@ -1,6 +1,7 @@
 //! Throwaway Debian guests under QEMU: the only place where binauth's tests enforce anything.
 
 mod disk;
+mod emulator;
 mod image;
 mod kernel;
 mod machine;

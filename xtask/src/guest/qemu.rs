@@ -9,10 +9,9 @@ use std::{
 use anyhow::Result;
 use guest_tests::GUEST_MARK;
 
-use super::Machine;
+use super::{Machine, emulator};
 use crate::cache;
 
-const QEMU: &str = "qemu-system-x86_64";
 const HEADLESS: [&str; 5] = [
     "-nodefaults",
     "-display",
@@ -34,7 +33,9 @@ pub(super) fn command(
     let vmlinuz = machine.kernel.unpacked()?.join("vmlinuz");
     let mut qemu = Command::new("setpriv");
     // No guest outlives the task that started it.
-    qemu.args(["--pdeathsig=KILL", QEMU]).args(HEADLESS);
+    qemu.arg("--pdeathsig=KILL")
+        .args(emulator::invocation()?)
+        .args(HEADLESS);
     if machine.count_instructions {
         qemu.args([
             "-accel",
@@ -101,7 +102,8 @@ fn kvm_works(vmlinuz: &Path) -> Result<bool> {
     let host_boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     let probe = cache::entry("kvm", host_boot, |directory| {
         let output = Command::new("timeout")
-            .args(["--signal=KILL", "10", QEMU])
+            .args(["--signal=KILL", "10"])
+            .args(emulator::invocation()?)
             .args(HEADLESS)
             .args([
                 "-accel", "kvm", "-cpu", "host", "-m", "512", "-serial", "stdio",

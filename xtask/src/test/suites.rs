@@ -100,7 +100,7 @@ impl Session<'_> {
         }
         .build()?;
         if !suite.bare {
-            disk = disk.enforcing(kernel, &self.deb)?;
+            disk = disk.enforcing(&self.deb)?;
         }
         let mut guest = Guest::new(&format!("{}-{kernel}", suite.name), &disk)?;
         guest.share_package(&self.deb)?;

@@ -19,7 +19,6 @@ pub(super) fn suite() -> Suite {
         reading::explain_follows_interpreters_and_libraries,
         reading::a_refusal_is_an_event_and_a_journal_line,
         reading::events_can_be_followed,
-        reading::prometheus_scrapes_a_hit_rate,
         changing::init_again_changes_nothing,
         changing::enroll_is_idempotent_and_replaces,
         changing::enroll_skips_what_it_cannot_read,
