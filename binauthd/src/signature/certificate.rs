@@ -25,6 +25,8 @@ pub(crate) enum Usage {
     Code,
     /// RFC 3161 timestamps
     Timestamps,
+    /// Policy bundles
+    Bundles,
 }
 
 impl fmt::Display for Usage {
@@ -128,7 +130,7 @@ impl Certificate {
     /// vouching for those who do.
     pub(crate) fn check_usage(&self, usage: Usage, as_issuer: bool) -> Result<(), Fault> {
         let wanted = match usage {
-            Usage::Code => oid::CODE_SIGNING,
+            Usage::Code | Usage::Bundles => oid::CODE_SIGNING,
             Usage::Timestamps => oid::TIME_STAMPING,
         };
         let serves = |purpose: &String| purpose == wanted || as_issuer && purpose == oid::ANY_USAGE;
@@ -148,7 +150,7 @@ impl Certificate {
 
     pub(super) fn lacks_purpose(&self, usage: Usage) -> Fault {
         let name = match usage {
-            Usage::Code => "codeSigning",
+            Usage::Code | Usage::Bundles => "codeSigning",
             Usage::Timestamps => "timeStamping",
         };
         FaultKind::WrongUsage.because(format_args!("{self} lacks the extended key usage {name}"))

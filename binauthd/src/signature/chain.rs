@@ -64,6 +64,14 @@ impl Trust {
         Ok(Credentials { signer, timestamp })
     }
 
+    /// As [`Self::accept`], for policy. That is signed to be applied soon, so no timestamp counts.
+    pub(crate) fn accept_for_bundles(&self, offered: &Credentials) -> Result<Credentials, Fault> {
+        Ok(Credentials {
+            signer: self.accept_at(&offered.signer, Usage::Bundles, self.now)?,
+            timestamp: None,
+        })
+    }
+
     fn accept_timestamp(
         &self,
         time: Timestamp,

@@ -1,6 +1,8 @@
-//! The signers that a host trusts, and the records that rest on them. The daemon uses none of this.
+//! The signers that a host trusts, and the records that rest on them. The daemon uses only
+//! [`authority`].
 
 mod admission;
+pub(crate) mod authority;
 mod basis;
 pub(crate) mod examiner;
 pub(crate) mod files;

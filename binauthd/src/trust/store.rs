@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Limits, floors::Floors};
 use crate::{
-    policy::{Digest, Edit, RawPath},
+    policy::{Digest, Edit, Item, Policy, RawPath},
     signature::{Anchor, Certificate, Credentials, Crl, Fault, FaultKind, Trust},
 };
 
@@ -51,6 +51,18 @@ impl Store {
             chains: part(documents, CHAINS)?,
             floors: part(documents, FLOORS)?,
         })
+    }
+
+    pub(crate) fn of(policy: &Policy) -> anyhow::Result<Self> {
+        let documents = policy.settings().filter_map(|item| match item {
+            Item::Document { name, content }
+                if [SIGNERS, CRLS, CHAINS, FLOORS].contains(&&**name) =>
+            {
+                Some((name.clone(), content.clone()))
+            }
+            _ => None,
+        });
+        Self::from_documents(&documents.collect())
     }
 
     /// The edits that turn `old` into this.

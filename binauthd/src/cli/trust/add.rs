@@ -65,6 +65,11 @@ impl Add {
                 "--path and --id limit certificates, not CRLs".into()
             ));
         }
+        if self.usages.contains(&Usage::Bundles) && !(self.path.is_empty() && self.id.is_empty()) {
+            bail!(Stop::Usage(
+                "--path and --id limit signers of code; a bundle may hold anything".into()
+            ));
+        }
         let prefixes = self.path.iter().map(|path| {
             resolve(path)
                 .with_context(|| format!("cannot use the prefix {}", RawPath::from(path.as_path())))

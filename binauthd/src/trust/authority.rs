@@ -1,0 +1,111 @@
+//! Who may change a host's policy by signature: the signers that it trusts for bundles.
+
+use std::io::Cursor;
+
+use jiff::Timestamp;
+
+use super::Store;
+use crate::{
+    policy::Policy,
+    signature::{self, Certificate, FaultKind, Trust, Usage},
+};
+
+/// Whether `policy` trusts anyone for bundles.
+pub(crate) fn has_signer(policy: &Policy) -> bool {
+    Store::of(policy).is_ok_and(|store| store.has_bundle_signer())
+}
+
+/// Checks a detached CMS `signature`, as DER or PEM, over `content`, and returns its signer.
+/// A refusal is a [`signature::Fault`].
+pub(crate) fn verify(
+    policy: &Policy,
+    content: &[u8],
+    signature: &[u8],
+) -> anyhow::Result<Certificate> {
+    Store::of(policy)?.verify_for_bundles(content, signature, Timestamp::now())
+}
+
+impl Store {
+    pub(crate) fn has_bundle_signer(&self) -> bool {
+        (self.entries.iter()).any(|entry| entry.anchor.usage == Usage::Bundles)
+    }
+
+    pub(crate) fn verify_for_bundles(
+        &self,
+        content: &[u8],
+        signature: &[u8],
+        now: Timestamp,
+    ) -> anyhow::Result<Certificate> {
+        let trust = Trust {
+            anchors: Vec::from_iter(self.entries.iter().map(|entry| entry.anchor.clone())),
+            crls: self.crls.clone(),
+            now,
+            ignore_validity: false,
+        };
+        let examined =
+            match signature::examine(Cursor::new(content), Some(signature), &self.anchors()) {
+                Ok(examined) => examined,
+                Err(signature::Error::Fault(fault)) => return Err(fault.into()),
+                Err(signature::Error::Io(error)) => return Err(error.into()),
+            };
+        let accepted = examined
+            .accepted(|signature| trust.accept_for_bundles(&signature.credentials))
+            .map_err(|mut fault| {
+                if fault.kind == FaultKind::Untrusted && fault.detail.ends_with("trusted") {
+                    fault.detail.push_str(" for bundles");
+                }
+                fault
+            })?;
+        Ok(accepted.credentials.signer.leaf)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        signature::{Anchor, Claims, Fault, Signer},
+        testing::pki,
+        trust::{Entry, Limits, files},
+    };
+
+    #[test]
+    fn a_signer_serves_only_the_usage_that_it_is_trusted_for() {
+        let directory = pki("authority root; signer fleet root");
+        let read = |name| files::certificates(&[directory.path().join(name)]).unwrap();
+        let key = files::read(&directory.path().join("fleet.key")).unwrap();
+        let signer = Signer::new(&key, read("fleet.pem")).unwrap();
+        let signature = (signer.detached(Cursor::new("text"), &Claims::default())).unwrap();
+        let examined = signature::examine(Cursor::new("text"), Some(&signature), &[]).unwrap();
+
+        for usage in [Usage::Bundles, Usage::Code] {
+            let mut store = Store::default();
+            store.add(Entry {
+                anchor: Anchor {
+                    certificate: read("root.pem").remove(0),
+                    usage,
+                    pinned: false,
+                },
+                limits: Limits::default(),
+            });
+            let mut policy = Policy::default();
+            let edits = store.edits_since(&Store::default()).unwrap();
+            policy.apply(&policy.plan(edits).unwrap());
+            let fault = |content| {
+                let error = verify(&policy, content, &signature).err()?;
+                Some(error.downcast::<Fault>().unwrap().kind)
+            };
+            let for_bundles = usage == Usage::Bundles;
+            assert_eq!(has_signer(&policy), for_bundles);
+            assert_eq!(
+                fault(b"text"),
+                (!for_bundles).then_some(FaultKind::Untrusted)
+            );
+            assert_eq!(fault(b"next"), Some(FaultKind::Altered));
+            let as_code = examined.accepted(|signature| {
+                store.accept(&signature.credentials, &b"/a"[..].into(), None, None)
+            });
+            assert_eq!(as_code.is_ok(), !for_bundles);
+        }
+    }
+}
