@@ -29,20 +29,23 @@ pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
 
 pub(crate) fn privileges(file: &File) -> io::Result<Privileges> {
     let metadata = file.metadata()?;
-    // A header word, then permitted and inheritable masks for capabilities 0-31 and 32-63.
-    let mut words = [0u32; 6];
-    let attribute: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-    let capabilities =
-        rustix::fs::fgetxattr(file, "security.capability", attribute).map_or(0, |_| {
-            let [_, low, low_inheritable, high, high_inheritable, _] = words.map(u32::from_le);
-            u64::from(high | high_inheritable) << 32 | u64::from(low | low_inheritable)
-        });
+    let mut attribute = [0; 24];
+    let capabilities = rustix::fs::fgetxattr(file, "security.capability", &mut attribute[..])
+        .map_or(0, |_| capability_mask(&attribute));
     Ok(Privileges::of_file(
         metadata.mode(),
         metadata.uid(),
         metadata.gid(),
         capabilities,
     ))
+}
+
+/// The capabilities that a `security.capability` attribute names.
+pub(crate) fn capability_mask(attribute: &[u8]) -> u64 {
+    // A header word, then permitted and inheritable masks for capabilities 0-31 and 32-63.
+    let words = attribute.as_chunks().0;
+    let word = |index: usize| words.get(index).map_or(0, |word| u32::from_le_bytes(*word));
+    u64::from(word(3) | word(4)) << 32 | u64::from(word(1) | word(2))
 }
 
 /// Reads the file at `path`, which holds no symbolic link.

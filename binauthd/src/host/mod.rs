@@ -1,5 +1,7 @@
 //! Facts about the running host.
 
+mod bolt;
+pub(crate) mod containers;
 pub(crate) mod dependencies;
 pub(crate) mod essentials;
 pub(crate) mod file;

@@ -34,7 +34,7 @@ impl Kind {
     }
 }
 
-const MODULE_SUFFIXES: [&str; 4] = [".ko", ".ko.xz", ".ko.zst", ".ko.gz"];
+pub(super) const MODULE_SUFFIXES: [&str; 4] = [".ko", ".ko.xz", ".ko.zst", ".ko.gz"];
 const INTERPRETED_SUFFIXES: [&str; 17] = [
     ".awk", ".bash", ".cjs", ".class", ".jar", ".js", ".lua", ".mjs", ".php", ".pl", ".pm", ".py",
     ".pyc", ".rb", ".sh", ".tcl", ".zsh",
@@ -93,7 +93,7 @@ pub(super) fn is_named_like_code(path: &Path) -> bool {
             || ends_with_any(path, &INTERPRETED_SUFFIXES))
 }
 
-fn ends_with_any(path: &Path, suffixes: &[&str]) -> bool {
+pub(super) fn ends_with_any(path: &Path, suffixes: &[&str]) -> bool {
     let path = path.as_os_str().as_bytes();
     (suffixes.iter()).any(|suffix| path.ends_with(suffix.as_bytes()))
 }

@@ -3,7 +3,7 @@
 mod deb;
 mod rpm;
 mod rpm_header;
-mod stream;
+pub(super) mod stream;
 #[cfg(test)]
 mod tests;
 

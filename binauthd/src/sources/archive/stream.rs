@@ -8,13 +8,15 @@ use std::{
 use anyhow::bail;
 use liblzma::stream::{CONCATENATED, Stream};
 
-pub(super) const MAX_EXPANDED: u64 = 64 << 30;
-pub(super) const TOO_LARGE: &str = "it expands to more than 64 GiB";
+use crate::policy::{Digest, Hasher};
+
+pub(crate) const MAX_EXPANDED: u64 = 64 << 30;
+pub(crate) const TOO_LARGE: &str = "it expands to more than 64 GiB";
 /// Twice what `xz -9` needs. zstd keeps its own default limit, a window of 128 MiB.
 const MAX_DECODER_MEMORY: u64 = 130 << 20;
 
 /// Decompresses by the name that a .deb member's suffix or an .rpm's header gives the method.
-pub(super) fn decompress<'a>(
+pub(crate) fn decompress<'a>(
     method: &str,
     data: impl BufRead + 'a,
 ) -> anyhow::Result<impl Read + 'a> {
@@ -33,15 +35,15 @@ pub(super) fn decompress<'a>(
     Ok(BufReader::with_capacity(1 << 16, limited))
 }
 
-pub(super) fn drain(mut data: impl Read) -> io::Result<()> {
+pub(crate) fn drain(mut data: impl Read) -> io::Result<()> {
     io::copy(&mut data, &mut io::sink()).map(drop)
 }
 
 /// Yields a stated number of bytes, and fails if there are fewer.
-pub(super) struct Exactly<R>(io::Take<R>);
+pub(crate) struct Exactly<R>(io::Take<R>);
 
 impl<R: Read> Exactly<R> {
-    pub(super) fn new(data: R, size: u64) -> Self {
+    pub(crate) fn new(data: R, size: u64) -> Self {
         Self(data.take(size))
     }
 }
@@ -58,14 +60,14 @@ impl<R: Read> Read for Exactly<R> {
 }
 
 /// Fails once an allowance is spent. Whoever shares the allowance may renew it.
-pub(super) struct Rationed<R, A> {
+pub(crate) struct Rationed<R, A> {
     data: R,
     allowance: A,
     complaint: &'static str,
 }
 
 impl<R, A> Rationed<R, A> {
-    pub(super) fn new(data: R, allowance: A, complaint: &'static str) -> Self {
+    pub(crate) fn new(data: R, allowance: A, complaint: &'static str) -> Self {
         Self {
             data,
             allowance,
@@ -80,6 +82,33 @@ impl<R: Read, A: std::borrow::Borrow<Cell<u64>>> Read for Rationed<R, A> {
         let allowance = self.allowance.borrow();
         let left = allowance.get().checked_sub(length as u64);
         allowance.set(left.ok_or_else(|| io::Error::other(self.complaint))?);
+        Ok(length)
+    }
+}
+
+/// Hashes what passes through it.
+pub(crate) struct Hashed<R> {
+    data: R,
+    hasher: Hasher,
+}
+
+impl<R: Read> Hashed<R> {
+    pub(crate) fn new(data: R) -> Self {
+        let hasher = Hasher::new();
+        Self { data, hasher }
+    }
+
+    /// Reads what is left, and gives the digest and length of the whole.
+    pub(crate) fn finish(mut self) -> io::Result<(Digest, u64)> {
+        drain(&mut self)?;
+        Ok(self.hasher.finish())
+    }
+}
+
+impl<R: Read> Read for Hashed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.data.read(buffer)?;
+        self.hasher.update(&buffer[..length]);
         Ok(length)
     }
 }
