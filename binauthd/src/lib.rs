@@ -21,5 +21,6 @@ mod sys;
 #[cfg(test)]
 mod testing;
 mod text;
+mod tpm;
 mod transaction;
 mod trust;

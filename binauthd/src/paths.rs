@@ -3,6 +3,7 @@
 pub(crate) const CONFIG_DIR: &str = "/etc/binauth";
 /// Apart from the store, so that a copy of `/var` does not carry the means to forge it.
 pub(crate) const KEY: &str = "/etc/binauth/key/host.key";
+pub(crate) const TPM: &str = "/dev/tpmrm0";
 
 pub(crate) const STATE_DIR: &str = "/var/lib/binauth";
 pub(crate) const STORE_DIR: &str = "/var/lib/binauth/store";

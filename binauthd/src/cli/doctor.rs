@@ -22,6 +22,7 @@ pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
     match Client::connect().and_then(|client| Ok((client.status()?, client))) {
         Ok((status, client)) => {
             checks.push(hooks(&status));
+            checks.push(tpm(&status));
             let fix = "see `journalctl -u binauthd` and /usr/share/doc/binauth/docs/recovery.md; a restart clears a past fault";
             checks.extend(
                 status
@@ -96,6 +97,28 @@ fn hooks(status: &Status) -> Check {
             "the hooks do not run",
             "mend the kernel settings above",
         ),
+    }
+}
+
+/// Going without a TPM is a choice, not a fault.
+fn tpm(status: &Status) -> Check {
+    const LOST: &str = "the host key is on disk, so an offline edit or roll-back of the store \
+                        can go unseen";
+    if status.tpm_key {
+        Check::passed(
+            "tpm",
+            "the host key is sealed to the TPM, which also exposes a roll-back",
+        )
+    } else if std::path::Path::new(paths::TPM).exists() {
+        Check {
+            fix: Some("run `binauth rekey` to seal the key".into()),
+            ..Check::passed("tpm", format!("the TPM is unused: {LOST}"))
+        }
+    } else {
+        Check::passed(
+            "tpm",
+            format!("there is no TPM 2.0: {LOST}, and `attest` has no quote"),
+        )
     }
 }
 

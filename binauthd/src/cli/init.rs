@@ -12,7 +12,7 @@ use serde::Serialize;
 use super::{
     change::note_privileges,
     exit::{Outcome, Stop},
-    output::{Output, progress},
+    output::{Output, progress, warn},
     scan::runnable_files,
 };
 use crate::{
@@ -45,6 +45,9 @@ pub(crate) struct Init {
     /// Set aside a store that cannot be opened, and start afresh
     #[arg(long)]
     reset: bool,
+    /// Use a store that the TPM says was rolled back or replaced
+    #[arg(long, conflicts_with = "reset")]
+    accept_store: bool,
     /// Say what would be enrolled, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -67,6 +70,13 @@ impl Init {
         fitness::require(fitness::settings().into_iter().chain([fitness::btf()]))?;
         Config::load(paths::CONFIG_DIR.as_ref())?;
         service::require_systemd()?;
+        if self.accept_store && !self.dry_run {
+            match Store::accept(StorePaths::host()) {
+                // A daemon that runs has found nothing to accept.
+                Err(StoreError::InUse) => {}
+                accepted => accepted?,
+            }
+        }
         if StorePaths::host().hold_a_store() {
             if !self.reset {
                 return self.resume(output);
@@ -192,7 +202,7 @@ fn set_up(policy: &Policy) -> anyhow::Result<()> {
     fs::create_dir_all(paths::CONFIG_DIR)
         .with_context(|| format!("cannot create {}", paths::CONFIG_DIR))?;
     let started = Store::create(store.clone(), policy)
-        .map(drop)
+        .map(|store| store.warnings().for_each(warn))
         .map_err(Into::into)
         .and_then(|()| service::enable_and_start());
     if started.is_err() {

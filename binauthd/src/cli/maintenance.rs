@@ -12,8 +12,20 @@ pub(crate) fn undo(options: ChangeArgs, output: Output) -> anyhow::Result<Outcom
     Ok(Outcome::Success)
 }
 
-pub(crate) fn rekey(options: ChangeArgs, output: Output) -> anyhow::Result<Outcome> {
-    let summary = Client::connect()?.ask(&Request::Rekey(options))?;
+#[derive(Debug, clap::Args)]
+pub(crate) struct Rekey {
+    /// Do not seal the key to the TPM, so that the disk can be cloned or moved
+    #[arg(long)]
+    no_tpm: bool,
+    #[command(flatten)]
+    change: ChangeArgs,
+}
+
+pub(crate) fn rekey(options: Rekey, output: Output) -> anyhow::Result<Outcome> {
+    let summary = Client::connect()?.ask(&match options.no_tpm {
+        true => Request::RekeyWithoutTpm(options.change),
+        false => Request::Rekey(options.change),
+    })?;
     change::report_as(
         &summary,
         "replace the host key",

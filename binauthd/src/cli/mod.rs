@@ -12,6 +12,7 @@ mod exit;
 mod explain;
 mod export;
 mod hook;
+mod identify;
 mod import;
 mod init;
 mod list;
@@ -83,6 +84,8 @@ enum Command {
     Export(export::Export),
     /// Find enrolled software that OSV records affect
     Advisories(advisories::Advisories),
+    /// Say what software a process, or the peer of a Unix socket, is
+    Identify(identify::Identify),
     /// Take back the last change of the policy, other than of the mode
     Undo(ChangeArgs),
     /// Write the whole policy to a file
@@ -90,7 +93,7 @@ enum Command {
     /// Replace the whole policy, mode included, with a backup
     Restore(backup::Restore),
     /// Replace the host key, as each clone of an image should
-    Rekey(ChangeArgs),
+    Rekey(maintenance::Rekey),
     /// Apply the configuration files, or fail and keep the old configuration
     Reload(ChangeArgs),
     /// Sign programs, libraries and modules in place, and other files in FILE.p7s
@@ -134,6 +137,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Import(command) => command.run(output),
         Command::Export(command) => command.run(),
         Command::Advisories(command) => command.run(output),
+        Command::Identify(command) => command.run(output),
         Command::Undo(options) => maintenance::undo(options, output),
         Command::Backup(command) => command.run(output),
         Command::Restore(command) => command.run(output),

@@ -19,6 +19,10 @@ pub(crate) enum Request {
         since: Option<Timestamp>,
         follow: bool,
     },
+    /// Yields the [`Identity`] of a pidfd that the caller holds, or of the peer of its socket.
+    Identify {
+        descriptor: i32,
+    },
     /// Yields the records at or below these paths.
     Records {
         under: Vec<RawPath>,
@@ -46,12 +50,16 @@ pub(crate) enum Request {
     },
     Undo(Options),
     Rekey(Options),
+    RekeyWithoutTpm(Options),
     Reload(Options),
 }
 
 impl Request {
     pub(crate) fn is_open_to_all(&self) -> bool {
-        matches!(self, Self::Status | Self::Explain(_) | Self::Events { .. })
+        matches!(
+            self,
+            Self::Status | Self::Explain(_) | Self::Events { .. } | Self::Identify { .. }
+        )
     }
 }
 
@@ -72,6 +80,17 @@ pub(crate) struct OpenFile {
     pub(crate) sha256: Digest,
     pub(crate) size: u64,
     pub(crate) privileges: Privileges,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    pub(crate) pid: i32,
+    /// As the process sees it.
+    #[serde(flatten)]
+    pub(crate) path: RawPath,
+    pub(crate) sha256: Digest,
+    /// The software ID, if that content is enrolled.
+    pub(crate) id: Option<String>,
 }
 
 /// One line of an answer: any number of items, then an end or a failure.
@@ -120,6 +139,9 @@ pub(crate) struct Status {
     pub(crate) serial: u64,
     pub(crate) records: usize,
     pub(crate) cache: CacheStatus,
+    /// The host key is sealed to the TPM.
+    #[serde(default)]
+    pub(crate) tpm_key: bool,
     pub(crate) warnings: Vec<String>,
     pub(crate) version: String,
 }

@@ -102,9 +102,13 @@ impl Core {
         updated.context("the change is stored, and binauthd keeps trying to apply it")
     }
 
-    pub(super) fn rekey(&mut self, options: Options) -> anyhow::Result<Summary> {
+    pub(super) fn rekey(
+        &mut self,
+        options: Options,
+        sealing: crate::store::Sealing,
+    ) -> anyhow::Result<Summary> {
         if !options.dry_run {
-            self.store.rekey(&self.policy)?;
+            self.store.rekey(&self.policy, sealing)?;
             info!("the store has a new host key");
         }
         Ok(self.summary(true, options))

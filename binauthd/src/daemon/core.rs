@@ -306,6 +306,7 @@ impl Core {
             serial: self.policy.serial,
             records: self.policy.record_count(),
             cache: cache.unwrap_or_default(),
+            tpm_key: self.store.is_key_sealed(),
             warnings: (is_inert.then(|| KernelError::Inert.to_string()).into_iter())
                 .chain(self.kernel_fault.clone())
                 .chain(self.config_fault.clone())

@@ -23,6 +23,7 @@ use crate::{
     },
     host::file,
     policy::{Delta, Facts, Item, Reason},
+    store::Sealing,
     sys,
 };
 
@@ -57,6 +58,9 @@ pub(super) fn handle(
         Request::Explain(file) => encode([explain(daemon, caller, &file)?]),
         Request::Events { since, follow } => {
             return send_events(daemon, caller, since, follow, connection.get_ref());
+        }
+        Request::Identify { descriptor } => {
+            encode([super::identify::identify(daemon, caller, descriptor)?])
         }
         Request::Records { under } => {
             let core = daemon.core();
@@ -109,7 +113,10 @@ pub(super) fn handle(
         Request::Undo(options) => encode([change(daemon, options, |core| {
             Ok(core.store.last_change()?.unwrap_or_default().undoing())
         })?]),
-        Request::Rekey(options) => encode([daemon.core().rekey(options)?]),
+        Request::Rekey(options) => encode([daemon.core().rekey(options, Sealing::IfTpm)?]),
+        Request::RekeyWithoutTpm(options) => {
+            encode([daemon.core().rekey(options, Sealing::Never)?])
+        }
         Request::Reload(options) => encode([reload(daemon, options)?]),
     };
     Ok(connection.get_mut().write_all(&answer?)?)

@@ -5,6 +5,7 @@ mod changes;
 mod core;
 mod events;
 mod handlers;
+mod identify;
 mod limit;
 mod lockout;
 mod logging;

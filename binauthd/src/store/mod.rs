@@ -1,6 +1,7 @@
 //! The policy on disk, twice and under the host key: a snapshot with a chained tail, and sled.
 //! A change is durable once it is in the snapshot. Either copy can rebuild the other.
 
+mod anchor;
 mod codec;
 mod index;
 mod key;
@@ -15,6 +16,7 @@ use std::{
 };
 
 use self::{
+    anchor::{Anchor, Mismatch},
     index::Index,
     key::Key,
     snapshot::{Snapshot, Tail},
@@ -22,6 +24,7 @@ use self::{
 use crate::{
     files, paths,
     policy::{Delta, Policy},
+    tpm::TpmError,
 };
 
 const FORMAT_VERSION: u32 = 1;
@@ -68,6 +71,10 @@ pub(crate) enum StoreError {
          Run `binauth init --reset`, and then `binauth restore FILE` if you have a backup"
     )]
     Unusable { snapshot: Fault, index: Fault },
+    #[error("{0}. If you know why, and trust the store, run `binauth init --accept-store`")]
+    Disowned(#[from] Mismatch),
+    #[error(transparent)]
+    Tpm(#[from] TpmError),
     #[error("the snapshot {0}")]
     Snapshot(Fault),
     #[error("cannot {action} {}: {error}", path.display())]
@@ -86,10 +93,18 @@ fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreE
     }
 }
 
+/// Whether a new key is sealed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Sealing {
+    IfTpm,
+    Never,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct StorePaths {
     pub(crate) directory: PathBuf,
     pub(crate) key: PathBuf,
+    pub(crate) tpm: PathBuf,
 }
 
 impl StorePaths {
@@ -97,6 +112,7 @@ impl StorePaths {
         Self {
             directory: paths::STORE_DIR.into(),
             key: paths::KEY.into(),
+            tpm: paths::TPM.into(),
         }
     }
 
@@ -126,19 +142,27 @@ impl StorePaths {
         }
     }
 
+    fn create_key(&self, path: &Path, sealing: Sealing) -> Result<Key, StoreError> {
+        let tpm = Some(&*self.tpm).filter(|tpm| sealing == Sealing::IfTpm && tpm.exists());
+        Key::create(path, tpm).map_err(failed("make the key", path))
+    }
+
     /// The key, after finishing a `rekey` that was cut short.
     fn read_key(&self) -> Result<Key, StoreError> {
         let next = self.next_key();
-        if Key::read(&next).is_ok_and(|key| Snapshot::read(&self.snapshot(), &key).is_ok()) {
+        if Key::read(&next, &self.tpm)
+            .is_ok_and(|key| Snapshot::read(&self.snapshot(), &key).is_ok())
+        {
             files::rename(&next, &self.key).map_err(failed("rename", &next))?;
         }
-        Key::read(&self.key).map_err(failed("use the host key", &self.key))
+        Key::read(&self.key, &self.tpm).map_err(failed("use the host key", &self.key))
     }
 }
 
 pub(crate) struct Store {
     paths: StorePaths,
     key: Key,
+    anchor: Anchor,
     snapshot: Snapshot,
     /// The reason, while the sled copy cannot be written.
     index: io::Result<Index>,
@@ -152,21 +176,43 @@ impl Store {
     pub(crate) fn create(paths: StorePaths, policy: &Policy) -> Result<Self, StoreError> {
         files::create_private_dir(&paths.directory).map_err(failed("create", &paths.directory))?;
         let lock = paths.lock()?;
-        let key = Key::create(&paths.key).map_err(failed("write", &paths.key))?;
+        let (mut anchor, mut repairs) = (Anchor::unset(&paths.tpm), Vec::new());
+        let mut create_key = |sealing| {
+            let key = paths.create_key(&paths.key, sealing)?;
+            anchor.reset(&key, policy.serial)?;
+            Ok::<_, StoreError>(key)
+        };
+        let key = create_key(Sealing::IfTpm).or_else(|error| {
+            repairs.push(format!("the host key is not sealed to the TPM: {error}"));
+            create_key(Sealing::Never)
+        })?;
         let snapshot = write_snapshot(&paths, &key, policy)?;
         let index = Index::write(&paths.index(), &key, policy);
         Ok(Self {
             paths,
             key,
+            anchor,
             snapshot,
             index,
-            repairs: vec![],
+            repairs,
             _lock: lock,
         })
     }
 
-    /// Verifies both copies, takes the newest good one, and rebuilds the other if need be.
     pub(crate) fn open(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
+        let (mut store, policy) = Self::load(paths)?;
+        store.anchor.check(&store.key, policy.serial)?;
+        Ok((store, policy))
+    }
+
+    /// Has the TPM take the store as it is, whatever it remembers.
+    pub(crate) fn accept(paths: StorePaths) -> Result<(), StoreError> {
+        let (mut store, policy) = Self::load(paths)?;
+        Ok(store.anchor.reset(&store.key, policy.serial)?)
+    }
+
+    /// Verifies both copies, takes the newest good one, and rebuilds the other if need be.
+    fn load(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
         if !paths.hold_a_store() {
             return Err(StoreError::Absent);
         }
@@ -202,6 +248,7 @@ impl Store {
             };
         Ok((
             Self {
+                anchor: Anchor::unset(&paths.tpm),
                 paths,
                 key,
                 snapshot,
@@ -225,6 +272,7 @@ impl Store {
         (self.snapshot.append(&self.key, policy.serial + 1, delta))
             .map_err(failed("save the change to", &self.paths.snapshot()))?;
         policy.apply(delta);
+        self.anchor.advance(&self.key, policy.serial);
         let updated = (self.index.as_mut()).is_ok_and(|index| {
             index
                 .update(&self.key, policy.serial, &delta.removed, &delta.added)
@@ -250,20 +298,26 @@ impl Store {
     }
 
     /// Rewrites the store under a new key.
-    pub(crate) fn rekey(&mut self, policy: &Policy) -> Result<(), StoreError> {
+    pub(crate) fn rekey(&mut self, policy: &Policy, sealing: Sealing) -> Result<(), StoreError> {
         let next = self.paths.next_key();
-        let key = Key::create(&next).map_err(failed("write", &next))?;
+        let key = self.paths.create_key(&next, sealing)?;
+        self.anchor.admit(&self.key, &key, policy.serial)?;
         self.snapshot = write_snapshot(&self.paths, &key, policy)?;
         self.key = key;
         self.rebuild_index(policy);
-        files::rename(&next, &self.paths.key).map_err(failed("rename", &next))
+        files::rename(&next, &self.paths.key).map_err(failed("rename", &next))?;
+        Ok(self.anchor.reset(&self.key, policy.serial)?)
+    }
+
+    pub(crate) fn is_key_sealed(&self) -> bool {
+        self.key.is_sealed
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
         let unwritable = self.index.as_ref().err().map(|error| {
             format!("the store's sled copy cannot be written ({error}); only the snapshot holds the policy")
         });
-        self.repairs.iter().cloned().chain(unwritable)
+        (self.repairs.iter().chain(&self.anchor.warning).cloned()).chain(unwritable)
     }
 }
 

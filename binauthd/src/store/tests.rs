@@ -23,6 +23,7 @@ impl Fixture {
         let paths = StorePaths {
             directory: home.path().join("store"),
             key: home.path().join("key/host.key"),
+            tpm: home.path().join("no-tpm"),
         };
         let mut policy = policy(&[("/a", "A"), ("/b", "B")]);
         let mut store = Store::create(paths.clone(), &policy).unwrap();
@@ -88,7 +89,7 @@ fn a_store_reopens_whole_and_for_one_user() {
 #[test]
 fn edits_of_sled_are_undone() {
     let fixture = Fixture::new();
-    let genuine_mac = Key::read(&fixture.paths.key)
+    let genuine_mac = Key::read(&fixture.paths.key, &fixture.paths.tpm)
         .unwrap()
         .mac(key::Purpose::Item, &stored("/b", "B"));
     let edits: [&dyn Fn(&sled::Db); 4] = [
@@ -125,7 +126,7 @@ fn edits_of_the_snapshot_are_undone() {
 #[test]
 fn no_changed_byte_of_the_snapshot_passes() {
     let fixture = Fixture::new();
-    let key = Key::read(&fixture.paths.key).unwrap();
+    let key = Key::read(&fixture.paths.key, &fixture.paths.tpm).unwrap();
     for index in 0..fs::metadata(fixture.paths.snapshot()).unwrap().len() as usize {
         fixture.edit_snapshot(|bytes| bytes[index] ^= 0x10);
         let read = Snapshot::read(&fixture.paths.snapshot(), &key);
@@ -191,7 +192,7 @@ fn rekeying_survives_a_crash_before_the_key_is_renamed() {
     Store::open(fixture.paths.clone())
         .unwrap()
         .0
-        .rekey(&fixture.policy)
+        .rekey(&fixture.policy, Sealing::IfTpm)
         .unwrap();
     assert_eq!(fixture.reopen(), [""; 0]);
 

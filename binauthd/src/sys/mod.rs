@@ -1,5 +1,7 @@
 //! The only `unsafe` code in user space.
 
+pub(crate) mod socket;
+
 use std::{
     io,
     os::fd::AsFd,

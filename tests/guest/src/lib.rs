@@ -44,6 +44,8 @@ pub struct Boot {
     pub modules: Vec<String>,
     /// Boots with /share/initrd.img, which an earlier boot left there.
     pub own_initramfs: bool,
+    /// Has the TPM, which is the same one in every boot of the suite.
+    pub tpm: bool,
     /// One, if not given. Ask for more only in a boot that does not restart the daemon.
     pub cpus: Option<u32>,
     pub tests: Vec<Test>,

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use guest_tests::POWER_CUT;
 
-use super::{Disk, Kernel, qemu};
+use super::{Disk, Kernel, Swtpm, qemu};
 use crate::{cache, process::Run, target};
 
 /// The hardware and kernel of one boot.
@@ -28,6 +28,8 @@ pub struct Machine {
     pub modules: Vec<String>,
     /// Makes the clock count instructions, at 1 ns each. Use it with one CPU.
     pub count_instructions: bool,
+    /// Attaches the guest's TPM 2.0, which keeps its state from boot to boot.
+    pub tpm: bool,
     pub qemu_arguments: Vec<String>,
     pub time_limit: Duration,
 }
@@ -42,6 +44,7 @@ impl Machine {
             command_line: Vec::new(),
             modules: Vec::new(),
             count_instructions: false,
+            tpm: false,
             qemu_arguments: Vec::new(),
             time_limit: Duration::from_secs(30 * 60),
         }
@@ -74,6 +77,7 @@ pub struct Guest {
     directory: PathBuf,
     disks: Vec<PathBuf>,
     boots: u32,
+    tpm: Option<Swtpm>,
     _lock: File,
 }
 
@@ -89,6 +93,7 @@ impl Guest {
             directory,
             disks: vec![overlay],
             boots: 0,
+            tpm: None,
             _lock: lock,
         })
     }
@@ -195,7 +200,14 @@ impl Guest {
         // So that the journal is among the logs however the boot ends.
         File::create(self.log("journal"))?;
         fs::hard_link(self.log("journal"), job.join("journal"))?;
-        qemu::command(machine, &self.disks, &self.share(), &self.log("console"))
+        let mut qemu = qemu::command(machine, &self.disks, &self.share(), &self.log("console"))?;
+        // The last boot's emulator must let go of the state first.
+        self.tpm = None;
+        if machine.tpm {
+            let tpm = Swtpm::for_qemu(&self.directory.join("tpm"))?;
+            qemu.args(self.tpm.insert(tpm).qemu_arguments());
+        }
+        Ok(qemu)
     }
 
     fn ending(&self) -> Result<Ending> {
@@ -222,7 +234,7 @@ impl Drop for Guest {
     }
 }
 
-struct KilledOnDrop(Child);
+pub(super) struct KilledOnDrop(pub(super) Child);
 
 impl Drop for KilledOnDrop {
     fn drop(&mut self) {

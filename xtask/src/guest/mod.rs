@@ -6,8 +6,10 @@ mod image;
 mod kernel;
 mod machine;
 mod qemu;
+mod swtpm;
 
 pub use disk::{Disk, INSTALL};
 pub use image::Image;
 pub use kernel::Kernel;
 pub use machine::{Ending, Guest, Machine};
+pub use swtpm::Swtpm;

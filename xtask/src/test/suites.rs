@@ -137,6 +137,7 @@ fn run_boot(
 ) -> Result<()> {
     let mut machine = Machine {
         modules: boot.modules.clone(),
+        tpm: boot.tpm,
         ..Machine::quick(kernel)
     };
     machine.cpus = boot.cpus.unwrap_or(machine.cpus);

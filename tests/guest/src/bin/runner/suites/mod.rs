@@ -22,6 +22,7 @@ mod hooks;
 mod packages;
 mod service;
 mod signed;
+mod tpm;
 mod unfit;
 
 pub(crate) fn all() -> Vec<Suite> {
@@ -36,6 +37,7 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::switches(),
         boots::lifecycle(),
         signed::suite(),
+        tpm::suite(),
         daemon::suite(),
         unfit::suite(),
     ]
