@@ -15,6 +15,11 @@ pub(crate) const USED_AT_BOOT: &str = "/var/lib/binauth/used-at-boot";
 /// The last configuration that was accepted.
 pub(crate) const ACCEPTED_CONFIG: &str = "/var/lib/binauth/accepted-config.toml";
 
+/// Packages' data, decompressed, while apt runs.
+pub(crate) const SPOOL: &str = "/var/cache/binauth-spool";
+/// First on the path that apt gives dpkg.
+pub(crate) const STAND_INS: &str = "/usr/libexec/binauth/dpkg";
+
 pub(crate) const RUN_DIR: &str = "/run/binauth";
 pub(crate) const SOCKET: &str = "/run/binauth/control.sock";
 /// Exists once a daemon has started during this boot.

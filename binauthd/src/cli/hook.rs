@@ -17,6 +17,7 @@ use super::{
 use crate::{
     config::Config,
     control::Client,
+    files,
     host::{
         dependencies::{self, Role},
         service,
@@ -25,11 +26,12 @@ use crate::{
     policy::{Edit, RawPath},
     software::package::Manager,
     sources::{
+        archive::Archive,
         classify::{self, Kind},
         disk,
     },
     text::shell_word,
-    transaction::{Incoming, Provenance, Unstarted, apt::Plan},
+    transaction::{Incoming, Provenance, Spool, Unstarted, apt::Plan},
 };
 
 /// The way out for a rescue system, where no daemon can run.
@@ -60,7 +62,9 @@ pub(crate) enum Hook {
 impl Hook {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         match self {
-            Self::Apt => before_apt(&Plan::read(io::stdin().lock())?)?,
+            Self::Apt => {
+                before_apt(&Plan::read(io::stdin().lock())?).inspect_err(|_| empty_spool())?
+            }
             Self::Dnf { signed, unsigned } => before_dnf(&signed, &unsigned)?,
             Self::Settle {
                 manager,
@@ -69,6 +73,7 @@ impl Hook {
                 let unstarted = if keep_unstarted {
                     Unstarted::Keep
                 } else {
+                    empty_spool();
                     Unstarted::Drop
                 };
                 // The packages are in place and both versions run, so the transaction stands.
@@ -117,7 +122,12 @@ fn before_apt(plan: &Plan) -> anyhow::Result<()> {
     let Some(client) = daemon_for(&plan.archives)? else {
         return Ok(());
     };
-    let mut incoming = packages::read(&plan.archives, Provenance::Unsigned)?;
+    let spool = (plan.dpkg_finds(paths::STAND_INS)).then(|| Spool::create(paths::SPOOL.as_ref()));
+    let open = |path: &Path| match &spool {
+        Some(Ok(spool)) => spool.read(path),
+        _ => Archive::open(path),
+    };
+    let mut incoming = packages::read_with(open, &plan.archives, Provenance::Unsigned)?;
     let digests = plan
         .archives
         .par_iter()
@@ -130,6 +140,11 @@ fn before_apt(plan: &Plan) -> anyhow::Result<()> {
         }
     }
     announce(&client, &incoming, &plan.removals)
+}
+
+/// What cannot be removed now is removed by the next transaction.
+fn empty_spool() {
+    let _ = files::remove(paths::SPOOL.as_ref());
 }
 
 fn before_dnf(signed: &[PathBuf], unsigned: &[PathBuf]) -> anyhow::Result<()> {

@@ -5,6 +5,7 @@ mod approve;
 mod backup;
 mod change;
 mod doctor;
+mod dpkg_deb;
 mod enroll;
 mod enroll_signed;
 mod events;
@@ -116,6 +117,9 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
+    if dpkg_deb::is_called() {
+        return exit::exit_code(dpkg_deb::run());
+    }
     let Cli { command, output } = Cli::parse();
     exit::exit_code(run(command, output))
 }

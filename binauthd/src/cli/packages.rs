@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use rayon::prelude::*;
@@ -23,10 +23,18 @@ use crate::{
 
 /// Reads package files in parallel. Packages are installed together, so one bad file fails all.
 pub(super) fn read(paths: &[PathBuf], provenance: Provenance) -> anyhow::Result<Vec<Incoming>> {
+    read_with(Archive::open, paths, provenance)
+}
+
+pub(super) fn read_with(
+    open: impl Fn(&Path) -> anyhow::Result<Archive> + Sync,
+    paths: &[PathBuf],
+    provenance: Provenance,
+) -> anyhow::Result<Vec<Incoming>> {
     let bar = progress("Reading packages");
     bar.set_length(paths.len() as u64);
     let read = |path: &PathBuf| {
-        let archive = Archive::open(path).inspect(|_| bar.inc(1))?;
+        let archive = open(path).inspect(|_| bar.inc(1))?;
         Ok(Incoming {
             archive,
             provenance,

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
+    env,
     ffi::OsStr,
     fs::{self, File},
     io::{self, BufRead, BufReader},
@@ -62,6 +63,12 @@ impl Plan {
                 self.path(&["dir", "dir::state", "dir::state::status"]),
                 &format!("{}/status", dpkg::DIRECTORY),
             )
+    }
+
+    /// False if the administrator has given dpkg a path of their own.
+    pub(crate) fn dpkg_finds(&self, directory: &str) -> bool {
+        let path = self.settings.get("dpkg::path");
+        path.and_then(|path| env::split_paths(path).next()) == Some(directory.into())
     }
 
     /// Each setting is relative to the one before it.

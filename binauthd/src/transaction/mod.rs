@@ -4,11 +4,13 @@
 pub(crate) mod apt;
 mod prepare;
 mod reconcile;
+mod spool;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use prepare::{Incoming, prepare};
 pub(crate) use reconcile::{Unstarted, reconcile};
+pub(crate) use spool::Spool;
 
 /// The attribute that says what stood behind a package.
 const PROVENANCE: &str = "provenance";

@@ -30,6 +30,7 @@ const DEBIAN_FILES: &[Entry] = &[
     (Link("/usr/share/binauth/apt.conf"), "etc/apt/apt.conf.d/10binauth", Data),
     (Checkout("packaging/hooks/dpkg.cfg"), "usr/share/binauth/dpkg.cfg", Data),
     (Link("/usr/share/binauth/dpkg.cfg"), "etc/dpkg/dpkg.cfg.d/binauth", Data),
+    (Link("../../../bin/binauth"), "usr/libexec/binauth/dpkg/dpkg-deb", Data),
     (Checkout("packaging/hooks/initramfs.sh"), "usr/share/initramfs-tools/conf-hooks.d/binauth", Data),
     (Checkout("packaging/hooks/ldd"), "usr/libexec/binauth/initramfs/ldd", Program),
 ];

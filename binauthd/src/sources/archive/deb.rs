@@ -11,8 +11,8 @@ use anyhow::{Context, bail, ensure};
 use tar::EntryType;
 
 use super::{
-    Archive, Payload, Scripts,
-    stream::{Exactly, Rationed, decompress, drain},
+    Archive, Observer, Payload, Scripts,
+    stream::{Exactly, Observed, Rationed, decompress, drain},
 };
 use crate::{
     policy::Digest,
@@ -27,7 +27,7 @@ const MAX_TAR_HEADER: u64 = 64 << 10;
 
 type ControlFiles = BTreeMap<String, Vec<u8>>;
 
-pub(super) fn read(mut file: impl BufRead) -> anyhow::Result<Archive> {
+pub(super) fn read(mut file: impl BufRead, observe: Observer<'_>) -> anyhow::Result<Archive> {
     file.consume(MAGIC.len());
     let mut control = None;
     loop {
@@ -38,7 +38,13 @@ pub(super) fn read(mut file: impl BufRead) -> anyhow::Result<Archive> {
             control = Some(describe(&control_files(decompress(method, &mut member)?)?)?);
         } else if let Some(method) = method("data.tar") {
             let (package, scripts) = control.context("it has no control.tar")?;
-            let payload = payload(decompress(method, member)?)?;
+            let payload = match method {
+                "" => payload(decompress(method, member)?)?,
+                _ => payload(BufReader::with_capacity(
+                    1 << 16,
+                    Observed(decompress(method, member)?, observe),
+                ))?,
+            };
             return Ok(Archive {
                 package,
                 payload,

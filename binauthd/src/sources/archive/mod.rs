@@ -25,6 +25,8 @@ use crate::{
     text::Escaped,
 };
 
+type Observer<'a> = &'a mut dyn FnMut(&[u8]);
+
 /// What a package file holds.
 #[derive(Debug)]
 pub(crate) struct Archive {
@@ -60,14 +62,19 @@ pub(crate) fn is_package(path: &Path) -> bool {
 
 impl Archive {
     pub(crate) fn open(path: &Path) -> anyhow::Result<Self> {
+        Self::open_observed(path, &mut |_| ())
+    }
+
+    /// `observe` sees what a .deb's data member decompresses to, if it is compressed.
+    pub(crate) fn open_observed(path: &Path, observe: Observer<'_>) -> anyhow::Result<Self> {
         let file = File::open(path).map_err(anyhow::Error::from);
-        file.and_then(|file| Self::read(BufReader::with_capacity(1 << 16, file)))
+        file.and_then(|file| Self::read(BufReader::with_capacity(1 << 16, file), observe))
             .with_context(|| format!("cannot read the package {}", RawPath::from(path)))
     }
 
-    fn read(mut file: impl BufRead) -> anyhow::Result<Self> {
+    fn read(mut file: impl BufRead, observe: Observer<'_>) -> anyhow::Result<Self> {
         let archive = match file.fill_buf()? {
-            start if start.starts_with(deb::MAGIC) => deb::read(file),
+            start if start.starts_with(deb::MAGIC) => deb::read(file, observe),
             start if start.starts_with(rpm::MAGIC) => rpm::read(file),
             _ => bail!("it is neither a .deb nor an .rpm"),
         };

@@ -39,6 +39,17 @@ pub(crate) fn drain(mut data: impl Read) -> io::Result<()> {
     io::copy(&mut data, &mut io::sink()).map(drop)
 }
 
+/// Shows an observer all that is read.
+pub(super) struct Observed<'a, R>(pub(super) R, pub(super) super::Observer<'a>);
+
+impl<R: Read> Read for Observed<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.0.read(buffer)?;
+        self.1(&buffer[..length]);
+        Ok(length)
+    }
+}
+
 /// Yields a stated number of bytes, and fails if there are fewer.
 pub(crate) struct Exactly<R>(io::Take<R>);
 

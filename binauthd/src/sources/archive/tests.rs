@@ -43,8 +43,12 @@ fn deb(data: &[u8]) -> Vec<u8> {
     deb
 }
 
+fn read(package: &[u8]) -> anyhow::Result<Archive> {
+    Archive::read(package, &mut |_| ())
+}
+
 fn complaint(package: &[u8]) -> String {
-    Archive::read(package).unwrap_err().to_string()
+    read(package).unwrap_err().to_string()
 }
 
 /// A program under two names, one of them long, a library without the x bit, a link and data.
@@ -65,10 +69,7 @@ fn check_tree(path: &Path) -> Archive {
     );
     let whole = std::fs::read(path).unwrap();
     for length in [100, whole.len() / 2, whole.len() - 6] {
-        assert!(
-            Archive::read(&whole[..length]).is_err(),
-            "{path:?} cut to {length}"
-        );
+        assert!(read(&whole[..length]).is_err(), "{path:?} cut to {length}");
     }
     archive
 }
@@ -127,7 +128,7 @@ fn reads_rpms_in_every_compression() {
 
 #[test]
 fn a_name_must_stay_below_the_root() {
-    let archive = Archive::read(&deb(&file("./bin//a..b", "true"))[..]).unwrap();
+    let archive = read(&deb(&file("./bin//a..b", "true"))[..]).unwrap();
     assert_eq!(
         (&*archive.package.name, &*archive.package.version),
         ("tool", "1")
@@ -174,7 +175,7 @@ proptest! {
         for (place, byte) in damage {
             *place.get_mut(&mut package) = byte;
         }
-        for path in Archive::read(&package[..]).iter().flat_map(|archive| archive.payload.code.keys()) {
+        for path in read(&package[..]).iter().flat_map(|archive| archive.payload.code.keys()) {
             prop_assert!(RawPath::from(&**path).is_normal());
         }
     }

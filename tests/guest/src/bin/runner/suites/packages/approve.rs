@@ -39,3 +39,24 @@ pub(super) fn approval_enrols_only_what_is_safe() {
     assert_refused("changed");
     assert_refused("tampered");
 }
+
+pub(super) fn a_terminal_is_asked_file_by_file() {
+    let directory = enter_test_directory();
+    let names = ["1", "2", "3", "4", "5"];
+    for name in names {
+        assert_refused(PROGRAM.unenrolled(name));
+    }
+    event_for(&format!("{directory}/5"), "exec");
+    let answer = |lines: &str| {
+        // `script` provides the terminal.
+        sh(&format!(
+            "printf '{lines}' | script --quiet --return --command 'binauth approve .' /dev/null"
+        ));
+        names.map(|name| try_run(name).is_ok())
+    };
+    assert_eq!(
+        answer(r"\nwhat\nY\nd\n"),
+        [false, true, false, false, false]
+    );
+    assert_eq!(answer(r"no\na\n"), [false, true, true, true, true]);
+}

@@ -9,6 +9,9 @@ pub(super) fn install_the_first_version() {
     without_refusal("sh /share/use-repository; apt-get install --yes tool=1").succeeds();
     sh("cp /usr/bin/tool /srv/tool-1");
     assert_eq!(sh("tool-twin hello; /etc/tool/job"), "hello\njob 1");
+    // Between the two scripts, dpkg took the data that the hook had decompressed.
+    assert_eq!(sh("cat /var/log/spool"), "1\n0");
+    sh("test ! -e /var/cache/binauth-spool");
 }
 
 pub(super) fn p1_an_upgrade_runs_its_own_new_code() {
@@ -72,13 +75,17 @@ pub(super) fn a_signed_release_can_be_demanded() {
     sh("test ! -e /usr/bin/small; apt-get install --yes --reinstall tool");
 }
 
-pub(super) fn a_stopped_service_stops_apt() {
+pub(super) fn a_stopped_service_stops_apt_unless_the_hooks_are_skipped() {
     let _restart = Afterwards(RESTART);
     sh("systemctl stop binauthd");
     try_sh("apt-get install --yes /share/small_1_all.deb")
         .exits(100)
         .says("binauthd");
     sh("test ! -e /usr/bin/small");
+
+    // As in a rescue system. Without the hook, the new program has no record.
+    sh("BINAUTH_SKIP_HOOKS=1 apt-get install --yes plain");
+    assert_refused("/usr/bin/plain");
 }
 
 /// Thirty rounds would take minutes to emulate; the soak test runs them.

@@ -27,12 +27,13 @@ pub(super) fn transactions() -> Suite {
         apt::p7_a_diversion_is_followed_there_and_back,
         apt::a_failed_installation_leaves_no_record,
         apt::a_signed_release_can_be_demanded,
-        apt::a_stopped_service_stops_apt,
+        apt::a_stopped_service_stops_apt_unless_the_hooks_are_skipped,
         apt::p2_transactions_disturb_nothing_else,
         #[soak]
         apt::p2_thirty_times_through_apt,
         apt::p3_one_bad_item_spoils_nothing,
         approve::approval_enrols_only_what_is_safe,
+        approve::a_terminal_is_asked_file_by_file,
         lists::sha256sum_agrees_in_both_directions,
     ];
     Suite {
