@@ -5,6 +5,8 @@ mod anchor;
 mod codec;
 mod index;
 mod key;
+#[cfg(test)]
+mod samples;
 mod snapshot;
 #[cfg(test)]
 mod tests;
