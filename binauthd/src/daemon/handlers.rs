@@ -1,10 +1,10 @@
 //! What each request does.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     io::{self, BufReader, Write},
     os::unix::net::UnixStream,
-    sync::MutexGuard,
+    sync::{Arc, MutexGuard},
     time::Duration,
 };
 
@@ -22,7 +22,7 @@ use crate::{
         wire,
     },
     host::file,
-    policy::{Delta, Facts, Item, Reason},
+    policy::{Delta, Edit, Facts, Item, Origin, Reason, Record},
     store::Sealing,
     sys,
 };
@@ -82,17 +82,21 @@ pub(super) fn handle(
             )
         }
         Request::Change { count, options } => {
-            let edits = receive_all(connection, count)?;
+            let edits = receive_all(connection, count, |edit| match edit {
+                Edit::Add(record) | Edit::Replace(record) => Some(record),
+                _ => None,
+            })?;
             encode([change(daemon, options, |core| {
                 Ok(core.policy.plan(edits)?)
             })?])
         }
         Request::Restore { count, options } => {
-            let items = receive_all::<Item>(connection, count)?
-                .into_iter()
-                .collect();
+            let items = receive_all(connection, count, |item| match item {
+                Item::Record(record) => Some(record),
+                _ => None,
+            })?;
             encode([change(daemon, options, |core| {
-                Ok(core.policy.plan_restore(items)?)
+                Ok(core.policy.plan_restore(items.into_iter().collect())?)
             })?])
         }
         Request::Mode {
@@ -130,17 +134,28 @@ fn encode<T: Serialize>(items: impl IntoIterator<Item = T>) -> io::Result<Vec<u8
     Ok(lines)
 }
 
+/// Records of equal origin come to share it, as they do when read from the store.
 fn receive_all<T: DeserializeOwned>(
     connection: &mut Connection<'_>,
     count: usize,
+    record_in: impl Fn(&mut T) -> Option<&mut Record>,
 ) -> anyhow::Result<Vec<T>> {
     ensure!(
         count <= MAX_CHANGE,
         "a change may have at most {MAX_CHANGE} items, and this has {count}"
     );
-    Ok((0..count)
-        .map(|_| wire::receive(&mut *connection, wire::MAX_LINE))
-        .collect::<Result<_, _>>()?)
+    let mut origins = HashSet::<Arc<Origin>>::new();
+    let receive = |_| {
+        let mut received = wire::receive(&mut *connection, wire::MAX_LINE)?;
+        if let Some(record) = record_in(&mut received) {
+            match origins.get(&record.origin) {
+                Some(shared) => record.origin = shared.clone(),
+                None => drop(origins.insert(record.origin.clone())),
+            }
+        }
+        Ok(received)
+    };
+    (0..count).map(receive).collect()
 }
 
 /// The state, after catching up with whatever the caller did just before asking.

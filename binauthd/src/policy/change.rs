@@ -144,7 +144,12 @@ impl Policy {
         for item in leaving {
             self.items.remove(item);
         }
-        self.items.extend(coming.iter().cloned());
+        // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
+        if coming.len() > self.items.len() / 8 {
+            self.items.append(&mut coming.clone());
+        } else {
+            self.items.extend(coming.iter().cloned());
+        }
     }
 }
 
