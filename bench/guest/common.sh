@@ -11,7 +11,7 @@ fail() {
 sample() {
     label="$1 $2"
     shift 2
-    values=$(/opt/bench/measure "$@") || fail "cannot measure $label"
+    values=$(taskset --cpu-list "${CPU:-0}" /opt/bench/measure "$@") || fail "cannot measure $label"
     for value in $values; do echo "sample $label $value"; done
 }
 
@@ -43,6 +43,16 @@ daemon_busy() {
 
 daemon_rss_kib() {
     awk '/^VmRSS/ { print $2 }' /proc/"$(daemon)"/status
+}
+
+# A line for each of binauth's maps: its ID, its type, and the bytes that it takes.
+our_maps() {
+    bpftool map show | awk '
+        /^[0-9]+:/ {
+            id = $1; type = $2
+            ours = $4 ~ /^(binauth_.*|PLACES|RULES|FILESYSTEMS|STATE|CACHE|SLOTS|USAGE|EVENTS|COUNTERS|REQUESTS)$/
+        }
+        ours && /memlock/ { print id, type, $NF + 0 }'
 }
 
 # Waits until the daemon has finished its background hashing.

@@ -15,9 +15,7 @@ for size in 5000 50000 500000; do
     settle
     echo "sample records $size $(metric records)"
     echo "sample rss $size $(daemon_rss_kib)"
-    echo "sample kernel-memory $size $(bpftool map show | awk '
-        /^[0-9]+:/ { ours = $4 ~ /^(PLACES|RULES|FILESYSTEMS|STATE|CACHE|SLOTS|USAGE|EVENTS|COUNTERS|REQUESTS)$/ }
-        ours && /memlock/ { sum += $NF } END { printf "%.0f\n", sum / 1024 }')"
+    echo "sample kernel-memory $size $(our_maps | awk '{ sum += $3 } END { printf "%.0f\n", sum / 1024 }')"
     sample hit "$size" mmap /opt/bench/lib/lib1.so
     for number in 1 2 3; do
         cp /opt/bench/noop "/opt/bench/copy-$size-$number"

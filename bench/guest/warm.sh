@@ -1,6 +1,10 @@
 #!/bin/sh
 # The same work under each contender, in one boot, since the baseline moves between boots.
 workloads() {
+    for _ in $(seq "$ROUNDS"); do one_round "$1"; done
+}
+
+one_round() {
     sample noop "$1" spawn /opt/bench/noop
     sample big "$1" spawn /opt/bench/big
     sample ls "$1" spawn /bin/ls /

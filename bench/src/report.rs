@@ -35,6 +35,7 @@ pub fn tables(results: &Results) -> String {
             "Warm cost by the wall clock, as a multiple of none",
             wall(results),
         ),
+        ("contention", "Two CPUs", contention(results)),
         ("service", "The service", service(results)),
         ("scale", "Scale", scale(results)),
         ("packages", "Packages", packages(results)),
@@ -127,6 +128,35 @@ fn wall(results: &Results) -> Vec<Row> {
         .collect()
 }
 
+fn contention(results: &Results) -> Vec<Row> {
+    let get = |work: &str, contender| results.get("contention", work, contender);
+    let line = |title, work| {
+        let cells = ["none", "binauth"].map(|contender| {
+            let alone = get(&format!("{work}-alone"), contender)?;
+            let together = get(&format!("{work}-together"), contender)?;
+            Some(format!("{:.2}×", together.median / alone.median))
+        });
+        row(&[title], cells)
+    };
+    let count = |work| Some(get(work, "binauth")?.median);
+    let changed = || {
+        Some(format!(
+            "{} of {}",
+            count("changed-entries")?,
+            count("shared-entries")?
+        ))
+    };
+    vec![
+        row(&["Measure", "None", "binauth"], []),
+        line("Time to spawn a no-op, on two CPUs over one", "noop"),
+        line("Time of mmap + munmap, on two CPUs over one", "mmap"),
+        row(
+            &["Entries of the shared maps that this work changed", ""],
+            [changed()],
+        ),
+    ]
+}
+
 fn service(results: &Results) -> Vec<Row> {
     let value = |work, contender| Some(results.get("service", work, contender)?.median);
     let own = |work| value(work, "binauth");
@@ -207,14 +237,18 @@ fn scale(results: &Results) -> Vec<Row> {
 }
 
 fn packages(results: &Results) -> Vec<Row> {
-    let none = results
-        .get("packages", "install", "none")
-        .map(|none| format!("{:.1} G", none.median / 1e9));
-    let added = results
-        .ratio("packages", "install", "binauth")
-        .map(overhead);
+    let line = |title, section, unit| {
+        let none = (results.get(section, "install", "none"))
+            .map(|none| format!("{:.1} {unit}", none.median / 1e9));
+        let added = results.ratio(section, "install", "binauth").map(overhead);
+        row(&[title, "15%"], [none, added])
+    };
     vec![
-        row(&["Work, in instructions", "Target", "None", "binauth"], []),
-        row(&["apt installs 50 packages", "15%"], [none, added]),
+        row(
+            &["apt installs 50 packages", "Target", "None", "binauth"],
+            [],
+        ),
+        line("Instructions", "packages", "G"),
+        line("Wall clock, on two CPUs", "packages-wall", "s"),
     ]
 }

@@ -13,6 +13,7 @@ const COMMON: &str = include_str!("../guest/common.sh");
 const WARM: &str = include_str!("../guest/warm.sh");
 const SERVICE: &str = include_str!("../guest/service.sh");
 const PACKAGES: &str = include_str!("../guest/packages.sh");
+const CONTENTION: &str = include_str!("../guest/contention.sh");
 const SCALE: &str = include_str!("../guest/scale.sh");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -21,12 +22,16 @@ pub enum Section {
     Instructions,
     /// The same work, by the wall clock
     Wall,
+    /// Two CPUs that run the same programs
+    Contention,
     /// Boot, hit rate, first runs, enrolment and idling
     Service,
     /// 5,000 to 500,000 records
     Scale,
     /// An install of 50 packages
     Packages,
+    /// The same install, by the wall clock on two CPUs
+    PackagesWall,
 }
 
 impl Section {
@@ -34,9 +39,11 @@ impl Section {
         match self {
             Self::Instructions => "instructions",
             Self::Wall => "wall",
+            Self::Contention => "contention",
             Self::Service => "service",
             Self::Scale => "scale",
             Self::Packages => "packages",
+            Self::PackagesWall => "packages-wall",
         }
     }
 
@@ -63,18 +70,25 @@ impl Section {
             anyhow::Ok(guest)
         };
         let mut machine = Machine {
-            cpus: 1,
+            cpus: if matches!(self, Self::Contention | Self::PackagesWall) {
+                2
+            } else {
+                1
+            },
             memory_mib: 3072,
-            count_instructions: self != Self::Wall,
+            count_instructions: !matches!(self, Self::Wall | Self::Contention | Self::PackagesWall),
             time_limit: Duration::from_secs(2 * 3600),
             ..Machine::new(kernel)
         };
         let script = |settings: &str, body: &str| format!("{settings}\n{COMMON}\n{body}");
         match self {
-            Self::Instructions | Self::Wall => fresh_guest()?.run(
-                &machine,
-                &script(&format!("CONTENDERS='{}'", beside.join(" ")), WARM),
-            ),
+            Self::Instructions | Self::Wall => {
+                // The wall clock is noisy, so it needs more batches.
+                let rounds = if self == Self::Wall { 4 } else { 1 };
+                let settings = format!("ROUNDS={rounds} CONTENDERS='{}'", beside.join(" "));
+                fresh_guest()?.run(&machine, &script(&settings, WARM))
+            }
+            Self::Contention => fresh_guest()?.run(&machine, &script("", CONTENTION)),
             Self::Scale => fresh_guest()?.run(&machine, &script("", SCALE)),
             Self::Service => {
                 let mut guest = fresh_guest()?;
@@ -85,7 +99,7 @@ impl Section {
                     .push("systemd.mask=binauthd.service".into());
                 Ok(with + &guest.run(&machine, &script("STEP=without", SERVICE))?)
             }
-            Self::Packages => ["binauth", "none"]
+            Self::Packages | Self::PackagesWall => ["binauth", "none"]
                 .into_iter()
                 .map(|contender| {
                     let mut guest = fresh_guest()?;
@@ -95,7 +109,8 @@ impl Section {
                         .args([repository, guest.share()])
                         .run()?;
                     let settings = format!(
-                        "CONTENDER={contender} PACKAGES='{}'",
+                        "SECTION={} CONTENDER={contender} PACKAGES='{}'",
+                        self.name(),
                         fixture::FIFTY_PACKAGES
                     );
                     guest.run(&machine, &script(&settings, PACKAGES))
