@@ -91,7 +91,7 @@ pub(super) fn a_stopped_service_stops_apt_unless_the_hooks_are_skipped() {
 /// Thirty rounds would take minutes to emulate; the soak test runs them.
 pub(super) fn p2_transactions_disturb_nothing_else() {
     churn(
-        3,
+        2,
         "binauth enroll /share/small_1_all.deb; dpkg --install /share/small_1_all.deb",
         "dpkg --purge small",
     );
