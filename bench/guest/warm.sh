@@ -31,6 +31,37 @@ settle
 workloads binauth
 binauth export --format fapolicyd >/etc/fapolicyd/fapolicyd.trust
 
+# Every optional setting on. The shell has read all of this block before it may read no more.
+if wanted hardened; then
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench \
+        -addext basicConstraints=critical,CA:FALSE -addext extendedKeyUsage=codeSigning \
+        -keyout key.pem -out cert.pem 2>/dev/null
+    binauth trust add --for bundles cert.pem >/dev/null
+    echo true >stranger.sh
+    doors() {
+        ! sh stranger.sh || echo scripts
+        ! /opt/bench/measure new-code || echo memory
+        ! bpftool feature probe kernel | grep 'program_type kprobe is available' >/dev/null || echo bpf
+        ! head -c1 /dev/mem >/dev/null || echo raw_memory
+        ! binauth enroll --dry-run stranger.sh >/dev/null || echo sealed
+    }
+    [ "$(doors | wc -l)" = 5 ] || fail "only these are open by default: $(doors)"
+    printf '%s\n' '[profile.host]' 'scripts = "interpreters"' 'memory = "no-new-code"' \
+        'kernel = "enrolled"' 'bpf = "listed"' 'raw_memory = "closed"' 'sealed = true' \
+        >/etc/binauth/conf.d/hardened.toml
+    binauth reload >/dev/null
+    [ -z "$(doors 2>/dev/null)" ] || fail "still open: $(doors)"
+    refuses_a_stranger || fail "binauth is not enforcing"
+    settle
+    workloads hardened
+
+    binauth unseal --for 1h >request
+    binauth sign request --key key.pem --cert cert.pem >/dev/null
+    binauth unseal request.p7s >/dev/null
+    rm /etc/binauth/conf.d/hardened.toml
+    binauth reload >/dev/null
+fi
+
 if wanted uncached; then
     echo 'cache = false' >/etc/binauth/conf.d/uncached.toml
     binauth reload >/dev/null

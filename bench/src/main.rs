@@ -22,8 +22,8 @@ struct Options {
     #[arg(long, default_value = "6.12")]
     kernel: Kernel,
     /// Whom to measure beside binauth and no enforcement
-    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "uncached,fapolicyd,ima")]
-    #[arg(value_parser = ["uncached", "fapolicyd", "ima"])]
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "hardened,uncached,fapolicyd,ima")]
+    #[arg(value_parser = ["hardened", "uncached", "fapolicyd", "ima"])]
     beside: Vec<String>,
     /// Measure this .deb instead of building one
     #[arg(long, value_name = "FILE")]

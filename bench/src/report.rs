@@ -16,8 +16,9 @@ pub const WORKS: [(&str, &str, f64); 10] = [
     ("open-write", "open for writing", 6.0),
 ];
 
-pub const CONTENDERS: [(&str, &str); 4] = [
+pub const CONTENDERS: [(&str, &str); 5] = [
     ("binauth", "binauth"),
+    ("hardened", "all settings on"),
     ("ima", "IMA, measuring"),
     ("fapolicyd", "fapolicyd"),
     ("uncached", "cache = false"),
@@ -39,6 +40,7 @@ pub fn tables(results: &Results) -> String {
         ("service", "The service", service(results)),
         ("scale", "Scale", scale(results)),
         ("packages", "Packages", packages(results)),
+        ("containers", "Containers", containers(results)),
     ];
     let present = tables
         .into_iter()
@@ -251,4 +253,26 @@ fn packages(results: &Results) -> Vec<Row> {
         line("Instructions", "packages", "G"),
         line("Wall clock, on two CPUs", "packages-wall", "s"),
     ]
+}
+
+fn containers(results: &Results) -> Vec<Row> {
+    let works = [
+        ("start-crun", "podman run, on crun", "2%"),
+        ("start-runc", "podman run, on runc", "2%"),
+        ("exec-crun", "spawn a no-op inside, on crun", "2.5%"),
+        ("exec-runc", "spawn a no-op inside, on runc", "2.5%"),
+    ];
+    let rows = works.map(|(work, title, target)| {
+        let none = (results.get("containers", work, "none"))
+            .map(|none| format!("{:.0} ±{:.2}%", none.median, none.spread()));
+        let added = results.ratio("containers", work, "binauth").map(overhead);
+        row(&[title, target], [none, added])
+    });
+    [row(
+        &["Work, in instructions", "Target", "None", "binauth"],
+        [],
+    )]
+    .into_iter()
+    .chain(rows)
+    .collect()
 }

@@ -14,6 +14,7 @@ const WARM: &str = include_str!("../guest/warm.sh");
 const SERVICE: &str = include_str!("../guest/service.sh");
 const PACKAGES: &str = include_str!("../guest/packages.sh");
 const CONTENTION: &str = include_str!("../guest/contention.sh");
+const CONTAINERS: &str = include_str!("../guest/containers.sh");
 const SCALE: &str = include_str!("../guest/scale.sh");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -32,6 +33,8 @@ pub enum Section {
     Packages,
     /// The same install, by the wall clock on two CPUs
     PackagesWall,
+    /// Starting a container, and a program inside one
+    Containers,
 }
 
 impl Section {
@@ -44,25 +47,30 @@ impl Section {
             Self::Scale => "scale",
             Self::Packages => "packages",
             Self::PackagesWall => "packages-wall",
+            Self::Containers => "containers",
+        }
+    }
+
+    fn image(self) -> Image {
+        let (packages, script) = match self {
+            Self::Containers => (
+                "podman crun runc",
+                "mkdir -p /opt/bench /srv/build; cp /bin/true /opt/bench/noop",
+            ),
+            _ => (
+                "gcc libc6-dev make fapolicyd openssl bpftool",
+                include_str!("../guest/workloads.sh"),
+            ),
+        };
+        Image {
+            packages: packages.split(' ').map(String::from).collect(),
+            script: script.into(),
         }
     }
 
     /// Gives what the guests printed.
     pub fn run(self, kernel: Kernel, deb: &Path, beside: &[String]) -> Result<String> {
-        let image = Image {
-            packages: [
-                "gcc",
-                "libc6-dev",
-                "make",
-                "fapolicyd",
-                "openssl",
-                "bpftool",
-            ]
-            .map(String::from)
-            .into(),
-            script: include_str!("../guest/workloads.sh").into(),
-        };
-        let disk = image.build()?.enforcing(deb)?;
+        let disk = self.image().build()?.enforcing(deb)?;
         let measure = cargo::build_static("measure")?.join("measure");
         let fresh_guest = || {
             let guest = Guest::new(&format!("bench-{}-{kernel}", self.name()), &disk)?;
@@ -90,6 +98,10 @@ impl Section {
             }
             Self::Contention => fresh_guest()?.run(&machine, &script("", CONTENTION)),
             Self::Scale => fresh_guest()?.run(&machine, &script("", SCALE)),
+            Self::Containers => {
+                machine.modules.push("overlay".into());
+                fresh_guest()?.run(&machine, &script("", CONTAINERS))
+            }
             Self::Service => {
                 let mut guest = fresh_guest()?;
                 guest.run(&machine, &script("STEP=first", SERVICE))?;

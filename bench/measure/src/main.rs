@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
+use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 const BATCHES: usize = 5;
 const BATCH_TIME: Duration = Duration::from_millis(30);
@@ -34,12 +34,13 @@ fn main() -> io::Result<()> {
             let file = File::open(path)?;
             batches(1, || map_and_unmap(&file))
         }
+        ["new-code"] => map_new_code(),
         ["open-read", path] => batches(1, || File::open(path).map(drop)),
         ["open-write", path] => batches(WRITE_OPENS / BATCHES as u32, || {
             File::options().write(true).open(path).map(drop)
         }),
         _ => Err(io::Error::other(
-            "usage: measure spawn|once COMMAND... | mmap|open-read|open-write FILE",
+            "usage: measure spawn|once COMMAND... | mmap|open-read|open-write FILE | new-code",
         )),
     }
 }
@@ -67,6 +68,15 @@ fn map_and_unmap(file: &File) -> io::Result<()> {
             4096,
         )?)
     }
+}
+
+/// Not timed: it shows whether a process may make code of its own.
+#[expect(unsafe_code, reason = "the system call under test")]
+fn map_new_code() -> io::Result<()> {
+    let access = ProtFlags::READ | ProtFlags::WRITE | ProtFlags::EXEC;
+    // SAFETY: a new mapping that is never accessed.
+    unsafe { mmap_anonymous(ptr::null_mut(), 4096, access, MapFlags::PRIVATE) }?;
+    Ok(())
 }
 
 fn timed(count: u32, operation: impl Fn() -> io::Result<()>) -> io::Result<Duration> {
