@@ -79,8 +79,11 @@ impl Index {
         let (version, rest) = seal.split_first_chunk().ok_or(Fault::Altered)?;
         Fault::check_version(u32::from_le_bytes(*version))?;
         self.serial = u64::from_le_bytes(*rest.first_chunk().ok_or(Fault::Altered)?);
-        for entry in self.db.iter() {
-            let (bytes, mac) = entry?;
+        for bytes in self.db.iter().keys() {
+            let bytes = bytes?;
+            // sled trims its cache only after many accesses, and iterating makes one for each page.
+            // Without these lookups it keeps up to 16,384 pages, some 45 MiB.
+            let mac = self.db.get(&bytes)?.ok_or(Fault::Altered)?;
             if bytes != SEAL && mac != self.toggle(key, &bytes) {
                 return Err(Fault::Altered);
             }
