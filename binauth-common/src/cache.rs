@@ -24,6 +24,8 @@ pub struct Entry {
     pub digest: Words,
     /// Until this boot time, one of the file's readers is the daemon and does not block writers.
     pub lent_until: u64,
+    /// The version that was last reported for the measurement list.
+    pub measured: u64,
     /// The file has passed a check since it was last written, so writers yield to readers.
     pub guarded: u16,
     /// A writer has been seen, so a digest that IMA remembers may be stale.

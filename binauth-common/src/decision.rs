@@ -5,7 +5,8 @@ use crate::{
     Words,
     location::Location,
     named_enum,
-    rules::{Grant, Place, Privileges, Trust},
+    profile::{Features, Profile},
+    rules::{Audience, Grant, Place, Privileges, Trust},
 };
 
 named_enum! {
@@ -26,8 +27,19 @@ named_enum! {
         CacheFull = "cache-full",
         /// A write to authenticated code that some process has open.
         InUse = "in-use",
+        WrongUser = "wrong-user",
+        WrongProfile = "wrong-profile",
+        ExecutableStack = "executable-stack",
+        /// A way to change the code of a running process.
+        CodeInjection = "code-injection",
+        /// A way to change or read the running kernel.
+        KernelAccess = "kernel-access",
+        Sealed = "sealed",
     }
 }
+
+/// How far below a directory its rule reaches.
+pub const MAX_LEVELS_BELOW: usize = 40;
 
 /// The rules of one policy generation.
 pub trait Rules {
@@ -35,17 +47,111 @@ pub trait Rules {
     fn has(&self, location: Location, digest: &Words, grant: Grant) -> bool;
     /// Whether [`Grant::capability`] holds for every bit of `mask`.
     fn has_capabilities(&self, location: Location, digest: &Words, mask: u64) -> bool;
+    /// Whether [`Audience::Group`] holds in `profile` for one of the caller's groups.
+    fn has_a_group(&self, location: Location, digest: &Words, profile: u8) -> bool;
+    /// Must give [`standing`]. BPF calls it through a function that is verified once.
+    fn standing(&self, location: Location, digest: &Words, file: &Subject) -> Standing;
 }
 
-/// What is known of a file without reading it.
+/// Where on an overlay a file's content lies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
+pub struct Layer(pub u16);
+
+impl Layer {
+    /// Not on an overlay.
+    pub const NONE: Self = Self(0);
+    pub const LOWER: Self = Self(1);
+    /// In the writable layer.
+    pub const UPPER: Self = Self(2);
+    /// Opened in a lower layer and copied up since: reading and mapping give different bytes.
+    pub const SPLIT: Self = Self(3);
+}
+
+/// What is known of a file, and of who asks for it, without reading it.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Subject {
     pub location: Location,
+    /// Its location within an image, if it is on an overlay and the profile is for containers.
+    pub in_image: Location,
     pub size: u64,
     pub trust: Trust,
-    /// Hard links: none once the file is deleted.
-    pub links: u32,
+    pub profile: Profile,
+    /// The real user ID.
+    pub uid: u32,
+    pub layer: Layer,
+    pub is_deleted: bool,
+    /// It is a program, in a profile with roles. Libraries need no role.
+    pub needs_role: bool,
+}
+
+impl Subject {
+    pub const UNKNOWN: Self = Self {
+        location: Location::NOWHERE,
+        in_image: Location::NOWHERE,
+        size: 0,
+        trust: Trust::NONE,
+        is_deleted: false,
+        layer: Layer::NONE,
+        profile: Profile(0),
+        uid: 0,
+        needs_role: false,
+    };
+
+    /// Only what the image shipped is in a lower layer.
+    #[inline(always)]
+    fn is_from_image(&self) -> bool {
+        self.layer == Layer::LOWER && self.profile.has(Features::CONTAINERS)
+    }
+}
+
+/// What the rules of one location say of a content and a caller. Better is greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[repr(transparent)]
+pub struct Standing(pub u32);
+
+impl Standing {
+    pub const ABSENT: Self = Self(0);
+    pub const WRONG_PROFILE: Self = Self(1);
+    pub const WRONG_USER: Self = Self(2);
+    /// Allowed through one of the caller's groups.
+    pub const BY_GROUP: Self = Self(3);
+    /// Allowed to this user in this profile.
+    pub const PERSONAL: Self = Self(4);
+    /// Allowed to all who need no role.
+    pub const UNIVERSAL: Self = Self(5);
+
+    #[inline(always)]
+    fn allows(self) -> bool {
+        self.0 >= Self::BY_GROUP.0
+    }
+}
+
+/// The rule that allowed a file, small enough for a BPF function to return.
+#[derive(Clone, Copy, Debug)]
+pub struct Pass(pub u32);
+
+impl Pass {
+    const IN_IMAGE: u32 = 1 << 8;
+    const IN_PLACE: u32 = 2 << 8;
+    const ANYWHERE: u32 = 3 << 8;
+    const ROAMING: u32 = 4 << 8;
+
+    #[inline(always)]
+    pub fn standing(self) -> Standing {
+        Standing(self.0 & 0xff)
+    }
+
+    #[inline(always)]
+    pub fn location(self, file: &Subject) -> Location {
+        match self.0 & !0xff {
+            Self::IN_IMAGE => file.in_image,
+            Self::IN_PLACE => file.location,
+            Self::ANYWHERE => Location::ANYWHERE,
+            _ => Location::ROAMING,
+        }
+    }
 }
 
 /// Refuses what no digest could save, so that only plausible files are ever hashed.
@@ -54,6 +160,7 @@ pub fn screen(rules: &impl Rules, file: &Subject) -> Result<(), Reason> {
     match file.trust {
         Trust::NONE => return Err(Reason::UntrustedFilesystem),
         Trust::ANONYMOUS => return Err(Reason::AnonymousCode),
+        _ if file.layer == Layer::SPLIT => return Err(Reason::Modified),
         _ => {}
     }
     let admits = |location| {
@@ -61,29 +168,98 @@ pub fn screen(rules: &impl Rules, file: &Subject) -> Result<(), Reason> {
             .place(location)
             .is_some_and(|place| place.admits(file.size))
     };
-    if admits(file.location) || admits(Location::sized(file.size)) || admits(Location::ANY_SIZE) {
+    if admits(file.location)
+        || file.is_from_image() && admits(file.in_image)
+        || admits(Location::sized(file.size))
+        || admits(Location::ANY_SIZE)
+        || file.profile.has(Features::ANY_LOCATION) && admits(Location::roaming_sized(file.size))
+    {
         Ok(())
     } else {
         Err(mismatch(rules, file))
     }
 }
 
-/// Judges a file that passed [`screen`]. On success, names the location whose rule allowed it.
+/// Judges a file that passed [`screen`].
 #[inline(always)]
-pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Location, Reason> {
-    let runs_at = |location| {
-        rules.has(location, digest, Grant::RUN)
-            || rules.has(location, digest, Grant::RUN_UNCHECKED)
-            || file.links == 0 && rules.has(location, digest, Grant::RUN_DELETED)
-    };
+pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass, Reason> {
     if rules.has(Location::ANYWHERE, digest, Grant::BANNED) {
-        Err(Reason::Revoked)
-    } else if runs_at(file.location) {
-        Ok(file.location)
-    } else if runs_at(Location::ANYWHERE) {
-        Ok(Location::ANYWHERE)
+        return Err(Reason::Revoked);
+    }
+    let mut closest = Standing::ABSENT;
+    macro_rules! try_at {
+        ($where:ident, at best $limit:ident) => {
+            let standing = rules.standing(Pass(Pass::$where).location(file), digest, file);
+            if standing.allows() {
+                return Ok(Pass(Pass::$where | standing.0.min(Standing::$limit.0)));
+            }
+            closest = Standing(closest.0.max(standing.0));
+        };
+    }
+    if file.is_from_image() {
+        try_at!(IN_IMAGE, at best PERSONAL);
+    }
+    try_at!(IN_PLACE, at best UNIVERSAL);
+    try_at!(ANYWHERE, at best UNIVERSAL);
+    if file.profile.has(Features::ANY_LOCATION) {
+        try_at!(ROAMING, at best PERSONAL);
+    }
+    Err(match closest {
+        Standing::WRONG_USER => Reason::WrongUser,
+        Standing::WRONG_PROFILE => Reason::WrongProfile,
+        _ => mismatch(rules, file),
+    })
+}
+
+#[inline(always)]
+pub fn standing(
+    rules: &impl Rules,
+    location: Location,
+    digest: &Words,
+    file: &Subject,
+) -> Standing {
+    let has = |grant| rules.has(location, digest, grant);
+    let is_copy = file.is_deleted || file.layer == Layer::LOWER;
+    macro_rules! runs {
+        ($($form:ident)?) => {
+            has(Grant::RUN$(.$form())?)
+                || has(Grant::RUN_UNCHECKED$(.$form())?)
+                || file.is_deleted && has(Grant::RUN_DELETED$(.$form())?)
+                || is_copy && has(Grant::RUN_COPY$(.$form())?)
+        };
+    }
+    let is_open = runs!();
+    if is_open && !file.needs_role {
+        return Standing::UNIVERSAL;
+    }
+    if !(is_open || runs!(limited)) {
+        return Standing::ABSENT;
+    }
+    let own = admission(rules, location, digest, file.profile.number(), file.uid);
+    if own.allows() || file.needs_role {
+        return own;
+    }
+    let general = admission(rules, location, digest, Grant::ANY_PROFILE, file.uid);
+    Standing(own.0.max(general.0))
+}
+
+#[inline(always)]
+fn admission(
+    rules: &impl Rules,
+    location: Location,
+    digest: &Words,
+    profile: u8,
+    uid: u32,
+) -> Standing {
+    let has = |audience| rules.has(location, digest, Grant::audience(profile, audience));
+    if has(Audience::Anyone) || has(Audience::User(uid)) {
+        Standing::PERSONAL
+    } else if !has(Audience::Someone) {
+        Standing::WRONG_PROFILE
+    } else if rules.has_a_group(location, digest, profile) {
+        Standing::BY_GROUP
     } else {
-        Err(mismatch(rules, file))
+        Standing::WRONG_USER
     }
 }
 
@@ -97,6 +273,7 @@ pub fn judge_privileges(
 ) -> Result<(), Reason> {
     let has = |grant| rules.has(location, digest, grant);
     let allowed = has(Grant::RUN_UNCHECKED)
+        || has(Grant::RUN_UNCHECKED.limited())
         || privileges
             .set_user
             .is_none_or(|uid| has(Grant::set_user(uid)))
@@ -113,7 +290,7 @@ pub fn judge_privileges(
 
 #[inline(always)]
 fn mismatch(rules: &impl Rules, file: &Subject) -> Reason {
-    if rules.place(file.location).is_some() {
+    if rules.place(file.location).is_some() || rules.place(file.in_image).is_some() {
         Reason::Modified
     } else {
         Reason::NotEnrolled

@@ -11,6 +11,15 @@ named_enum! {
         Mmap = "mmap",
         Mprotect = "mprotect",
         Write = "write",
+        /// An interpreter took the file as code.
+        Script = "script",
+        Open = "open",
+        Module = "module",
+        Kexec = "kexec",
+        Ptrace = "ptrace",
+        Bpf = "bpf",
+        /// Any other system call.
+        Call = "call",
     }
 }
 
@@ -32,6 +41,8 @@ named_enum! {
         Used = "used",
         /// The file at this path, which had an entry, is being written or replaced.
         Changed = "changed",
+        /// This version of the file has passed for the first time. In a workspace it has no digest.
+        Ran = "ran",
     }
 }
 
@@ -39,6 +50,7 @@ named_enum! {
 pub const NAME_ROOM: usize = 256;
 /// Most paths travel in small events, which keeps the ring buffer deep.
 pub const SHORT_NAMES: usize = 128 + NAME_ROOM;
+pub const CGROUP_NAMES: usize = 192 + NAME_ROOM;
 pub const LONG_NAMES: usize = 4096 + NAME_ROOM;
 
 /// Precedes the names of a path, which run from the file up to the filesystem's root, each ended
@@ -67,10 +79,14 @@ pub struct EventHead {
     pub kind: u8,
     pub hook: u8,
     pub reason: u8,
-    pub padding: u8,
+    pub profile: u8,
     pub parent_name: [u8; 16],
-    /// The last name of the process's cgroup.
-    pub cgroup: [u8; 96],
+    /// The file's [`crate::decision::Layer`].
+    pub layer: u16,
+    pub padding: u16,
+    pub cgroup_length: u32,
+    /// The outer names of the process's cgroup, from the root down, each ended by a NUL.
+    pub cgroup_names: [u8; CGROUP_NAMES],
     pub exe: PathHead,
     pub exe_names: [u8; SHORT_NAMES],
     pub file: PathHead,

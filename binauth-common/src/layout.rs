@@ -4,22 +4,27 @@
 use bytemuck::{Pod, Zeroable};
 
 macro_rules! layout {
-    ($($field:ident: $($path:literal)|+,)+) => {
-        /// Byte offsets within kernel structures.
+    (
+        required { $($field:ident: $($path:literal)|+,)+ }
+        optional { $($optional:ident: $name:literal,)+ }
+    ) => {
+        /// Byte offsets within kernel structures, and values of its enumerators.
         #[derive(Clone, Copy, Debug, Pod, Zeroable)]
         #[repr(C)]
         pub struct Layout {
             $(pub $field: u32,)+
+            $(pub $optional: u32,)+
         }
 
         impl Layout {
-            pub const UNSET: Self = Self { $($field: 0,)+ };
+            pub const UNSET: Self = Self { $($field: 0,)+ $($optional: 0,)+ };
 
-            /// Looks up each field by its `struct.member` names, of which kernels have one or
-            /// another. Fails with the name of a field that this kernel lacks.
-            pub fn resolve(offset_of: impl Fn(&str) -> Option<u32>) -> Result<Self, &'static str> {
+            /// Looks up each field by its `struct.member` or `ENUMERATOR` names, of which kernels
+            /// have one or another. Fails with the name of a required one that this kernel lacks.
+            pub fn resolve(find: impl Fn(&str) -> Option<u32>) -> Result<Self, &'static str> {
                 Ok(Self {
-                    $($field: [$($path),+].into_iter().find_map(&offset_of).ok_or([$($path),+][0])?,)+
+                    $($field: [$($path),+].into_iter().find_map(&find).ok_or([$($path),+][0])?,)+
+                    $($optional: find($name).unwrap_or(0),)+
                 })
             }
         }
@@ -27,55 +32,115 @@ macro_rules! layout {
 }
 
 layout! {
-    binprm_file: "linux_binprm.file",
-    binprm_cred: "linux_binprm.cred",
-    cred_uid: "cred.uid",
-    cred_gid: "cred.gid",
-    cred_euid: "cred.euid",
-    cred_egid: "cred.egid",
-    cred_permitted: "cred.cap_permitted",
-    cred_ambient: "cred.cap_ambient",
-    cred_user_namespace: "cred.user_ns",
-    dentry_sequence: "dentry.d_seq",
-    dentry_parent: "dentry.d_parent",
-    dentry_name: "dentry.d_name.name",
-    dentry_name_length: "dentry.d_name.len",
-    dentry_inode: "dentry.d_inode",
-    dentry_superblock: "dentry.d_sb",
-    file_mode: "file.f_mode",
-    file_inode: "file.f_inode",
-    file_dentry: "file.f_path.dentry",
-    iattr_valid: "iattr.ia_valid",
-    inode_mode: "inode.i_mode",
-    inode_owner: "inode.i_uid",
-    inode_group: "inode.i_gid",
-    inode_flags: "inode.i_flags",
-    inode_superblock: "inode.i_sb",
-    inode_number: "inode.i_ino",
-    inode_links: "inode.i_nlink",
-    inode_device: "inode.i_rdev",
-    inode_size: "inode.i_size",
-    inode_writers: "inode.i_writecount",
-    inode_readers: "inode.i_readcount",
-    shmem_inode: "shmem_inode_info.vfs_inode",
-    shmem_seals: "shmem_inode_info.seals",
-    superblock_device: "super_block.s_dev",
-    superblock_flags: "super_block.s_flags",
-    superblock_magic: "super_block.s_magic",
-    superblock_root: "super_block.s_root",
-    superblock_user_namespace: "super_block.s_user_ns",
-    user_namespace_level: "user_namespace.level",
-    vma_file: "vm_area_struct.vm_file",
-    vma_flags: "vm_area_struct.vm_flags",
-    task_cred: "task_struct.cred",
-    task_memory: "task_struct.mm",
-    task_parent: "task_struct.real_parent",
-    task_pid: "task_struct.tgid",
-    task_name: "task_struct.comm",
-    task_reads: "task_struct.ioac.syscr",
-    task_cgroups: "task_struct.cgroups",
-    memory_exe: "mm_struct.exe_file",
-    cgroups_unified: "css_set.dfl_cgrp",
-    cgroup_node: "cgroup.kn",
-    node_name: "kernfs_node.name",
+    required {
+        binprm_file: "linux_binprm.file",
+        binprm_cred: "linux_binprm.cred",
+        cred_uid: "cred.uid",
+        cred_gid: "cred.gid",
+        cred_euid: "cred.euid",
+        cred_egid: "cred.egid",
+        cred_permitted: "cred.cap_permitted",
+        cred_ambient: "cred.cap_ambient",
+        cred_user_namespace: "cred.user_ns",
+        dentry_sequence: "dentry.d_seq",
+        dentry_parent: "dentry.d_parent",
+        dentry_name: "dentry.d_name.name",
+        dentry_name_length: "dentry.d_name.len",
+        dentry_inode: "dentry.d_inode",
+        dentry_superblock: "dentry.d_sb",
+        file_mode: "file.f_mode",
+        file_inode: "file.f_inode",
+        file_dentry: "file.f_path.dentry",
+        iattr_valid: "iattr.ia_valid",
+        inode_mode: "inode.i_mode",
+        inode_owner: "inode.i_uid",
+        inode_group: "inode.i_gid",
+        inode_flags: "inode.i_flags",
+        inode_superblock: "inode.i_sb",
+        inode_number: "inode.i_ino",
+        inode_links: "inode.i_nlink",
+        inode_device: "inode.i_rdev",
+        inode_size: "inode.i_size",
+        inode_writers: "inode.i_writecount",
+        inode_readers: "inode.i_readcount",
+        shmem_inode: "shmem_inode_info.vfs_inode",
+        shmem_seals: "shmem_inode_info.seals",
+        superblock_device: "super_block.s_dev",
+        superblock_flags: "super_block.s_flags",
+        superblock_magic: "super_block.s_magic",
+        superblock_root: "super_block.s_root",
+        superblock_user_namespace: "super_block.s_user_ns",
+        user_namespace_level: "user_namespace.level",
+        vma_file: "vm_area_struct.vm_file",
+        vma_flags: "vm_area_struct.vm_flags",
+        task_cred: "task_struct.cred",
+        task_memory: "task_struct.mm",
+        task_parent: "task_struct.real_parent",
+        task_pid: "task_struct.tgid",
+        task_name: "task_struct.comm",
+        task_reads: "task_struct.ioac.syscr",
+        task_cgroups: "task_struct.cgroups",
+        memory_exe: "mm_struct.exe_file",
+        cgroups_unified: "css_set.dfl_cgrp",
+        cgroup_node: "cgroup.kn",
+        cgroup_level: "cgroup.level",
+        cgroup_ancestors: "cgroup.ancestors",
+        node_name: "kernfs_node.name",
+        node_id: "kernfs_node.id",
+        node_mode: "kernfs_node.mode",
+        node_attributes: "kernfs_node.iattr",
+        node_attributes_owner: "kernfs_iattrs.ia_uid",
+        cred_groups: "cred.group_info",
+        groups_count: "group_info.ngroups",
+        groups_ids: "group_info.gid",
+        file_flags: "file.f_flags",
+        file_private: "file.private_data",
+        inode_generation: "inode.i_generation",
+        vma_anonymous: "vm_area_struct.anon_vma",
+        memory_heap_end: "mm_struct.brk",
+        memory_arguments: "mm_struct.arg_start",
+        memory_arguments_end: "mm_struct.arg_end",
+        task_thread: "task_struct.pid",
+        task_start: "task_struct.start_time",
+        task_execs: "task_struct.self_exec_id",
+        task_personality: "task_struct.personality",
+        task_ptrace: "task_struct.ptrace",
+        task_lookup: "task_struct.nameidata",
+        task_files: "task_struct.files",
+        lookup_filename: "nameidata.name",
+        filename_text: "filename.name",
+        files_table: "files_struct.fdt",
+        table_files: "fdtable.fd",
+        qstr_name: "qstr.name",
+        path_mount: "path.mnt",
+        mount_public: "mount.mnt",
+        mount_id: "mount.mnt_id",
+        mount_group: "mount.mnt_group_id",
+        mount_parent: "mount.mnt_parent",
+        mount_point: "mount.mnt_mountpoint",
+        mount_namespace: "mount.mnt_ns",
+        namespace_number: "mnt_namespace.ns.inum",
+        map_name: "bpf_map.name",
+        reading_module: "READING_MODULE",
+        reading_kexec_image: "READING_KEXEC_IMAGE",
+        reading_kexec_initramfs: "READING_KEXEC_INITRAMFS",
+        loading_module: "LOADING_MODULE",
+        loading_kexec_image: "LOADING_KEXEC_IMAGE",
+        lockdown_memory: "LOCKDOWN_DEV_MEM",
+        lockdown_ports: "LOCKDOWN_IOPORT",
+        lockdown_core: "LOCKDOWN_KCORE",
+        lockdown_kprobes: "LOCKDOWN_KPROBES",
+        lockdown_perf: "LOCKDOWN_PERF",
+        registers_call: "pt_regs.orig_ax",
+        registers_first: "pt_regs.di",
+        registers_third: "pt_regs.dx",
+    }
+    optional {
+        reading_compressed_module: "READING_MODULE_COMPRESSED",
+        backing_dentry: "backing_file.user_path.dentry",
+        overlay_inode: "ovl_inode.vfs_inode",
+        overlay_flags: "ovl_inode.flags",
+        overlay_upper: "ovl_inode.__upperdentry",
+        overlay_upper_data: "OVL_UPPERDATA",
+    }
 }

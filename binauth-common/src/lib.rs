@@ -9,13 +9,17 @@ pub mod decision;
 pub mod event;
 pub mod layout;
 pub mod location;
+pub mod profile;
+pub mod program;
 pub mod request;
 pub mod rules;
+pub mod script;
+pub mod sha256;
 pub mod state;
 
 /// Names the layout of every map that outlives a daemon. Raise it when one changes, and the next
 /// daemon starts with fresh maps.
-pub const MAP_LAYOUT_VERSION: u32 = 1;
+pub const MAP_LAYOUT_VERSION: u32 = 2;
 
 /// A SHA-256 digest as machine words, which BPF compares and copies cheaply.
 pub type Words = [u64; 4];

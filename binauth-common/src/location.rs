@@ -21,6 +21,25 @@ impl Location {
         Self(3, size)
     }
 
+    /// Of the rules that hold at every location in profiles where location does not count.
+    pub const ROAMING: Self = Self(4, 0);
+    /// Of a module that comes as a buffer.
+    pub const MODULE: Self = Self(6, 0);
+    /// Stands for the filesystem in the location of a file within any image.
+    pub const IMAGE_DEVICE: u32 = u32::MAX;
+
+    /// Stands for the [`Self::ROAMING`] records of this size when screening.
+    #[inline(always)]
+    pub const fn roaming_sized(size: u64) -> Self {
+        Self(5, size)
+    }
+
+    /// Stands for the pinned files whose names have this length and these first eight bytes.
+    #[inline(always)]
+    pub const fn named(length: u32, start: u64) -> Self {
+        Self((length as u64) << 8 | 7, start)
+    }
+
     /// The location of the file reached from the root of `device` through `names`.
     pub fn of<'a>(
         key: [u64; 2],
@@ -68,15 +87,19 @@ impl LocationHasher {
     #[inline(always)]
     pub fn absorb(&mut self, word: u64) {
         self.lanes[3] ^= word;
-        self.two_rounds();
+        // Not a call, for which the walk has no stack to spare.
+        self.lanes = round(round(self.lanes));
         self.lanes[0] ^= word;
         self.bytes = self.bytes.wrapping_add(8);
     }
 
     #[inline(always)]
     pub fn finish(&mut self, device: u32) -> Location {
-        self.absorb(device.into());
-        self.absorb(self.bytes << 56);
+        for word in [device.into(), self.bytes.wrapping_add(8) << 56] {
+            self.lanes[3] ^= word;
+            self.two_rounds();
+            self.lanes[0] ^= word;
+        }
         self.lanes[2] ^= 0xee;
         let first = self.squeeze();
         self.lanes[1] ^= 0xdd;

@@ -28,6 +28,10 @@ impl Op {
     pub const HASH: Self = Self(4);
     /// The next refusal of this thread is the canary: answer, and report no event.
     pub const CANARY: Self = Self(5);
+    /// Give, as the version, the word by which the seal knows this file or directory.
+    pub const IDENTIFY: Self = Self(6);
+    /// Give, as the version, the file's layer, and in the high half the trust in what holds it.
+    pub const DESCRIBE: Self = Self(7);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]

@@ -54,6 +54,54 @@ impl Grant {
     pub const RUN_DELETED: Self = Self(3);
     /// Never runs. Stored under [`Location::ANYWHERE`].
     pub const BANNED: Self = Self(4);
+    /// May run as the private copy that a container runtime makes of itself.
+    pub const RUN_COPY: Self = Self(5);
+    /// Has at least one [`Self::mark`].
+    pub const MARKED: Self = Self(6);
+
+    // These hold of a location, and are stored with [`NO_DIGEST`].
+    /// Opens for reading only with enrolled content.
+    pub const PINNED: Self = Self(7);
+    /// Below this directory, shells may source unenrolled files that only root can write.
+    pub const SHELL_CONFIGURATION: Self = Self(8);
+
+    /// Below this directory, anything runs in this profile.
+    #[inline(always)]
+    pub const fn workspace(profile: u8) -> Self {
+        Self(5 << 32 | profile as u64)
+    }
+
+    /// Below this directory, interpreters may take anything as code in this profile.
+    #[inline(always)]
+    pub const fn script_directory(profile: u8) -> Self {
+        Self(6 << 32 | profile as u64)
+    }
+
+    /// A way to run that holds only for the [`Self::audience`] that further rules name.
+    #[inline(always)]
+    pub const fn limited(self) -> Self {
+        Self(self.0 | 1 << 8)
+    }
+
+    /// Stands for every profile that does not demand a role.
+    pub const ANY_PROFILE: u8 = u8::MAX;
+
+    #[inline(always)]
+    pub const fn audience(profile: u8, audience: Audience) -> Self {
+        let (kind, id) = match audience {
+            Audience::Anyone => (7, 0),
+            Audience::Someone => (8, 0),
+            Audience::User(uid) => (9, uid),
+            Audience::Group(gid) => (10, gid),
+        };
+        Self((profile as u64) << 40 | kind << 32 | id as u64)
+    }
+
+    /// One bit of [`crate::program::Marks`].
+    #[inline(always)]
+    pub const fn mark(bit: u32) -> Self {
+        Self(4 << 32 | bit as u64)
+    }
 
     #[inline(always)]
     pub const fn set_user(uid: u32) -> Self {
@@ -70,6 +118,17 @@ impl Grant {
         Self(3 << 32 | number as u64)
     }
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    Anyone,
+    /// There are rules for users or groups.
+    Someone,
+    User(u32),
+    Group(u32),
+}
+
+pub const NO_DIGEST: Words = [0; 4];
 
 /// Key of `RULES`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Pod, Zeroable)]
@@ -101,7 +160,7 @@ impl Lifetime {
 /// How far a filesystem's content can be relied on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
 #[repr(transparent)]
-pub struct Trust(u32);
+pub struct Trust(pub u32);
 
 impl Trust {
     /// Nothing on it runs.

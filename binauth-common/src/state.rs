@@ -16,6 +16,10 @@ pub struct Instance {
     pub location_key: [u64; 2],
     pub tag_key: u64,
     pub cache_capacity: u64,
+    /// [`crate::profile::Features`].
+    pub features: u64,
+    /// The host's [`crate::profile::Profile`].
+    pub host_profile: u64,
 }
 
 /// Indexes of the words of `STATE`. The daemon maps them and stores each atomically.
@@ -24,7 +28,17 @@ pub mod word {
     pub const GENERATION: usize = 0;
     /// A [`super::ModeWord`].
     pub const MODE: usize = 1;
-    pub const COUNT: usize = 2;
+    /// The boot time from which the seal holds, or 0 while its other words are unset.
+    pub const SEALED_FROM: usize = 2;
+    /// The [`crate::request::Op::IDENTIFY`] of the root directory.
+    pub const ROOT: usize = 3;
+    /// The same for the files and directories that the seal protects.
+    pub const PROTECTED: core::ops::Range<usize> = 4..8;
+    /// The mounts that hold the pins, from the bpffs up: ID, and peer group in the high half.
+    pub const MOUNTS: core::ops::Range<usize> = 8..12;
+    /// The inode number of the host's mount namespace.
+    pub const MOUNT_NAMESPACE: usize = 12;
+    pub const COUNT: usize = 13;
 }
 
 /// The mode and its deadline in one word, so that the kernel reverts by itself.
@@ -60,6 +74,8 @@ pub struct Counters {
     pub digest_hits: u64,
     /// Files hashed by a hook.
     pub misses: u64,
+    /// Files that ran and found no room in the ring buffer for their report.
+    pub unmeasured: u64,
     pub invalidations: [u64; CAUSES],
     /// Refusals that found the ring buffer full, by hook, enforcement and reason. The daemon
     /// counts the others as it reads them.

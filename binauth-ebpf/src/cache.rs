@@ -53,8 +53,9 @@ verified_once! {
         let entry = Entry {
             version,
             stamp: !stamp(version, &[0; 4]),
-            digest: [0; 4],
+            digest: kernel::no_digest(),
             lent_until: 0,
+            measured: version.wrapping_sub(1),
             guarded: 0,
             written: 0,
             owner,
@@ -124,6 +125,11 @@ impl Shared<Entry> {
     #[inline(always)]
     pub fn written(self) -> Shared<u16> {
         self.field(|entry| &mut entry.written)
+    }
+
+    #[inline(always)]
+    pub fn measured(self) -> Shared<u64> {
+        self.field(|entry| &mut entry.measured)
     }
 
     #[inline(always)]

@@ -1,227 +1,230 @@
 //! May this file run?
 
+use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use binauth_common::{
     Words,
-    cache::Entry,
-    decision::{self, Reason, Subject},
-    event::{Hook, Kind},
-    location::Location,
-    rules::{Privileges, Trust},
+    decision::{self, Layer, Reason, Standing, Subject},
+    event::Hook,
+    profile::Features,
+    rules::Grant,
 };
 
 use crate::{
-    cache,
-    kernel::{self, Binprm, Cred, Dentry, File, Inode, Shared, Typed, Untyped, verified_once},
+    cache, digest,
+    kernel::{self, File, Inode, Typed, Untyped, verified_once},
     location,
     policy::{self, Generation},
+    profile,
     report::{self, Finding, Verdict},
     tag,
+    target::Target,
 };
 
 /// Whether the hook may sleep, and so hash.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Hashing {
-    Allowed,
-    Impossible,
-}
+pub const HASHING: bool = true;
+pub const CACHED_ONLY: bool = false;
 
 #[inline(always)]
-pub fn code(file: Typed<File>, hook: Hook, hashing: Hashing) -> Verdict {
+pub fn code<const CAN_HASH: bool>(file: Typed<File>, hook: Hook) -> Verdict {
+    examine::<CAN_HASH>(file, hook, report::conclude)
+}
+
+/// As [`code`], but `conclude` draws the consequences of anything short of a cache hit.
+#[inline(always)]
+pub fn examine<const CAN_HASH: bool>(
+    file: Typed<File>,
+    hook: Hook,
+    conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
+) -> Verdict {
     let inode = file.inode();
-    // Both are read before the walk, so a change during it leaves a tag that never matches.
-    let generation = Generation::current();
-    let tag = tag::compute(inode, file.dentry(), generation.0);
-    if tag::matches(inode, tag) {
+    // Read before the walk, so a change during it leaves a tag that never matches.
+    let tag = tag::compute(inode, file.dentry(), Generation::current().0);
+    let may_need_role = hook == Hook::Exec && kernel::has(Features::ROLES);
+    if tag::matches(inode, tag) && !(may_need_role && profile::current().has(Features::ROLES)) {
         report::count(|counters| &mut counters.tag_hits[hook as usize]);
         return Verdict::Allow;
     }
-    if hook != Hook::Exec && inode.is_plain_memory() {
+    examine_closely::<CAN_HASH>(file, hook, tag, conclude)
+}
+
+/// All the calls from here share 512 bytes of stack, so this holds the data and does little.
+#[inline(never)]
+fn examine_closely<const CAN_HASH: bool>(
+    file: Typed<File>,
+    hook: Hook,
+    tag: u64,
+    conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
+) -> Verdict {
+    let mut finding = Finding::of(file, hook);
+    // A workspace's tag is no pass for a module or a pinned file.
+    let is_for_a_process = !matches!(hook, Hook::Open | Hook::Module | Hook::Kexec);
+    if is_for_a_process && has_personal_tag(&finding.target, tag) != 0 {
+        report::count(|counters| &mut counters.tag_hits[hook as usize]);
         return Verdict::Allow;
     }
-    let mut finding = Finding::new(inode, file.dentry().untyped(), hook);
-    let result = match hashing {
-        Hashing::Allowed => authenticate::<true>(file, generation, tag, &mut finding),
-        Hashing::Impossible => authenticate::<false>(file, generation, tag, &mut finding),
+    if matches!(hook, Hook::Mmap | Hook::Mprotect) && is_plain_memory(file.inode()) != 0 {
+        return Verdict::Allow;
+    }
+    // The file of a mapping on an overlay is not the one that the slot is for.
+    let tag = if finding.target.outer == file.inode() {
+        tag
+    } else {
+        tag::NONE
     };
+    let mut result = authenticate::<CAN_HASH>(file, tag, &mut finding);
+    if is_for_a_process && is_in_workspace(&finding.target, result) {
+        result = Reason::Enrolled;
+        report::measure(&finding);
+        remember_workspace_file(&finding.target, tag);
+    }
     if result == Reason::Enrolled {
         report::count(|counters| &mut counters.walked[hook as usize]);
     }
-    report::conclude(&mut finding, result)
-}
-
-/// The facts that the decision needs, without reading the file.
-#[inline(always)]
-pub fn describe(file: Typed<File>) -> Subject {
-    let mut subject = Subject {
-        location: Location::NOWHERE,
-        size: 0,
-        trust: Trust::NONE,
-        links: 0,
-    };
-    describe_file(file.inode(), file.dentry().untyped(), &mut subject);
-    subject
+    conclude(&mut finding, result)
 }
 
 verified_once! {
-    fn describe_file(inode: Untyped<Inode>, dentry: Untyped<Dentry>, subject: &mut Subject) -> u32 {
-        (subject.size, subject.links) = (inode.size(), inode.links());
-        // A memfd has no way to its filesystem's root, so it stays nowhere.
-        location::locate(dentry, inode.superblock(), &mut subject.location);
-        subject.trust = policy::trust(inode);
+    fn is_plain_memory(inode: Untyped<Inode>) -> u32 {
+        inode.is_plain_memory().into()
+    }
+}
+
+/// A workspace excuses the lack of a record, and nothing else.
+#[inline(always)]
+pub fn is_in_workspace(target: &Target, refusal: Reason) -> bool {
+    kernel::has(Features::WORKSPACES)
+        && target.profile.has(Features::WORKSPACES)
+        && lacks_record(refusal)
+        && location::is_below(target, Grant::workspace(target.profile.number()))
+}
+
+#[inline(always)]
+pub fn lacks_record(refusal: Reason) -> bool {
+    matches!(
+        refusal,
+        Reason::NotEnrolled | Reason::Modified | Reason::DigestUnavailable
+    )
+}
+
+verified_once! {
+    fn remember_workspace_file(target: &Target, tag: u64) -> u32 {
+        // In a profile with roles, only a program's verdict may leave a personal tag.
+        if target.layer == Layer::NONE && !target.profile.has(Features::ROLES) {
+            tag::store(target.outer, personal(target, tag, 0));
+        }
         0
     }
 }
 
-#[inline(never)]
+/// The tag of a verdict that holds for this profile and user only. On an overlay it also names the
+/// version of the inode beneath, whose writers cannot find the slot to clear it.
+#[inline(always)]
+fn personal(target: &Target, tag: u64, version: u64) -> u64 {
+    let caller = u64::from(target.profile.0) << 32 | u64::from(bpf_get_current_uid_gid() as u32);
+    let version = if target.layer == Layer::NONE {
+        0
+    } else {
+        version
+    };
+    tag::narrow(tag, caller, version)
+}
+
+verified_once! {
+    fn has_personal_tag(target: &Target, tag: u64) -> u32 {
+        let version = match target.layer {
+            Layer::NONE => 0,
+            Layer::SPLIT => return 0,
+            _ => match cache::find(target.inode) {
+                Some(entry) => entry.version().get(),
+                None => return 0,
+            },
+        };
+        tag::matches(target.outer, personal(target, tag, version)).into()
+    }
+}
+
+#[inline(always)]
 fn authenticate<const CAN_HASH: bool>(
     file: Typed<File>,
-    generation: Generation,
     tag: u64,
     finding: &mut Finding,
 ) -> Reason {
-    let inode = finding.inode;
-    let subject = describe(file);
+    let mut subject = finding.target.describe();
+    subject.needs_role = finding.hook == Hook::Exec && subject.profile.has(Features::ROLES);
     // Before any entry is made: otherwise a user could block writes to any file by mapping it.
-    if let Err(reason) = generation.screen(&subject) {
+    if let Err(reason) = policy::screen(&subject) {
         return reason;
     }
-    let Some(entry) = cache::find_or_insert(inode) else {
+    let Some(entry) = cache::find_or_insert(finding.target.inode) else {
         return Reason::CacheFull;
     };
     let version = entry.version().get();
-    if let Err(reason) = obtain_digest::<CAN_HASH>(file, &subject, entry, version, finding) {
-        finding.digest = [0; 4];
+    if let Err(reason) = digest::obtain::<CAN_HASH>(file, &subject, version, finding) {
         return reason;
     }
-    if let Err(reason) = generation.judge(&subject, &finding.digest) {
-        return reason;
-    }
-    // From here on writers yield to us. One that came earlier has advanced the version.
-    entry.guarded().set(1);
-    kernel::barrier();
-    if entry.version().get() != version {
-        return Reason::OpenForWrite;
-    }
-    if keeps_digests(subject.trust) {
-        tag::store(inode, tag);
-        // Audit mode lets writers in regardless.
-        kernel::barrier();
-        if entry.version().get() != version {
-            tag::clear(inode);
-        }
+    match admit(&finding.target, &subject, &finding.digest, version, tag) {
+        ADMITTED => {}
+        ADMITTED_ANEW => report::measure(finding),
+        refusal => return report::refusal(refusal),
     }
     Reason::Enrolled
 }
 
-#[inline(always)]
-fn keeps_digests(trust: Trust) -> bool {
-    trust == Trust::CACHED || trust == Trust::SEALED
-}
+const ADMITTED: u32 = 0x100;
+/// And this version of the file is not on the measurement list yet.
+const ADMITTED_ANEW: u32 = 0x101;
 
-#[inline(always)]
-fn obtain_digest<const CAN_HASH: bool>(
-    file: Typed<File>,
-    subject: &Subject,
-    entry: Shared<Entry>,
-    version: u64,
-    finding: &mut Finding,
-) -> Result<(), Reason> {
-    let (inode, trust) = (finding.inode, subject.trust);
-    let load_cached =
-        |digest: &mut Words| trust != Trust::VOLATILE && entry.load_digest(version, digest);
-    if (keeps_digests(trust) || !CAN_HASH) && load_cached(&mut finding.digest) {
-        report::count(|counters| &mut counters.digest_hits);
-        return Ok(());
-    }
-    // The version was read first: a writer that we miss here will advance it before it writes.
-    kernel::barrier();
-    // A file that has grown since it was screened could take any time to hash.
-    if inode.writers() > 0 || inode.size() != subject.size {
-        return Err(Reason::OpenForWrite);
-    }
-    if !CAN_HASH {
-        return Err(Reason::DigestUnavailable);
-    }
-    report::count(|counters| &mut counters.misses);
-    let task = kernel::current_task().untyped();
-    let reads = task.reads();
-    let is_sha256 = kernel::sha256(file, &mut finding.digest);
-    let is_fresh = task.reads() != reads || !inode.is_known_to_ima();
-    if !(is_sha256 && (is_fresh || ima_is_up_to_date(inode, trust, entry))) {
-        // The daemon hashes what IMA cannot, and leaves the digest in the entry.
-        return if load_cached(&mut finding.digest) {
-            Ok(())
-        } else {
-            Err(Reason::DigestUnavailable)
+verified_once! {
+    /// Judges the digest of `version`, guards the file, and sets its authenticated bit.
+    fn admit(target: &Target, subject: &Subject, digest: &Words, version: u64, tag: u64) -> u32 {
+        let standing = match decision::judge(&Generation::current(), subject, digest) {
+            Ok(pass) => pass.standing(),
+            Err(reason) => return reason as u32,
         };
+        // A library's verdict must not pass for that of a program that needs a role.
+        let is_lenient = subject.profile.has(Features::ROLES) && !subject.needs_role;
+        let is_fleeting = !digest::is_kept(subject.trust) || is_lenient && (standing != Standing::UNIVERSAL || subject.layer != Layer::NONE);
+        guard_and_tag(target, version, if is_fleeting { tag::NONE } else { tag }, standing.0)
     }
-    if trust != Trust::VOLATILE {
-        entry.store_digest(version, &finding.digest);
-    }
-    if trust == Trust::CACHED {
-        finding.kind = Some(Kind::Used);
-    }
-    Ok(())
 }
 
-/// Under a measuring policy IMA answers from memory, and it misses some writes: truncation by path,
-/// mapped writes on tmpfs, and whatever happens on a server.
-#[inline(always)]
-fn ima_is_up_to_date(inode: Untyped<Inode>, trust: Trust, entry: Shared<Entry>) -> bool {
-    trust != Trust::VOLATILE
-        && entry.written().get() == 0
-        && inode.only_root_writes()
-        && !inode.superblock().is_tmpfs()
-}
-
-/// Holds the privileges that this exec confers against the file's record. The file itself has just
-/// been through [`code`].
-#[inline(always)]
-pub fn privileges(program: Typed<Binprm>, file: Typed<File>) -> Verdict {
-    let privileges = conferred(program.cred(), file.typed_inode());
-    if privileges.is_empty() {
-        return Verdict::Allow;
-    }
-    let mut finding = Finding::new(file.inode(), file.dentry().untyped(), Hook::Exec);
-    let result = judge_privileges(file, &privileges, &mut finding);
-    report::conclude(&mut finding, result)
-}
-
-#[inline(always)]
-fn conferred(new: Typed<Cred>, inode: Typed<Inode>) -> Privileges {
-    let mut privileges = Privileges::of_file(inode.mode().into(), inode.owner(), inode.group(), 0);
-    // The owner can clear the bits after the kernel has acted on them.
-    let old = kernel::current_task().cred();
-    if new.euid() != old.euid() && new.euid() != new.uid() {
-        privileges.set_user = Some(new.euid());
-    }
-    if new.egid() != old.egid() && new.egid() != new.gid() {
-        privileges.set_group = Some(new.egid());
-    }
-    // Root's capabilities, and those of a user namespace, do not come from the file.
-    if new.uid() != 0 && new.euid() != 0 && new.user_namespace().untyped().level() == 0 {
-        privileges.capabilities = new.untyped().permitted() & !new.untyped().ambient();
-    }
-    privileges
-}
-
-#[inline(never)]
-fn judge_privileges(file: Typed<File>, privileges: &Privileges, finding: &mut Finding) -> Reason {
-    let generation = Generation::current();
-    let subject = describe(file);
-    // Nothing can write a file that is being executed, so its digest is still there, unless the
-    // filesystem keeps none. A file that fails here was refused before, or let through by audit mode.
-    let has_digest = cache::find(finding.inode).is_some_and(|entry| {
-        entry.load_digest(entry.version().get(), &mut finding.digest)
-            || kernel::sha256(file, &mut finding.digest)
-    });
-    let location = generation.judge(&subject, &finding.digest);
-    let result = match location {
-        Ok(location) if has_digest => {
-            decision::judge_privileges(&generation, location, &finding.digest, privileges)
+verified_once! {
+    fn guard_and_tag(target: &Target, version: u64, tag: u64, standing: u32) -> u32 {
+        let tag = match Standing(standing) {
+            Standing::UNIVERSAL if target.layer == Layer::NONE => tag,
+            Standing::UNIVERSAL | Standing::PERSONAL => personal(target, tag, version),
+            _ => tag::NONE,
+        };
+        let Some(entry) = cache::find(target.inode) else { return Reason::CacheFull as u32 };
+        // From here on writers yield to us. One that came earlier has advanced the version.
+        entry.guarded().set(1);
+        kernel::barrier();
+        if entry.version().get() != version || target.layer != Layer::NONE && guard_overlay(target) == 0 {
+            return Reason::OpenForWrite as u32;
         }
-        _ if policy::enforces() => Err(Reason::GainedPrivilege),
-        _ => Ok(()),
-    };
-    result.err().unwrap_or(Reason::Enrolled)
+        if tag != tag::NONE {
+            tag::store(target.outer, tag);
+            // Audit mode lets writers in regardless.
+            kernel::barrier();
+            if entry.version().get() != version {
+                tag::clear(target.outer);
+            }
+        }
+        if !kernel::has(Features::MEASURE) || entry.measured().get() == version {
+            return ADMITTED;
+        }
+        entry.measured().set(version);
+        ADMITTED_ANEW
+    }
+}
+
+verified_once! {
+    /// A writer through the overlay gets a new inode beneath, and whoever reads the file then reads
+    /// that one: a running script would change. So the overlay's own inode is guarded too.
+    fn guard_overlay(target: &Target) -> u32 {
+        let Some(entry) = cache::find_or_insert(target.outer) else { return 0 };
+        entry.guarded().set(1);
+        kernel::barrier();
+        (target.outer.writers() <= 0 && !target.has_split()).into()
+    }
 }

@@ -5,12 +5,14 @@ use binauth_common::{
     Words,
     decision::Reason,
     event::{EventHead, Hook, Kind, LONG_NAMES, PathHead, SHORT_NAMES},
+    profile::MAX_CGROUP_LEVELS,
 };
 
 use crate::{
-    kernel::{self, Dentry, Inode, Reservation, Untyped, verified_once},
+    kernel::{self, Dentry, Reservation, Untyped, verified_once},
     maps::EVENTS,
     report::Finding,
+    target::Target,
 };
 
 /// Says whether the ring buffer had room.
@@ -18,16 +20,17 @@ use crate::{
 pub fn send(finding: &Finding, kind: Kind, reason: Reason) -> bool {
     let hook: Hook = finding.hook;
     let codes = u32::from_le_bytes([kind as u8, hook as u8, reason as u8, 0]);
-    send_event(finding.inode, finding.dentry, &finding.digest, codes) != 0
+    send_event(&finding.target, &finding.digest, codes) != 0
 }
 
 verified_once! {
-    fn send_event(inode: Untyped<Inode>, dentry: Untyped<Dentry>, digest: &Words, codes: u32) -> u32 {
+    fn send_event(target: &Target, digest: &Words, codes: u32) -> u32 {
+        let dentry = target.dentry;
         let Some(mut short) = Reservation::<SHORT_NAMES>::new(&EVENTS) else { return 0 };
         let (head, names) = short.parts();
         copy_short_path(names, dentry, &mut head.file);
         if head.file.complete != 0 {
-            fill_event(head, inode, digest, codes);
+            fill_event(head, target, digest, codes);
             short.submit();
             return 1;
         }
@@ -35,25 +38,41 @@ verified_once! {
         let Some(mut long) = Reservation::<LONG_NAMES>::new(&EVENTS) else { return 0 };
         let (head, names) = long.parts();
         copy_long_path(names, dentry, &mut head.file);
-        fill_event(head, inode, digest, codes);
+        fill_event(head, target, digest, codes);
         long.submit();
         1
     }
 }
 
 verified_once! {
-    fn fill_event(head: &mut EventHead, inode: Untyped<Inode>, digest: &Words, codes: u32) -> u32 {
+    fn fill_event(head: &mut EventHead, target: &Target, digest: &Words, codes: u32) -> u32 {
         let task = kernel::current_task().untyped();
         head.time = kernel::now();
-        head.inode = inode.number();
+        head.inode = target.outer.number();
+        head.layer = target.layer.0;
         head.digest = *digest;
         head.pid = (bpf_get_current_pid_tgid() >> 32) as u32;
         head.parent_pid = task.parent().pid();
         head.uid = bpf_get_current_uid_gid() as u32;
-        [head.kind, head.hook, head.reason, head.padding] = codes.to_le_bytes();
+        [head.kind, head.hook, head.reason, _] = codes.to_le_bytes();
+        head.profile = target.profile.number();
         kernel::copy_string(&mut head.parent_name, task.parent().name());
-        kernel::copy_string(&mut head.cgroup, task.cgroups().unified().node().name());
+        head.cgroup_length = 0;
+        let levels = task.cgroups().unified().level().min(MAX_CGROUP_LEVELS);
+        kernel::repeat(levels, &mut &mut *head, |head, above| copy_cgroup_name(head, above));
         copy_short_path(&mut head.exe_names, task.memory().exe().dentry(), &mut head.exe)
+    }
+}
+
+verified_once! {
+    fn copy_cgroup_name(head: &mut EventHead, above: u32) -> u32 {
+        let cgroup = kernel::current_task().untyped().cgroups().unified();
+        let name = cgroup.ancestor(above.wrapping_add(1)).node().name();
+        let Some(length) = kernel::put_name(&mut head.cgroup_names, head.cgroup_length.into(), name) else {
+            return kernel::STOP;
+        };
+        head.cgroup_length = head.cgroup_length.wrapping_add(length as u32);
+        kernel::CONTINUE
     }
 }
 

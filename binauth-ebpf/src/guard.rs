@@ -3,16 +3,21 @@
 
 use binauth_common::{
     cache::Entry,
-    decision::Reason,
+    decision::{Reason, Rules},
     event::{Cause, Hook, Kind},
+    location::Location,
+    profile::Features,
 };
 
 use crate::{
     cache,
     kernel::{self, Dentry, Inode, Shared, Untyped},
-    policy,
+    location,
+    policy::{self, Generation},
+    profile,
     report::{self, Finding, Verdict},
     tag,
+    target::Target,
 };
 
 /// The caller already counts among the inode's writers.
@@ -21,8 +26,10 @@ pub fn write(inode: Untyped<Inode>, dentry: Untyped<Dentry>, cause: Cause) -> Ve
     let Some(entry) = cache::find(inode) else {
         return Verdict::Allow;
     };
-    let mut finding = Finding::new(inode, dentry, Hook::Write);
-    let enforces = policy::enforces();
+    let profile = profile::current();
+    let mut finding = Finding::new(Target::plain(inode, dentry, profile), Hook::Write);
+    // The guard is for the readers' sake, so a writer's audit mode does not lift it.
+    let enforces = policy::host_enforces() || policy::enforces(profile);
     // A refused writer changes nothing, so retrying in a loop cannot starve readers.
     let mut in_use = is_in_use(inode, entry);
     if !(in_use && enforces) {
@@ -41,18 +48,11 @@ pub fn write(inode: Untyped<Inode>, dentry: Untyped<Dentry>, cause: Cause) -> Ve
             finding.kind = Some(Kind::Changed);
         }
     }
-    if in_use && enforces {
+    if in_use {
         // The mode was read once: a deadline that passes now must not admit an unrecorded write.
-        return report::refuse(&mut finding, Reason::InUse, true);
+        return report::refuse(&mut finding, Reason::InUse, enforces);
     }
-    report::conclude(
-        &mut finding,
-        if in_use {
-            Reason::InUse
-        } else {
-            Reason::Enrolled
-        },
-    )
+    report::conclude(&mut finding, Reason::Enrolled)
 }
 
 #[inline(always)]
@@ -80,10 +80,24 @@ pub fn truncate(dentry: Untyped<Dentry>, is_through_file: bool) -> Verdict {
 pub fn rename(from: Untyped<Dentry>, to: Untyped<Dentry>) {
     let has_entry = |inode| cache::may_have_entry(inode) && cache::find(inode).is_some();
     let moved = from.inode();
-    if has_entry(moved) || has_entry(to.inode()) {
+    let was_cached = has_entry(moved) || has_entry(to.inode());
+    if was_cached {
         report::count_invalidation(Cause::Rename);
-        let mut finding = Finding::new(moved, to, Hook::Write);
+    }
+    if was_cached || needs_the_daemons_digest(to) {
+        let mut finding = Finding::new(Target::plain(moved, to, profile::current()), Hook::Write);
         finding.kind = Some(Kind::Changed);
         report::conclude(&mut finding, Reason::Enrolled);
     }
+}
+
+/// Where no hook can hash what an interpreter opens, the daemon must hear of a new enrolled file.
+#[inline(always)]
+fn needs_the_daemons_digest(dentry: Untyped<Dentry>) -> bool {
+    if kernel::has(Features::HASH_AT_OPEN) || !kernel::has(Features::SCRIPTS.and(Features::PINS)) {
+        return false;
+    }
+    let mut place = Location::NOWHERE;
+    location::locate(dentry, dentry.superblock().device(), &mut place);
+    Generation::current().place(place).is_some()
 }

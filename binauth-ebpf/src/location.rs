@@ -1,12 +1,20 @@
 //! Finds a file's location by walking up to its filesystem's root. Mounts play no part, so no
 //! namespace can forge it.
 
-use binauth_common::location::{Location, LocationHasher};
+use binauth_common::{
+    decision::{MAX_LEVELS_BELOW, Rules},
+    location::{Location, LocationHasher},
+    rules::{Grant, Trust},
+};
 
-use crate::kernel::{self, Dentry, Superblock, Untyped, verified_once};
+use crate::{
+    kernel::{self, Dentry, Untyped, verified_once},
+    policy::{self, Generation},
+    target::Target,
+};
 
 /// A record's longest path, and as much again above a bind mount.
-const MAX_HASHED_BYTES: u64 = 8192;
+const MAX_HASHED_BYTES: u32 = 8192;
 /// Leaves room for waiting out renames.
 const MAX_STEPS: u32 = 1 << 17;
 
@@ -14,15 +22,14 @@ const MAX_STEPS: u32 = 1 << 17;
 #[repr(C)]
 struct Walk {
     hasher: LocationHasher,
-    /// Length of the path so far.
-    hashed: u64,
     start: Untyped<Dentry>,
     dentry: Untyped<Dentry>,
-    parent: Untyped<Dentry>,
-    name: Untyped<u8>,
-    /// Bytes of the name still to hash.
-    remaining: u64,
-    sequence: u64,
+    sequence: u32,
+    /// Length of the path so far, and of the name at hand.
+    hashed: u32,
+    length: u32,
+    /// Bytes of that name still to hash.
+    remaining: u32,
 }
 
 #[inline(always)]
@@ -36,25 +43,24 @@ fn new_hasher() -> LocationHasher {
 verified_once! {
     fn hash_next_word(walk: &mut Walk) -> u32 {
         let word = if walk.remaining == 0 {
-            walk.sequence = walk.dentry.sequence().into();
-            walk.parent = walk.dentry.parent();
-            if walk.parent == walk.dentry || walk.hashed > MAX_HASHED_BYTES {
+            walk.sequence = walk.dentry.sequence();
+            if walk.dentry.parent() == walk.dentry || walk.hashed > MAX_HASHED_BYTES {
                 return kernel::STOP;
             }
-            walk.name = walk.dentry.name();
-            walk.remaining = walk.dentry.name_length().into();
-            walk.hashed += walk.remaining + 1;
-            walk.remaining
+            walk.length = walk.dentry.name_length();
+            walk.remaining = walk.length;
+            walk.hashed = walk.hashed.wrapping_add(walk.length).wrapping_add(1);
+            walk.length.into()
         } else {
-            let word;
-            (word, walk.name) = walk.name.next_word(walk.remaining);
+            let word = walk.dentry.name().word(walk.length.wrapping_sub(walk.remaining), walk.remaining);
             walk.remaining = walk.remaining.saturating_sub(8);
             word
         };
         walk.hasher.absorb(word);
         if walk.remaining == 0 {
-            if walk.sequence & 1 == 0 && walk.sequence == walk.dentry.sequence().into() {
-                walk.dentry = walk.parent;
+            let parent = walk.dentry.parent();
+            if walk.sequence & 1 == 0 && walk.sequence == walk.dentry.sequence() {
+                walk.dentry = parent;
             } else {
                 // Renamed while we read it.
                 (walk.dentry, walk.hasher, walk.hashed) = (walk.start, new_hasher(), 0);
@@ -66,21 +72,53 @@ verified_once! {
 
 verified_once! {
     /// Leaves `location` alone if the file has no way to the root.
-    pub fn locate(dentry: Untyped<Dentry>, superblock: Untyped<Superblock>, location: &mut Location) -> u32 {
+    pub fn locate(dentry: Untyped<Dentry>, device: u32, location: &mut Location) -> u32 {
         let mut walk = Walk {
             hasher: new_hasher(),
             hashed: 0,
             start: dentry,
             dentry,
-            parent: dentry,
-            name: dentry.name(),
+            length: 0,
             remaining: 0,
             sequence: 0,
         };
         kernel::repeat(MAX_STEPS, &mut walk, |walk, _| hash_next_word(walk));
-        if walk.dentry == superblock.root() {
-            *location = walk.hasher.finish(superblock.device());
+        if walk.dentry == dentry.superblock().root() {
+            *location = walk.hasher.finish(device);
         }
         0
+    }
+}
+
+/// Whether a directory above the file, on its own filesystem, has this rule.
+#[inline(always)]
+pub fn is_below(target: &Target, grant: Grant) -> bool {
+    is_below_rule(target, grant.0) != 0
+}
+
+verified_once! {
+    fn is_below_rule(target: &Target, grant: u64) -> u32 {
+        if policy::trust(target.outer) == Trust::NONE {
+            return 0;
+        }
+        let (mut dentry, mut location) = (target.dentry, Location::NOWHERE);
+        for _ in 0..MAX_LEVELS_BELOW {
+            if dentry.parent() == dentry {
+                break;
+            }
+            dentry = dentry.parent();
+            locate(dentry, dentry.superblock().device(), &mut location);
+            if place_has(&location, grant) != 0 {
+                return 1;
+            }
+        }
+        0
+    }
+}
+
+verified_once! {
+    pub fn place_has(location: &Location, grant: u64) -> u32 {
+        let digest = kernel::no_digest();
+        Generation::current().has(*location, &digest, Grant(grant)).into()
     }
 }

@@ -1,13 +1,16 @@
-//! The hooks. Each tests the cheap conditions itself and hands the rest to a module.
+//! The BPF programs. `docs/architecture.md` explains them.
 
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch)]
 
+mod buffer;
 mod cache;
 mod check;
+mod digest;
 mod event;
 mod guard;
+mod hooks;
 #[expect(
     unsafe_code,
     reason = "the only raw access to kernel memory and helpers"
@@ -16,134 +19,13 @@ mod kernel;
 mod location;
 mod maps;
 mod policy;
+mod privileges;
+mod profile;
+mod program;
 mod report;
 mod requests;
 mod tag;
-
-use aya_ebpf::{macros::lsm, programs::LsmContext};
-use binauth_common::{
-    event::{Cause, Hook},
-    request::MAP_REQUEST,
-};
-
-use crate::{
-    check::Hashing,
-    kernel::{Arguments, Binprm, Dentry, File, Iattr, Inode, Superblock, Typed, Vma},
-    report::Verdict,
-};
-
-const PROT_EXEC: u64 = 0x4;
-const MAP_ANONYMOUS: u64 = 0x20;
-/// glibc sets it on every segment of a library. A library needs no executable segment for its
-/// relocations and constructors to take effect.
-const MAP_DENYWRITE: u64 = 0x800;
-
-/// Runs for the program, and again for each `#!` or binfmt_misc interpreter.
-#[lsm(hook = "bprm_check_security", sleepable)]
-fn bprm_check_security(context: LsmContext) -> i32 {
-    let file = context.pointer::<Binprm>(0).file();
-    check::code(file, Hook::Exec, Hashing::Allowed).errno()
-}
-
-#[lsm(hook = "bprm_creds_from_file", sleepable)]
-fn bprm_creds_from_file(context: LsmContext) -> i32 {
-    check::privileges(context.pointer(0), context.pointer(1)).errno()
-}
-
-#[lsm(hook = "mmap_file", sleepable)]
-fn mmap_file(context: LsmContext) -> i32 {
-    let flags = context.number(3);
-    let is_code = context.number(2) & PROT_EXEC != 0 || flags & MAP_DENYWRITE != 0;
-    if !is_code && flags & u64::from(MAP_REQUEST) == 0 || flags & MAP_ANONYMOUS != 0 {
-        return 0;
-    }
-    let Some(file) = context.pointer::<File>(0).non_null() else {
-        return 0;
-    };
-    if !is_code {
-        requests::serve(file);
-        return 0;
-    }
-    check::code(file, Hook::Mmap, Hashing::Allowed).errno()
-}
-
-#[lsm(hook = "file_mprotect")]
-fn file_mprotect(context: LsmContext) -> i32 {
-    let vma = context.pointer::<Vma>(0);
-    if context.number(2) & PROT_EXEC == 0 || vma.is_executable() {
-        return 0;
-    }
-    match vma.file().non_null() {
-        Some(file) => check::code(file, Hook::Mprotect, Hashing::Impossible).errno(),
-        None => 0,
-    }
-}
-
-#[lsm(hook = "file_open")]
-fn file_open(context: LsmContext) -> i32 {
-    let file = context.pointer::<File>(0);
-    if !file.is_for_writing() {
-        return 0;
-    }
-    let inode = file.inode();
-    if !cache::may_have_entry(inode) {
-        return 0;
-    }
-    guard::write(inode, file.dentry().untyped(), Cause::Write).errno()
-}
-
-/// For kernels whose hook takes `(dentry, attr)`.
-#[lsm(hook = "inode_setattr")]
-fn inode_setattr(context: LsmContext) -> i32 {
-    set_attributes(context.pointer(0), context.pointer(1)).errno()
-}
-
-/// For kernels whose hook takes `(idmap, dentry, attr)`.
-#[lsm(hook = "inode_setattr")]
-fn inode_setattr_idmap(context: LsmContext) -> i32 {
-    set_attributes(context.pointer(1), context.pointer(2)).errno()
-}
-
-#[inline(always)]
-fn set_attributes(dentry: Typed<Dentry>, attributes: Typed<Iattr>) -> Verdict {
-    if attributes.sets_size() {
-        guard::truncate(dentry.untyped(), attributes.is_through_file())
-    } else {
-        Verdict::Allow
-    }
-}
-
-#[lsm(hook = "inode_rename")]
-fn inode_rename(context: LsmContext) -> i32 {
-    guard::rename(
-        context.pointer::<Dentry>(1).untyped(),
-        context.pointer::<Dentry>(3).untyped(),
-    );
-    0
-}
-
-/// A dentry's address is reused, so a new name must not inherit an old name's authentication.
-#[lsm(hook = "d_instantiate")]
-fn d_instantiate(context: LsmContext) -> i32 {
-    tag::clear(context.pointer::<Inode>(1).untyped());
-    0
-}
-
-#[lsm(hook = "inode_free_security")]
-fn inode_free_security(context: LsmContext) -> i32 {
-    let inode = context.pointer::<Inode>(0).untyped();
-    if cache::may_have_entry(inode) {
-        cache::remove(inode);
-    }
-    0
-}
-
-/// The device number may go to a filesystem that the daemon has not vetted.
-#[lsm(hook = "sb_free_security")]
-fn sb_free_security(context: LsmContext) -> i32 {
-    let _ = maps::FILESYSTEMS.remove(context.pointer::<Superblock>(0).untyped().device());
-    0
-}
+mod target;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

@@ -1,4 +1,4 @@
-//! The maps. The daemon sets the sizes that are 1 here.
+//! The maps. The daemon sets the sizes that are 1 here. The seal knows them by their names.
 
 use aya_ebpf::{
     bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC},
@@ -8,6 +8,7 @@ use aya_ebpf::{
 use binauth_common::{
     cache::{Entry, InodeKey, SLOT_BITS, Slot, Usage},
     location::Location,
+    profile::{MAX_BINDINGS, Pattern, Profile},
     request::Request,
     rules::{Filesystem, Lifetime, Place, Rule},
     state::{Counters, word},
@@ -15,38 +16,52 @@ use binauth_common::{
 
 // The policy: each set of programs has its own.
 
-#[map]
+#[map(name = "binauth_places")]
 pub static PLACES: HashMap<Location, Place> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
-#[map]
+#[map(name = "binauth_rules")]
 pub static RULES: HashMap<Rule, Lifetime> = HashMap::with_max_entries(1, BPF_F_NO_PREALLOC);
 
-#[map]
+#[map(name = "binauth_trusted")]
 pub static FILESYSTEMS: HashMap<u32, Filesystem> =
     HashMap::with_max_entries(16384, BPF_F_NO_PREALLOC);
 
-#[map]
+#[map(name = "binauth_state")]
 pub static STATE: Array<[u64; word::COUNT]> = Array::with_max_entries(1, BPF_F_MMAPABLE);
+
+#[map(name = "binauth_cgroups")]
+pub static BINDINGS: HashMap<Pattern, Profile> =
+    HashMap::with_max_entries(MAX_BINDINGS, BPF_F_NO_PREALLOC);
+
+pub const RECENT: u32 = 4096;
+
+/// The profiles of recent cgroups. Each word holds what it is about, so it cannot tear.
+#[map(name = "binauth_bound")]
+pub static BOUND: Array<u64> = Array::with_max_entries(RECENT, 0);
+
+/// Likewise the marks of recent threads.
+#[map(name = "binauth_marked")]
+pub static MARKED: Array<u64> = Array::with_max_entries(RECENT, 0);
 
 // The cache: handed from one set of programs to the next, because it holds the write guards.
 
 /// Preallocated, so that memory pressure refuses nothing. Not LRU, which would drop guards.
-#[map]
+#[map(name = "binauth_cache")]
 pub static CACHE: HashMap<InodeKey, Entry> = HashMap::with_max_entries(1, 0);
 
-#[map]
+#[map(name = "binauth_slots")]
 pub static SLOTS: Array<Slot> = Array::with_max_entries(1 << SLOT_BITS, 0);
 
-#[map]
+#[map(name = "binauth_usage")]
 pub static USAGE: Array<Usage> = Array::with_max_entries(1, 0);
 
 // The way to and from the daemon: shared by all sets of programs.
 
-#[map]
+#[map(name = "binauth_events")]
 pub static EVENTS: RingBuf = RingBuf::with_byte_size(crate::report::RING_BYTES as u32, 0);
 
-#[map]
+#[map(name = "binauth_counts")]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
 
-#[map]
+#[map(name = "binauth_request")]
 pub static REQUESTS: HashMap<u32, Request> = HashMap::with_max_entries(256, 0);

@@ -2,27 +2,34 @@
 
 use binauth_common::{
     Words,
-    decision::{self, Reason, Rules, Subject},
+    decision::{self, Layer, Pass, Reason, Rules, Standing, Subject},
     location::Location,
-    rules::{Grant, Place, Rule, Trust},
+    profile::Profile,
+    rules::{Audience, Grant, Place, Rule, Trust},
     state::{ModeWord, word},
 };
 
 use crate::{
     kernel::{self, Inode, Untyped, verified_once},
     maps::{FILESYSTEMS, PLACES, RULES, STATE},
+    report,
 };
 
 #[inline(always)]
-fn state(index: usize) -> u64 {
+pub fn state(index: usize) -> u64 {
     let word = kernel::element(&STATE, 0).and_then(|state| state.at(index));
     // Unreachable, but as a mode it enforces and as a generation it has no rules.
     word.map_or(u64::MAX, |word| word.get())
 }
 
 #[inline(always)]
-pub fn enforces() -> bool {
+pub fn host_enforces() -> bool {
     ModeWord(state(word::MODE)).enforces(kernel::now())
+}
+
+#[inline(always)]
+pub fn enforces(profile: Profile) -> bool {
+    profile.enforces(host_enforces())
 }
 
 #[inline(always)]
@@ -59,10 +66,14 @@ impl Generation {
     }
 }
 
+#[inline(always)]
+fn holds(rule: &Rule, generation: u32) -> bool {
+    kernel::value(&RULES, rule).is_some_and(|lifetime| lifetime.get().covers(generation))
+}
+
 verified_once! {
     fn rule_holds(generation: u32, first: u64, second: u64, digest: &Words, grant: u64) -> u32 {
-        let rule = Rule { location: Location(first, second), digest: *digest, grant: Grant(grant) };
-        kernel::value(&RULES, &rule).is_some_and(|lifetime| lifetime.get().covers(generation)).into()
+        holds(&Rule { location: Location(first, second), digest: *digest, grant: Grant(grant) }, generation).into()
     }
 }
 
@@ -83,47 +94,68 @@ verified_once! {
     }
 }
 
+#[repr(C)]
+struct GroupCheck {
+    location: Location,
+    generation: u32,
+    profile: u16,
+    found: u16,
+}
+
+verified_once! {
+    /// Index 0 stands for the real group, and the rest for the supplementary ones.
+    fn check_group(check: &mut GroupCheck, digest: &Words, index: u32) -> u32 {
+        let cred = kernel::current_task().cred();
+        let gid = index.checked_sub(1).map_or(cred.gid(), |index| cred.untyped().groups().id(index));
+        let grant = Grant::audience(check.profile as u8, Audience::Group(gid));
+        check.found = holds(&Rule { location: check.location, digest: *digest, grant }, check.generation).into();
+        check.found.into()
+    }
+}
+
 // The shared decision, in pieces that are verified once.
-
-verified_once! {
-    fn screen_file(generation: u32, subject: &Subject) -> u32 {
-        encode(decision::screen(&Generation(generation), subject))
-    }
-}
-
-verified_once! {
-    fn judge_file(generation: u32, subject: &Subject, digest: &Words, by: &mut Location) -> u32 {
-        encode(decision::judge(&Generation(generation), subject, digest).map(|location| *by = location))
-    }
-}
 
 /// Success is not 0, which is what a global function returns when it is misused.
 const PASSED: u32 = 0x100;
 
 #[inline(always)]
-fn encode(result: Result<(), Reason>) -> u32 {
-    result.map_or_else(|reason| reason as u32, |()| PASSED)
+pub fn screen(subject: &Subject) -> Result<(), Reason> {
+    match screen_file(subject) {
+        PASSED => Ok(()),
+        code => Err(report::refusal(code)),
+    }
+}
+
+verified_once! {
+    fn screen_file(subject: &Subject) -> u32 {
+        let is_nowhere = subject.location == Location::NOWHERE && subject.in_image == Location::NOWHERE;
+        match decision::screen(&Generation::current(), subject) {
+            Ok(()) => PASSED,
+            // An overlay that root did not mount for the host.
+            Err(_) if is_nowhere && subject.layer != Layer::NONE => Reason::UntrustedFilesystem as u32,
+            Err(reason) => reason as u32,
+        }
+    }
 }
 
 #[inline(always)]
-fn decode(code: u32) -> Result<(), Reason> {
-    if code == PASSED {
-        return Ok(());
+pub fn judge(subject: &Subject, digest: &Words) -> Result<Pass, Reason> {
+    match judge_file(subject, digest) {
+        code @ PASSED.. => Ok(Pass(code)),
+        code => Err(report::refusal(code)),
     }
-    let reason = Reason::from_code(code as u8).filter(|&reason| reason != Reason::Enrolled);
-    Err(reason.unwrap_or(Reason::NotEnrolled))
 }
 
-impl Generation {
-    #[inline(always)]
-    pub fn screen(self, subject: &Subject) -> Result<(), Reason> {
-        decode(screen_file(self.0, subject))
+verified_once! {
+    /// A pass is never less than [`PASSED`].
+    fn judge_file(subject: &Subject, digest: &Words) -> u32 {
+        decision::judge(&Generation::current(), subject, digest).map_or_else(|reason| reason as u32, |pass| pass.0)
     }
+}
 
-    #[inline(always)]
-    pub fn judge(self, subject: &Subject, digest: &Words) -> Result<Location, Reason> {
-        let mut by = Location::NOWHERE;
-        decode(judge_file(self.0, subject, digest, &mut by)).map(|()| by)
+verified_once! {
+    fn standing_at(generation: u32, first: u64, second: u64, digest: &Words, subject: &Subject) -> u32 {
+        decision::standing(&Generation(generation), Location(first, second), digest, subject).0
     }
 }
 
@@ -140,6 +172,28 @@ impl Rules for Generation {
     #[inline(always)]
     fn has(&self, location: Location, digest: &Words, grant: Grant) -> bool {
         rule_holds(self.0, location.0, location.1, digest, grant.0) != 0
+    }
+
+    #[inline(always)]
+    fn standing(&self, location: Location, digest: &Words, file: &Subject) -> Standing {
+        Standing(standing_at(self.0, location.0, location.1, digest, file))
+    }
+
+    #[inline(always)]
+    fn has_a_group(&self, location: Location, digest: &Words, profile: u8) -> bool {
+        let groups = kernel::current_task().cred().untyped().groups();
+        let mut check = GroupCheck {
+            location,
+            generation: self.0,
+            profile: profile.into(),
+            found: 0,
+        };
+        kernel::repeat(
+            groups.count().wrapping_add(1),
+            &mut (&mut check, digest),
+            |(check, digest), index| check_group(check, digest, index),
+        );
+        check.found != 0
     }
 
     #[inline(always)]

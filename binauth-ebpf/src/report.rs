@@ -5,19 +5,21 @@ use binauth_common::{
     Words,
     decision::Reason,
     event::{Cause, Hook, Kind},
+    profile::{Features, Profile},
     state::Counters,
 };
 
 use crate::{
     event::send,
-    kernel::{self, Dentry, Inode, Untyped},
+    kernel::{self, File, Typed, verified_once},
     maps::{COUNTERS, EVENTS},
-    policy, requests,
+    policy, profile, requests,
+    target::Target,
 };
 
 pub const RING_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Allow,
     Deny,
@@ -39,10 +41,16 @@ impl Verdict {
     }
 }
 
+/// The reason whose code a global function returned. One that is misused returns 0, which refuses too.
+#[inline(always)]
+pub fn refusal(code: u32) -> Reason {
+    let reason = Reason::from_code(code as u8).filter(|&reason| reason != Reason::Enrolled);
+    reason.unwrap_or(Reason::NotEnrolled)
+}
+
 /// What a hook has learnt about a file.
 pub struct Finding {
-    pub inode: Untyped<Inode>,
-    pub dentry: Untyped<Dentry>,
+    pub target: Target,
     pub digest: Words,
     pub hook: Hook,
     /// The event to send, if any.
@@ -51,11 +59,18 @@ pub struct Finding {
 
 impl Finding {
     #[inline(always)]
-    pub fn new(inode: Untyped<Inode>, dentry: Untyped<Dentry>, hook: Hook) -> Self {
+    pub fn of(file: Typed<File>, hook: Hook) -> Self {
+        let target = Target::plain(file.inode(), file.dentry().untyped(), profile::current());
+        let mut finding = Self::new(target, hook);
+        finding.target.look_beneath(file.untyped());
+        finding
+    }
+
+    #[inline(always)]
+    pub fn new(target: Target, hook: Hook) -> Self {
         Self {
-            inode,
-            dentry,
-            digest: [0; 4],
+            target,
+            digest: kernel::no_digest(),
             hook,
             kind: None,
         }
@@ -77,7 +92,8 @@ pub fn count_invalidation(cause: Cause) {
 #[inline(always)]
 pub fn conclude(finding: &mut Finding, reason: Reason) -> Verdict {
     if reason != Reason::Enrolled {
-        return refuse(finding, reason, policy::enforces());
+        let enforces = is_enforced(finding.hook as u32, reason as u32, finding.target.profile.0);
+        return refuse(finding, reason, enforces != 0);
     }
     // Notices are hints. They leave half the buffer to refusals.
     if let Some(kind) = finding.kind
@@ -86,6 +102,50 @@ pub fn conclude(finding: &mut Finding, reason: Reason) -> Verdict {
         send(finding, kind, reason);
     }
     Verdict::Allow
+}
+
+verified_once! {
+    /// By the profile's mode, unless the setting that objects is still being tried out.
+    fn is_enforced(hook: u32, reason: u32, profile: u32) -> u32 {
+        let (is_hook, is_reason) = (|it: Hook| hook == it as u32, |it: Reason| reason == it as u32);
+        if is_reason(Reason::Sealed) {
+            return (policy::host_enforces() && !kernel::has(Features::AUDIT_SEAL)).into();
+        }
+        let trial = if hook & ACT != 0 && !is_reason(Reason::KernelAccess) {
+            Features::AUDIT_MEMORY
+        } else if is_hook(Hook::Script) {
+            Features::AUDIT_SCRIPTS
+        } else if is_hook(Hook::Module) || hook & !ACT == Hook::Kexec as u32 {
+            Features::AUDIT_KERNEL
+        } else if hook & !ACT == Hook::Bpf as u32 {
+            Features::AUDIT_BPF
+        } else if is_reason(Reason::KernelAccess) {
+            Features::AUDIT_RAW_MEMORY
+        } else {
+            Features::NONE
+        };
+        (policy::enforces(Profile(profile)) && !Profile(profile).has(trial)).into()
+    }
+}
+
+/// Added to a hook's code: the refusal is of an act, not of a file.
+const ACT: u32 = 0x100;
+
+/// Refuses something other than a file. The event names the caller's program.
+#[inline(always)]
+pub fn refuse_act(hook: Hook, reason: Reason, profile: Profile) -> Verdict {
+    let program = kernel::current_task().untyped().memory().exe();
+    let target = Target::plain(program.inode(), program.dentry(), profile);
+    let enforces = is_enforced(hook as u32 | ACT, reason as u32, profile.0);
+    refuse(&mut Finding::new(target, hook), reason, enforces != 0)
+}
+
+/// Tells the daemon of a file for the measurement list, or else counts the gap.
+#[inline(always)]
+pub fn measure(finding: &Finding) {
+    if kernel::has(Features::MEASURE) && !send(finding, Kind::Ran, Reason::Enrolled) {
+        count(|counters| &mut counters.unmeasured);
+    }
 }
 
 #[inline(always)]

@@ -2,16 +2,17 @@
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
 use binauth_common::{
-    cache::Entry,
+    profile::Profile,
     request::{Answer, LOAN_NANOSECONDS, Op, Request},
     rules::Trust,
 };
 
 use crate::{
-    cache, check,
-    kernel::{self, File, Shared, Typed},
+    cache,
+    kernel::{self, Dentry, File, Inode, Shared, Typed, Untyped, verified_once},
     maps::REQUESTS,
-    policy::Generation,
+    policy,
+    target::Target,
 };
 
 /// The request of this thread. A killed daemon can leave one behind, so only root's count.
@@ -56,11 +57,30 @@ pub fn serve(file: Typed<File>) {
     let Some(request) = pending().filter(|request| request.is_for_us()) else {
         return;
     };
+    // First, while the stack is still shallow.
+    let may_have_entry = matches!(request.op(), Op::BEGIN | Op::GUARD)
+        && is_plausible(file.inode(), file.dentry().untyped()) != 0;
+    if request.op() == Op::DESCRIBE {
+        request
+            .field(|request| &mut request.version)
+            .set(describe(file));
+        request.answer(Answer::DONE);
+    } else {
+        answer(request, file, may_have_entry);
+    }
+}
+
+#[inline(never)]
+fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
     let version = request.field(|request| &mut request.version);
     let shared_digest = request.field(|request| &mut request.digest);
     let mut digest = shared_digest.get();
     let answer = match request.op() {
         Op::HASH if kernel::sha256(file, &mut digest) => Answer::DONE,
+        Op::IDENTIFY => {
+            version.set(file.inode().identity());
+            Answer::DONE
+        }
         Op::FINISH => cache::find(file.inode()).map_or(Answer::DECLINED, |entry| {
             entry.lent_until().set(0);
             if entry.version().get() != version.get() {
@@ -69,7 +89,7 @@ pub fn serve(file: Typed<File>) {
             entry.store_digest(version.get(), &digest);
             Answer::DONE
         }),
-        op @ (Op::BEGIN | Op::GUARD) => match entry_if_plausible(file) {
+        op if may_have_entry => match cache::find_or_insert(file.inode()) {
             None => Answer::DECLINED,
             Some(entry) if op == Op::GUARD => {
                 entry.guarded().set(1);
@@ -96,12 +116,18 @@ pub fn serve(file: Typed<File>) {
     request.answer(answer);
 }
 
-#[inline(always)]
-fn entry_if_plausible(file: Typed<File>) -> Option<Shared<Entry>> {
-    let subject = check::describe(file);
-    Generation::current().screen(&subject).ok()?;
-    if subject.trust == Trust::VOLATILE {
-        return None;
+#[inline(never)]
+fn describe(file: Typed<File>) -> u64 {
+    let mut target = Target::plain(file.inode(), file.dentry().untyped(), Profile(0));
+    target.look_beneath(file.untyped());
+    let subject = target.describe();
+    u64::from(subject.trust.0) << 32 | u64::from(subject.layer.0)
+}
+
+verified_once! {
+    /// An overlay is taken for what it seems, and so declined: the daemon's reads follow a copy-up.
+    fn is_plausible(inode: Untyped<Inode>, dentry: Untyped<Dentry>) -> u32 {
+        let subject = Target::plain(inode, dentry, Profile(0)).describe();
+        (policy::screen(&subject).is_ok() && subject.trust != Trust::VOLATILE).into()
     }
-    cache::find_or_insert(file.inode())
 }

@@ -47,6 +47,17 @@ pub fn compute(inode: Untyped<Inode>, mut dentry: Typed<Dentry>, generation: u32
     NONE
 }
 
+/// A tag that holds only where these two words are the same again.
+#[inline(always)]
+pub fn narrow(tag: u64, first: u64, second: u64) -> u64 {
+    let key = kernel::instance(|instance| &instance.tag_key);
+    if tag == NONE {
+        NONE
+    } else {
+        mix(mix(mix(tag, key, key), first, key), second, key)
+    }
+}
+
 #[inline(always)]
 pub fn matches(inode: Untyped<Inode>, tag: u64) -> bool {
     // Orders our open, which counts us as a reader, before this load. A writer clears the tag and

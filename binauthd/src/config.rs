@@ -1,15 +1,21 @@
 //! `config.toml` and `conf.d/*.toml`.
 
 use std::{
+    collections::BTreeMap,
     fs, io,
     net::SocketAddr,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::{Table, Value};
 
-use crate::{files, paths, policy::RawPath};
+use crate::{
+    files, paths,
+    policy::{Interpreters, Name, Profiles, RawPath, Settings},
+    sources::module::Risk,
+};
 
 const MAX_FILE_LEN: u64 = 1 << 20;
 
@@ -21,7 +27,15 @@ pub(crate) struct Config {
     pub(crate) metrics: Metrics,
     pub(crate) packages: Packages,
     pub(crate) signatures: Signatures,
-    profile: Profiles,
+    pub(crate) profile: BTreeMap<Name, Settings>,
+    pub(crate) self_copying: Vec<AbsolutePath>,
+    pub(crate) interpreters: Interpreters,
+    pub(crate) shell_configuration: Vec<AbsolutePath>,
+    pub(crate) bpf_loaders: Vec<AbsolutePath>,
+    pub(crate) allowed_module_imports: Vec<Risk>,
+    /// What the keys from `profile` to `bpf_loaders` come to.
+    #[serde(skip)]
+    pub(crate) profiles: Arc<Profiles>,
     /// The merged files, as TOML.
     #[serde(skip)]
     pub(crate) text: String,
@@ -35,7 +49,13 @@ impl Default for Config {
             metrics: Metrics::default(),
             packages: Packages::default(),
             signatures: Signatures::default(),
-            profile: Profiles::default(),
+            profile: BTreeMap::new(),
+            self_copying: vec![],
+            interpreters: Interpreters::default(),
+            shell_configuration: vec![AbsolutePath("/etc".into())],
+            bpf_loaders: vec![],
+            allowed_module_imports: vec![],
+            profiles: Arc::default(),
             text: String::new(),
         }
     }
@@ -49,8 +69,13 @@ impl TryFrom<PathBuf> for AbsolutePath {
     type Error = &'static str;
 
     fn try_from(path: PathBuf) -> Result<Self, Self::Error> {
-        if path.is_absolute() {
-            Ok(Self(path))
+        if path
+            .components()
+            .any(|part| part == std::path::Component::ParentDir)
+        {
+            Err("expected a path without `..`")
+        } else if path.is_absolute() {
+            Ok(Self(path.components().collect()))
         } else {
             Err("expected an absolute path")
         }
@@ -109,34 +134,6 @@ pub(crate) enum Expiry {
     Withdraw,
 }
 
-/// Each setting has one value, which states what the hooks do. Any other is an error, so that no
-/// configuration promises more than is enforced.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Profiles {
-    host: Profile,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Profile {
-    scripts: Option<Scripts>,
-    memory: Option<Unrestricted>,
-    kernel: Option<Unrestricted>,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Scripts {
-    Shebang,
-}
-
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Unrestricted {
-    Open,
-}
-
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ConfigError {
     #[error("cannot use {path}: {error}")]
@@ -147,6 +144,8 @@ pub(crate) enum ConfigError {
         line: usize,
         message: String,
     },
+    #[error("{0}")]
+    Inconsistent(String),
 }
 
 impl Config {
@@ -198,8 +197,20 @@ impl Config {
             merge(&mut merged, text.parse().map_err(invalid)?);
             config = merged.clone().try_into().map_err(invalid)?;
         }
-        config.text = merged.to_string();
-        Ok(config)
+        config.completed(merged.to_string())
+    }
+
+    pub(crate) fn from_text(text: &str) -> Result<Self, ConfigError> {
+        let config: Result<Self, _> = toml::from_str(text);
+        (config.map_err(|error| ConfigError::Inconsistent(error.message().into())))?
+            .completed(text.into())
+    }
+
+    fn completed(mut self, text: String) -> Result<Self, ConfigError> {
+        self.profiles = Profiles::new(&self)
+            .map_err(ConfigError::Inconsistent)?
+            .into();
+        Ok(Self { text, ..self })
     }
 }
 
@@ -250,7 +261,7 @@ mod tests {
 
     #[test]
     fn drop_ins_override_values_and_extend_lists() {
-        assert_eq!(load(&[]).unwrap(), Config::default());
+        assert_eq!(load(&[]).unwrap(), Config::from_text("").unwrap());
         let config = load(&[
             (
                 "config.toml",

@@ -1,5 +1,8 @@
 //! Where binauth keeps things on a host.
 
+pub(crate) const DAEMON: &str = "/usr/sbin/binauthd";
+pub(crate) const CLI: &str = "/usr/bin/binauth";
+
 pub(crate) const CONFIG_DIR: &str = "/etc/binauth";
 /// Apart from the store, so that a copy of `/var` does not carry the means to forge it.
 pub(crate) const KEY: &str = "/etc/binauth/key/host.key";

@@ -5,7 +5,7 @@ use core::{arch::asm, ffi::c_void};
 use aya_ebpf::helpers::generated as bpf;
 use binauth_common::Words;
 
-use super::{File, Task, Typed, Untyped};
+use super::{File, Registers, Task, Typed, Untyped, Vma};
 
 /// A full memory barrier.
 #[inline(always)]
@@ -28,6 +28,12 @@ pub fn opaque(mut value: u64) -> u64 {
     value
 }
 
+/// A digest of zeros. For a constant one the compiler would call `memset`, which goes by bytes.
+#[inline(always)]
+pub fn no_digest() -> Words {
+    [opaque(0); 4]
+}
+
 /// Nanoseconds since boot, counting suspend.
 #[inline(always)]
 pub fn now() -> u64 {
@@ -46,6 +52,40 @@ pub fn random() -> u64 {
 pub fn current_task() -> Typed<Task> {
     // SAFETY: takes no argument, and `Typed` is a transparent pointer.
     unsafe { core::mem::transmute(bpf::bpf_get_current_task_btf()) }
+}
+
+#[inline(always)]
+pub fn cgroup_id() -> u64 {
+    // SAFETY: takes no argument.
+    unsafe { bpf::bpf_get_current_cgroup_id() }
+}
+
+/// Those with which the caller entered the kernel.
+#[inline(always)]
+pub fn registers() -> Typed<Registers> {
+    // SAFETY: the argument is a task, and `Typed` is a transparent pointer.
+    unsafe { core::mem::transmute(bpf::bpf_task_pt_regs(current_task().raw().cast())) }
+}
+
+/// Whether the task has an executable mapping at `address`.
+#[inline(always)]
+pub fn is_executable(task: Typed<Task>, address: u64) -> bool {
+    extern "C" fn callback(_: Typed<Task>, vma: Typed<Vma>, found: &mut u64) -> u64 {
+        *found = vma.is_executable().into();
+        0
+    }
+    let mut found = 0u64;
+    // SAFETY: the callback has the signature that the helper expects, and `found` outlives the call.
+    unsafe {
+        bpf::bpf_find_vma(
+            task.raw().cast(),
+            address,
+            callback as *mut c_void,
+            (&raw mut found).cast(),
+            0,
+        )
+    };
+    found != 0
 }
 
 /// Asks IMA for the file's digest, and says whether it is a SHA-256. Sleeps.

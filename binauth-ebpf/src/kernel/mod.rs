@@ -3,6 +3,7 @@
 //! The verifier checks every access here when the program loads, and a faulting read yields zero.
 //! That is what makes these functions safe to call.
 
+mod fields;
 mod helpers;
 mod objects;
 mod once;
@@ -11,9 +12,9 @@ mod ring;
 mod shared;
 
 use aya_ebpf::Global;
-use binauth_common::{layout::Layout, state::Instance};
+use binauth_common::{layout::Layout, profile::Features, state::Instance};
+pub use fields::*;
 pub use helpers::*;
-pub use objects::*;
 pub use once::Crossing;
 pub(crate) use once::verified_once;
 pub use pointers::{Arguments, Typed, Untyped};
@@ -26,7 +27,7 @@ pub use shared::{Shared, element, per_cpu, value};
 static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
 
 #[unsafe(no_mangle)]
-static LAYOUT: Global<Layout> = Global::new(Layout::UNSET);
+pub static LAYOUT: Global<Layout> = Global::new(Layout::UNSET);
 
 #[unsafe(no_mangle)]
 static INSTANCE: Global<Instance> = Global::new(Instance {
@@ -34,12 +35,14 @@ static INSTANCE: Global<Instance> = Global::new(Instance {
     location_key: [0; 2],
     tag_key: 0,
     cache_capacity: 0,
+    features: 0,
+    host_profile: 0,
 });
 
 /// Reads one field of a global that the daemon set before freezing it. The verifier sees a
 /// constant; the compiler must not.
 #[inline(always)]
-fn frozen<T, F: Copy>(global: &Global<T>, field: impl FnOnce(&T) -> &F) -> F {
+pub fn frozen<T, F: Copy>(global: &Global<T>, field: impl FnOnce(&T) -> &F) -> F {
     // SAFETY: `Global<T>` is a transparent wrapper of an initialised `T`.
     unsafe { core::ptr::read_volatile(field(&*core::ptr::from_ref(global).cast::<T>())) }
 }
@@ -49,12 +52,30 @@ pub fn instance(field: impl FnOnce(&Instance) -> &u64) -> u64 {
     frozen(&INSTANCE, field)
 }
 
-/// The offset of a kernel structure's field, by its name in [`Layout`].
+/// Whether any of these is on. The verifier drops the code of those that are off.
+#[inline(always)]
+pub fn has(any_of: Features) -> bool {
+    Features(instance(|instance| &instance.features)).has_any(any_of)
+}
+
+/// An offset or an enumerator of this kernel, by its name in [`Layout`].
+macro_rules! constant {
+    ($field:ident) => {
+        $crate::kernel::frozen(&$crate::kernel::LAYOUT, |layout| &layout.$field)
+    };
+}
+pub(crate) use constant;
+
 macro_rules! offset {
     ($field:ident) => {
-        u64::from($crate::kernel::frozen(&$crate::kernel::LAYOUT, |layout| {
-            &layout.$field
-        }))
+        u64::from($crate::kernel::constant!($field))
     };
 }
 use offset;
+
+/// Up to eight bytes as [`Untyped::word`] gives them.
+pub const fn word_of<const N: usize>(text: &[u8; N]) -> u64 {
+    let mut bytes = [0; 8];
+    bytes.split_at_mut(N).0.copy_from_slice(text);
+    u64::from_ne_bytes(bytes)
+}

@@ -1,126 +1,12 @@
-//! The fields of kernel structures that the hooks read.
+//! What the fields of kernel structures mean.
 
-use super::{Typed, Untyped, offset};
+use binauth_common::mix;
 
-pub enum Binprm {}
-pub enum Cgroup {}
-pub enum CgroupSet {}
-pub enum Cred {}
-pub enum Dentry {}
-pub enum File {}
-pub enum Iattr {}
-pub enum Inode {}
-pub enum KernfsNode {}
-pub enum Memory {}
-pub enum Superblock {}
-pub enum Task {}
-pub enum UserNamespace {}
-pub enum Vma {}
+use super::{Typed, Untyped, constant, fields::*, instance, offset};
 
-macro_rules! fields {
-    ($($pointer:ty { $($name:ident: $kind:ty = $field:ident,)+ })+) => {
-        $(impl $pointer {
-            $(#[inline(always)]
-            pub fn $name(self) -> $kind {
-                self.load(offset!($field))
-            })+
-        })+
-    };
-}
-
-fields! {
-    Typed<Binprm> {
-        file: Typed<File> = binprm_file,
-        cred: Typed<Cred> = binprm_cred,
-    }
-    Typed<Cred> {
-        uid: u32 = cred_uid,
-        gid: u32 = cred_gid,
-        euid: u32 = cred_euid,
-        egid: u32 = cred_egid,
-        user_namespace: Typed<UserNamespace> = cred_user_namespace,
-    }
-    Untyped<Cred> {
-        permitted: u64 = cred_permitted,
-        ambient: u64 = cred_ambient,
-    }
-    Typed<Dentry> {
-        sequence: u32 = dentry_sequence,
-        parent: Typed<Dentry> = dentry_parent,
-    }
-    Untyped<Dentry> {
-        sequence: u32 = dentry_sequence,
-        parent: Untyped<Dentry> = dentry_parent,
-        name: Untyped<u8> = dentry_name,
-        name_length: u32 = dentry_name_length,
-        inode: Untyped<Inode> = dentry_inode,
-        superblock: Untyped<Superblock> = dentry_superblock,
-    }
-    Typed<File> {
-        mode: u32 = file_mode,
-        typed_inode: Typed<Inode> = file_inode,
-        dentry: Typed<Dentry> = file_dentry,
-    }
-    Untyped<File> {
-        dentry: Untyped<Dentry> = file_dentry,
-    }
-    Typed<Iattr> {
-        valid: u32 = iattr_valid,
-    }
-    Typed<Inode> {
-        mode: u16 = inode_mode,
-        owner: u32 = inode_owner,
-        group: u32 = inode_group,
-    }
-    Untyped<Inode> {
-        mode: u16 = inode_mode,
-        owner: u32 = inode_owner,
-        flags: u32 = inode_flags,
-        superblock: Untyped<Superblock> = inode_superblock,
-        number: u64 = inode_number,
-        links: u32 = inode_links,
-        special_device: u32 = inode_device,
-        size: u64 = inode_size,
-        writers: i32 = inode_writers,
-        readers: i32 = inode_readers,
-    }
-    Untyped<Superblock> {
-        device: u32 = superblock_device,
-        flags: u64 = superblock_flags,
-        magic: u64 = superblock_magic,
-        root: Untyped<Dentry> = superblock_root,
-        user_namespace: Untyped<UserNamespace> = superblock_user_namespace,
-    }
-    Untyped<UserNamespace> {
-        level: i32 = user_namespace_level,
-    }
-    Typed<Vma> {
-        file: Typed<File> = vma_file,
-        flags: u64 = vma_flags,
-    }
-    Typed<Task> {
-        cred: Typed<Cred> = task_cred,
-    }
-    Untyped<Task> {
-        memory: Untyped<Memory> = task_memory,
-        parent: Untyped<Task> = task_parent,
-        pid: u32 = task_pid,
-        reads: u64 = task_reads,
-        cgroups: Untyped<CgroupSet> = task_cgroups,
-    }
-    Untyped<Memory> {
-        exe: Untyped<File> = memory_exe,
-    }
-    Untyped<CgroupSet> {
-        unified: Untyped<Cgroup> = cgroups_unified,
-    }
-    Untyped<Cgroup> {
-        node: Untyped<KernfsNode> = cgroup_node,
-    }
-    Untyped<KernfsNode> {
-        name: Untyped<u8> = node_name,
-    }
-}
+const FILE_TYPE: u16 = 0o170_000;
+const REGULAR: u16 = 0o100_000;
+const PROC_MAGIC: u64 = 0x9fa0;
 
 impl Typed<File> {
     #[inline(always)]
@@ -132,6 +18,52 @@ impl Typed<File> {
     pub fn is_for_writing(self) -> bool {
         const FMODE_WRITE: u32 = 0x2;
         self.mode() & FMODE_WRITE != 0
+    }
+
+    /// Not for writing, and not the open that exec makes.
+    #[inline(always)]
+    pub fn is_only_for_reading(self) -> bool {
+        const FMODE_EXEC: u32 = 0x20;
+        !self.is_for_writing() && self.flags() & FMODE_EXEC == 0
+    }
+
+    #[inline(always)]
+    pub fn is_on_proc(self) -> bool {
+        self.typed_inode().superblock().magic() == PROC_MAGIC
+    }
+}
+
+impl Untyped<File> {
+    /// For a file beneath an overlay, the overlay's dentry.
+    #[inline(always)]
+    pub fn dentry_as_opened(self) -> Untyped<Dentry> {
+        const FMODE_BACKING: u32 = 1 << 24;
+        if constant!(backing_dentry) != 0 && self.mode() & FMODE_BACKING != 0 {
+            self.load(offset!(backing_dentry))
+        } else {
+            self.dentry()
+        }
+    }
+}
+
+impl Untyped<Dentry> {
+    /// The first eight bytes of its name, padded with zeros.
+    #[inline(always)]
+    pub fn name_start(self) -> u64 {
+        self.name().word(0, self.name_length())
+    }
+}
+
+impl Typed<Inode> {
+    #[inline(always)]
+    pub fn is_regular(self) -> bool {
+        self.mode() & FILE_TYPE == REGULAR
+    }
+
+    /// A regular file that only root can open.
+    #[inline(always)]
+    pub fn is_private_file(self) -> bool {
+        self.mode() & (FILE_TYPE | 0o077) == REGULAR && self.owner() == 0
     }
 }
 
@@ -158,11 +90,9 @@ impl Typed<Vma> {
 }
 
 impl Untyped<Inode> {
-    const TYPE: u16 = 0o170_000;
-
     #[inline(always)]
     pub fn is_regular(self) -> bool {
-        self.mode() & Self::TYPE == 0o100_000
+        self.mode() & FILE_TYPE == REGULAR
     }
 
     /// `/dev/zero`, or what the kernel puts behind System V and shared anonymous memory.
@@ -170,7 +100,7 @@ impl Untyped<Inode> {
     pub fn is_plain_memory(self) -> bool {
         const S_PRIVATE: u32 = 1 << 9;
         const DEV_ZERO: u32 = 1 << 20 | 5;
-        if self.mode() & Self::TYPE == 0o020_000 {
+        if self.mode() & FILE_TYPE == 0o020_000 {
             self.special_device() == DEV_ZERO
         } else {
             self.flags() & S_PRIVATE != 0 && self.superblock().is_internal()
@@ -187,6 +117,27 @@ impl Untyped<Inode> {
     #[inline(always)]
     pub fn only_root_writes(self) -> bool {
         self.owner() == 0 && self.mode() & 0o022 == 0
+    }
+
+    /// Tells this inode from all others, even after it was evicted and read again.
+    #[inline(always)]
+    pub fn identity(self) -> u64 {
+        let key = instance(|instance| &instance.tag_key);
+        let origin = u64::from(self.superblock().device()) << 32 | u64::from(self.generation());
+        mix(mix(key, self.number(), key), origin, key)
+    }
+
+    /// For an overlay's inode: its dentry in the writable layer, or null.
+    #[inline(always)]
+    pub fn upper(self) -> Untyped<Dentry> {
+        self.load(offset!(overlay_upper).wrapping_sub(offset!(overlay_inode)))
+    }
+
+    /// For an overlay's inode: whether reads go to the writable layer.
+    #[inline(always)]
+    pub fn has_upper_data(self) -> bool {
+        let flags: u64 = self.load(offset!(overlay_flags).wrapping_sub(offset!(overlay_inode)));
+        flags.wrapping_shr(constant!(overlay_upper_data)) & 1 != 0
     }
 
     /// For a tmpfs inode: whether it is sealed against writing, growing and shrinking.
@@ -209,11 +160,78 @@ impl Untyped<Superblock> {
     pub fn is_tmpfs(self) -> bool {
         self.magic() == 0x0102_1994
     }
+
+    #[inline(always)]
+    pub fn is_overlay(self) -> bool {
+        self.magic() == 0x794c_7630
+    }
+
+    #[inline(always)]
+    pub fn is_proc(self) -> bool {
+        self.magic() == PROC_MAGIC
+    }
+
+    #[inline(always)]
+    pub fn is_tracefs(self) -> bool {
+        self.magic() == 0x7472_6163
+    }
 }
 
 impl Untyped<Task> {
     #[inline(always)]
     pub fn name(self) -> Untyped<u8> {
         Untyped::at(self.address().wrapping_add(offset!(task_name)))
+    }
+}
+
+impl Untyped<Groups> {
+    #[inline(always)]
+    pub fn id(self, index: u32) -> u32 {
+        self.load(offset!(groups_ids).wrapping_add(4 * u64::from(index)))
+    }
+}
+
+impl Untyped<Cgroup> {
+    /// The root is at level 0.
+    #[inline(always)]
+    pub fn ancestor(self, level: u32) -> Self {
+        self.load(offset!(cgroup_ancestors).wrapping_add(8 * u64::from(level)))
+    }
+}
+
+impl Untyped<KernfsNode> {
+    /// A node of root's may have no attributes, and reading through null gives 0.
+    #[inline(always)]
+    pub fn owner(self) -> u32 {
+        self.attributes().owner()
+    }
+}
+
+impl Untyped<Untyped<File>> {
+    #[inline(always)]
+    pub fn at_index(self, index: u32) -> Untyped<File> {
+        self.load(8 * u64::from(index))
+    }
+}
+
+impl Untyped<PublicMount> {
+    #[inline(always)]
+    pub fn mount(self) -> Untyped<Mount> {
+        Untyped::at(self.address().wrapping_sub(offset!(mount_public)))
+    }
+}
+
+impl Untyped<BpfMap> {
+    #[inline(always)]
+    pub fn name(self) -> Untyped<u8> {
+        Untyped::at(self.address().wrapping_add(offset!(map_name)))
+    }
+}
+
+impl Untyped<BpfAttributes> {
+    /// For `BPF_PROG_LOAD`, whose layout is part of the system call.
+    #[inline(always)]
+    pub fn program_kind(self) -> u32 {
+        self.load(0)
     }
 }

@@ -2,7 +2,10 @@
 
 use core::{arch::asm, ffi::c_void, marker::PhantomData, mem::MaybeUninit};
 
-use aya_ebpf::{helpers::generated::bpf_probe_read_kernel, programs::LsmContext};
+use aya_ebpf::{
+    helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user},
+    programs::LsmContext,
+};
 
 /// A pointer whose type the verifier tracks. Reading through it is one load, and helpers take it.
 #[repr(transparent)]
@@ -65,6 +68,8 @@ impl<T> Typed<T> {
 }
 
 impl<T> Untyped<T> {
+    pub const NULL: Self = Self(0, PhantomData);
+
     #[inline(always)]
     pub(super) fn at(address: u64) -> Self {
         Self(address, PhantomData)
@@ -89,15 +94,53 @@ impl<T> Untyped<T> {
 }
 
 impl Untyped<u8> {
-    /// Up to eight of the `remaining` bytes here, padded with zeros, and the address of the rest.
     #[inline(always)]
-    pub fn next_word(self, remaining: u64) -> (u64, Self) {
-        let mut word = 0u64;
+    pub fn byte(self, index: u32) -> u8 {
+        self.load(index.into())
+    }
+
+    /// The same in the caller's own memory.
+    #[inline(always)]
+    pub fn user_byte(self, index: u32) -> u8 {
+        let mut byte = 0u8;
+        // SAFETY: one byte goes into `byte`.
+        unsafe {
+            bpf_probe_read_user(
+                (&raw mut byte).cast(),
+                1,
+                self.0.wrapping_add(index.into()) as _,
+            )
+        };
+        byte
+    }
+
+    /// Copies `count` bytes from `offset`, or as many as fit.
+    #[inline(always)]
+    pub fn copy<const N: usize>(self, offset: u64, count: u64, destination: &mut [u8; N]) {
+        let count = super::opaque(count).min(N as u64) as u32;
+        // SAFETY: at most `N` bytes go into `destination`.
+        unsafe {
+            bpf_probe_read_kernel(
+                destination.as_mut_ptr().cast(),
+                count,
+                self.0.wrapping_add(offset) as _,
+            )
+        };
+    }
+
+    /// Up to eight of the `count` bytes at `offset`, padded with zeros.
+    #[inline(always)]
+    pub fn word(self, offset: u32, count: u32) -> u64 {
+        let (mut word, source) = (0u64, self.0.wrapping_add(offset.into()));
         // SAFETY: at most eight bytes go into `word`.
         unsafe {
-            bpf_probe_read_kernel((&raw mut word).cast(), remaining.min(8) as u32, self.0 as _);
-        }
-        (word, Self::at(self.0.wrapping_add(8)))
+            bpf_probe_read_kernel(
+                (&raw mut word).cast(),
+                u64::from(count).min(8) as u32,
+                source as _,
+            )
+        };
+        word
     }
 }
 

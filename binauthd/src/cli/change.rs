@@ -2,12 +2,15 @@
 
 use std::io;
 
-use super::output::Output;
+use rayon::prelude::*;
+
+use super::{modules, output::Output};
 pub(crate) use crate::control::protocol::Options as ChangeArgs;
 use crate::{
     control::{Client, protocol::Summary},
     host::file,
     policy::{Edit, Record, State},
+    sources::module::{self, Risk},
 };
 
 /// Applies `edits`, all or none, and says what changed.
@@ -22,13 +25,38 @@ pub(crate) fn submit(
 }
 
 /// [`submit`], without printing.
-pub(crate) fn apply(mut edits: Vec<Edit>, options: ChangeArgs) -> anyhow::Result<Summary> {
-    for edit in &mut edits {
-        if let Edit::Add(record) | Edit::Replace(record) = edit {
-            note_privileges(record);
+pub(crate) fn apply(edits: Vec<Edit>, options: ChangeArgs) -> anyhow::Result<Summary> {
+    apply_allowing(edits, &[], options)
+}
+
+/// [`apply`], where kernel modules may import these kinds of symbol.
+pub(super) fn apply_allowing(
+    mut edits: Vec<Edit>,
+    imports: &[Risk],
+    options: ChangeArgs,
+) -> anyhow::Result<Summary> {
+    modules::require_tame(&edits, imports)?;
+    complete(edits.iter_mut().filter_map(|edit| match edit {
+        Edit::Add(record) | Edit::Replace(record) => Some(record),
+        _ => None,
+    }));
+    Ok(Client::connect()?.change(&edits, options)?)
+}
+
+/// Adds to new records what can be known only from their files on disk.
+pub(crate) fn complete<'a>(records: impl Iterator<Item = &'a mut Record>) {
+    let mut compressed_modules = Vec::new();
+    for record in records {
+        note_privileges(record);
+        if module::is_compressed(record.path.as_path()) {
+            compressed_modules.push(record);
         }
     }
-    Ok(Client::connect()?.change(&edits, options)?)
+    if !compressed_modules.is_empty() {
+        compressed_modules
+            .into_par_iter()
+            .for_each(modules::note_expansion);
+    }
 }
 
 /// Limits a record whose source does not say otherwise to the privileges that its file has now.

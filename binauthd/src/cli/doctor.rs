@@ -1,6 +1,6 @@
 //! `binauth doctor`.
 
-use super::{exit::Outcome, output::Output};
+use super::{doctor_profiles, exit::Outcome, output::Output};
 use crate::{
     config::Config,
     control::{
@@ -23,6 +23,7 @@ pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
         Ok((status, client)) => {
             checks.push(hooks(&status));
             checks.push(tpm(&status));
+            checks.extend(doctor_profiles::checks(&status));
             let fix = "see `journalctl -u binauthd` and /usr/share/doc/binauth/docs/recovery.md; a restart clears a past fault";
             checks.extend(
                 status

@@ -1,6 +1,6 @@
 //! `binauth enroll`.
 
-use std::{collections::HashMap, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
 use super::{
     change::{self, ChangeArgs},
@@ -8,13 +8,14 @@ use super::{
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
     packages,
+    scope::ScopeArgs,
 };
 use crate::{
     control::Client,
     host::file::user_writable_part,
-    policy::{Edit, Origin, RawPath, Record, State},
+    policy::{Edit, Origin, RawPath, Record, Scope, State},
     software::{Purl, naming::Naming},
-    sources::{Skipped, archive, tree},
+    sources::{Skipped, archive, module::Risk, tree},
     text::counted,
     transaction::Provenance,
 };
@@ -36,6 +37,11 @@ pub(crate) struct Enroll {
     #[arg(long)]
     any_location: bool,
     #[command(flatten)]
+    scope: ScopeArgs,
+    /// Let kernel modules import these kinds of symbol
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    allow_imports: Vec<Risk>,
+    #[command(flatten)]
     signed: Signed,
     #[command(flatten)]
     change: ChangeArgs,
@@ -43,6 +49,15 @@ pub(crate) struct Enroll {
 
 impl Enroll {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        let scope = self.scope.resolve()?;
+        if *scope != *Scope::OPEN
+            && (self.signed.signed
+                || self.packages
+                || self.paths.iter().any(|path| archive::is_package(path)))
+        {
+            let message = "limit or mark the files of a package or signer by enrolling their paths; upgrades keep that";
+            return Err(Stop::Usage(message.into()).into());
+        }
         if self.signed.signed {
             return self.signed.run(&self.paths, self.change, output);
         }
@@ -57,7 +72,7 @@ impl Enroll {
         let client = Client::connect()?;
         let (mut edits, skipped) = match self.packages {
             true => packages::enroll_installed(&client)?,
-            false => self.enroll_files(&client, &files)?,
+            false => self.enroll_files(&client, &files, &scope)?,
         };
         if !incoming.is_empty() {
             edits.extend(packages::prepare(&client, &incoming, &[])?);
@@ -68,7 +83,10 @@ impl Enroll {
         if edits.is_empty() && !skipped.is_empty() && !self.packages {
             anyhow::bail!("nothing could be read, so nothing was enrolled");
         }
-        change::submit(edits, self.change, output)?;
+        change::report(
+            &change::apply_allowing(edits, &self.allow_imports, self.change)?,
+            output,
+        )?;
         if self.packages {
             output.prose("The package manager's checksums are kept on this host, so this assumes that it is sound.")?;
         }
@@ -83,22 +101,31 @@ impl Enroll {
         &self,
         client: &Client,
         paths: &[PathBuf],
+        scope: &Arc<Scope>,
     ) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
         let id = self.id.as_ref().map(Purl::to_string);
         let mut harvest =
             tree::harvest_as(paths, id.as_deref(), &self.naming, &progress("Hashing"));
+        let roots =
+            (paths.iter()).filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?)));
+        let existing = client.records_under(&Vec::from_iter(roots))?;
+        if let Some(old) = existing
+            .iter()
+            .find(|old| old.scope.is_some() && **scope == *Scope::OPEN)
+        {
+            warn(format_args!(
+                "warning: {} was enrolled with{}, and that ends now",
+                old.path,
+                old.scope().as_options()
+            ));
+        }
         if !self.names_the_software() {
-            let roots = paths
-                .iter()
-                .filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?)));
-            keep_origins(
-                &mut harvest.records,
-                client.records_under(&Vec::from_iter(roots))?,
-            );
+            keep_origins(&mut harvest.records, existing);
         }
         warn_of_writers(&harvest.records);
         let records = harvest.records.into_iter().map(|record| Record {
             any_location: self.any_location,
+            scope: Some(scope.clone()),
             ..record
         });
         Ok((records.map(Edit::Replace).collect(), harvest.skipped))

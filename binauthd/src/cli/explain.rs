@@ -1,36 +1,46 @@
 //! `binauth explain`.
 
-use std::{
-    fs,
-    os::{fd::AsRawFd, unix::ffi::OsStrExt},
-    path::{Path, PathBuf},
-};
+use std::{fs, os::fd::AsRawFd, path::PathBuf};
 
 use anyhow::Context;
 use serde::Serialize;
 
 use super::{
-    exit::Outcome,
+    advice::advice,
+    exit::{Outcome, Stop},
     output::{Output, warn},
 };
 use crate::{
     control::{
         Client, Verdict,
-        protocol::{Explanation, OpenFile, Request},
+        protocol::{Explanation, OpenFile, Request, Setting},
     },
     host::{
+        accounts,
         dependencies::{self, Dependency, Role},
         file,
-        filesystems::host_mounts,
     },
-    policy::{Digest, RawPath, Reason, Record},
-    text::{Escaped, counted, shell_word},
+    policy::{Digest, Name, RawPath, Reason},
+    text::counted,
 };
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Explain {
     /// A program, library or script; a bare name is also looked for in PATH
     path: PathBuf,
+    /// For this user, by name or number, instead of you
+    #[arg(long)]
+    user: Option<String>,
+    /// Under this profile instead of yours
+    #[arg(long, value_name = "NAME")]
+    profile: Option<Name>,
+}
+
+/// Asks the daemon on behalf of one user and profile.
+struct Inquiry {
+    client: Client,
+    user: Option<(u32, Vec<u32>)>,
+    profile: Option<Name>,
 }
 
 /// The verdict on one file.
@@ -41,12 +51,15 @@ struct Finding {
     #[serde(flatten)]
     path: RawPath,
     role: Role,
+    profile: Name,
     sha256: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
     why: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     fix: Option<String>,
+    #[serde(skip)]
+    setting: Setting,
 }
 
 /// The verdict on running a file. If only something that it needs is refused, that is its verdict.
@@ -66,18 +79,26 @@ impl Explain {
         let path = fs::canonicalize(&self.path)
             .or_else(|error| in_path().map_or(Err(error), fs::canonicalize))
             .with_context(|| format!("cannot read {}", RawPath::from(self.path.as_path())))?;
-        let client = Client::connect()?;
+        let uid = self.user.as_deref().map(accounts::user).transpose();
+        let uid = uid.map_err(|error| Stop::Usage(format!("{error:#}")))?;
+        let inquiry = Inquiry {
+            client: Client::connect()?,
+            user: uid.map(|uid| (uid, accounts::groups_of(uid))),
+            profile: self.profile,
+        };
         let own = examine(
-            &client,
+            &inquiry,
             &Dependency {
                 path: path.clone(),
                 role: Role::File,
             },
         )?;
         let mut needs = Vec::new();
-        for dependency in dependencies::closure([path]).iter().skip(1) {
+        // A container's libraries are its own, not those that the host's loader would find.
+        let roots = matches!(own.setting, Setting::Host | Setting::Workspace).then_some(path);
+        for dependency in dependencies::closure(roots).iter().skip(1) {
             needs.extend(
-                examine(&client, dependency).inspect_err(|error| warn(format_args!("{error:#}"))),
+                examine(&inquiry, dependency).inspect_err(|error| warn(format_args!("{error:#}"))),
             );
         }
         let is_refused = |finding: &&Finding| finding.verdict != Verdict::Allowed;
@@ -131,7 +152,7 @@ fn describe(
     format!("{path}: {verdict} ({reason})\n  {why}{fix}")
 }
 
-fn examine(client: &Client, Dependency { path, role }: &Dependency) -> anyhow::Result<Finding> {
+fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow::Result<Finding> {
     let read = || {
         let open = file::open_regular(path)?;
         let (sha256, size) = Digest::read(&open)?;
@@ -141,6 +162,9 @@ fn examine(client: &Client, Dependency { path, role }: &Dependency) -> anyhow::R
                 sha256,
                 size,
                 privileges: file::privileges(&open)?,
+                user: inquiry.user.clone(),
+                profile: inquiry.profile.clone(),
+                is_library: !matches!(role, Role::File | Role::Interpreter),
             },
             open,
         ))
@@ -148,80 +172,26 @@ fn examine(client: &Client, Dependency { path, role }: &Dependency) -> anyhow::R
     let (description, _kept_open) =
         read().with_context(|| format!("cannot read {}", RawPath::from(path.as_path())))?;
     let sha256 = description.sha256;
+    let explanation: Explanation = inquiry.client.ask(&Request::Explain(description))?;
+    let (why, fix) = advice(path, sha256, &explanation);
     let Explanation {
         verdict,
         reason,
         record,
-    } = client.ask(&Request::Explain(description))?;
-    let (why, fix) = advice(path, reason, sha256, record.as_ref());
+        profile,
+        setting,
+    } = explanation;
     let id = record.map(|record| record.origin.id.clone());
     Ok(Finding {
         verdict,
         reason,
         path: path.as_path().into(),
         role: *role,
+        profile,
+        setting,
         sha256,
         id,
         why,
         fix,
     })
-}
-
-/// What the reason means for this file, and what would change it.
-fn advice(
-    path: &Path,
-    reason: Reason,
-    sha256: Digest,
-    record: Option<&Record>,
-) -> (String, Option<String>) {
-    let word = shell_word(path.as_os_str().as_bytes());
-    let enrol = Some(format!("binauth enroll {word}"));
-    let software = record
-        .map(|record| format!(" as {}", Escaped(record.origin.id.as_bytes())))
-        .unwrap_or_default();
-    match reason {
-        Reason::Enrolled => (format!("It is enrolled{software}, and unchanged."), None),
-        Reason::Modified => (
-            format!("Its path is enrolled{software}, but with other content."),
-            enrol,
-        ),
-        Reason::WrongLocation => {
-            let place = record.map_or("another location".into(), |record| record.path.to_string());
-            (
-                format!("This content is enrolled at {place}, not here."),
-                enrol,
-            )
-        }
-        Reason::Revoked => (
-            "This content is banned everywhere.".into(),
-            Some(format!("binauth revoke --digest {sha256} --undo")),
-        ),
-        Reason::GainedPrivilege => (
-            "It has a set-ID bit or a capability that its record does not allow.".into(),
-            enrol,
-        ),
-        Reason::OpenForWrite => (
-            "A process has it open for writing.".into(),
-            Some(format!("end that process; `fuser -v {word}` names it")),
-        ),
-        Reason::UntrustedFilesystem => {
-            let mount = host_mounts()
-                .ok()
-                .and_then(|mounts| mounts.holding(path).cloned());
-            let (kind, point) = mount
-                .map(|mount| (mount.kind, RawPath::from(mount.point)))
-                .unwrap_or_default();
-            (
-                format!(
-                    "It is on a filesystem ({}) whose content can change unseen, or that root did not mount for the whole host.",
-                    Escaped(kind.as_bytes())
-                ),
-                Some(format!(
-                    "copy it to a local disk; or add \"{point}\" to uncached_mounts in /etc/binauth/config.toml, \
-                     then systemctl reload binauthd && binauth enroll {word}"
-                )),
-            )
-        }
-        _ => ("No record has its path or its content.".into(), enrol),
-    }
 }

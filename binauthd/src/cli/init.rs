@@ -10,7 +10,7 @@ use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::{
-    change::note_privileges,
+    change,
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
     scan::runnable_files,
@@ -177,7 +177,7 @@ fn survey() -> anyhow::Result<(Policy, Vec<Skipped>)> {
             .records
             .extend(tree::harvest(&own, None, &ProgressBar::hidden()).records);
     }
-    harvest.records.iter_mut().for_each(note_privileges);
+    change::complete(harvest.records.iter_mut());
     let mut policy = Policy::default();
     policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add))?);
     let is_unaccounted = |path: &PathBuf| {

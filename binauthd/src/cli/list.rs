@@ -60,6 +60,11 @@ pub(crate) fn print(record: &Record, output: Output) -> std::io::Result<()> {
     let id = Escaped(record.origin.id.as_bytes());
     output.item(
         record,
-        format_args!("{}  {}  {id}{place}{state}", record.sha256, record.path),
+        format_args!(
+            "{}  {}  {id}{place}{state}{}",
+            record.sha256,
+            record.path,
+            record.scope().as_options()
+        ),
     )
 }

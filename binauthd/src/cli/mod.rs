@@ -1,10 +1,13 @@
 //! The `binauth` command. One file per subcommand.
 
+mod advice;
 mod advisories;
 mod approve;
 mod backup;
 mod change;
+mod check;
 mod doctor;
+mod doctor_profiles;
 mod dpkg_deb;
 mod enroll;
 mod enroll_signed;
@@ -14,16 +17,21 @@ mod explain;
 mod export;
 mod hook;
 mod identify;
+mod image;
 mod import;
 mod init;
 mod list;
 mod maintenance;
 mod manual;
 mod mode;
+mod modules;
 mod output;
 mod packages;
 mod revoke;
+mod run;
 mod scan;
+mod scope;
+mod seal;
 mod selection;
 mod sign;
 mod signature;
@@ -69,6 +77,17 @@ enum Command {
     Scan(scan::Scan),
     /// Say whether a file may run, why, and what would change that
     Explain(explain::Explain),
+    /// Ask the kernel whether files may run, for this user and under this profile
+    Check(check::Check),
+    /// Run a command under a profile
+    Run(run::Run),
+    /// Manage the container images that may run
+    #[command(subcommand)]
+    Image(image::Action),
+    /// Lift the seal for a time, with a signature made on another machine
+    Unseal(seal::Unseal),
+    /// Put a lifted seal back
+    Seal(ChangeArgs),
     /// Switch between audit and enforce
     Mode(mode::SetMode),
     /// Show whether the host is enforcing, as measured now
@@ -133,6 +152,11 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Verify(command) => command.run(output),
         Command::Scan(command) => command.run(output),
         Command::Explain(command) => command.run(output),
+        Command::Check(command) => command.run(output),
+        Command::Run(command) => command.run(),
+        Command::Image(command) => command.run(output),
+        Command::Unseal(command) => command.run(output),
+        Command::Seal(options) => seal::seal(options, output),
         Command::Mode(command) => command.run(output),
         Command::Status => status::run(output),
         Command::Doctor => doctor::run(output),

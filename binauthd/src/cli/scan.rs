@@ -62,7 +62,8 @@ impl Scan {
             let local = filesystems
                 .mounts
                 .iter()
-                .filter(|mount| filesystems.is_local(mount.device));
+                // Overlays are mostly containers, whose files are judged by their images.
+                .filter(|mount| filesystems.is_local(mount.device) && mount.kind != "overlay");
             self.paths = local
                 .map(|mount| mount.point.clone())
                 .filter(|point| point.is_dir())

@@ -3,7 +3,7 @@
 use super::{exit::Outcome, output::Output};
 use crate::control::{
     Client, ClientError,
-    protocol::{CacheStatus, Status},
+    protocol::{CacheStatus, ProfileStatus, Status},
 };
 
 pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
@@ -49,13 +49,43 @@ fn describe(status: &Status) -> String {
             .iter()
             .map(|warning| format!("\nWarning:    {warning}")),
     );
+    let profiles = String::from_iter(status.profiles.iter().map(describe_profile));
+    let seal = match status.unsealed_until {
+        Some(end) => format!("\nSealed:     lifted until {end:.0}"),
+        None if status.sealed => "\nSealed:     yes".into(),
+        None => String::new(),
+    };
+    let limits = String::from_iter(
+        status
+            .limits
+            .iter()
+            .map(|limit| format!("\nLimit:      {limit}")),
+    );
     format!(
         "Mode:       {mode}\n\
          Enforcing:  {enforcing}\n\
          Policy:     {} records, serial {}\n\
-         Cache:      {entries} entries, {hits} hits, {misses} misses{}{warnings}",
+         Cache:      {entries} entries, {hits} hits, {misses} misses{}{profiles}{seal}{limits}{warnings}",
         status.records,
         status.serial,
         rate.unwrap_or_default(),
+    )
+}
+
+fn describe_profile(ProfileStatus { name, mode, doors }: &ProfileStatus) -> String {
+    let shut = doors.each().into_iter().filter(|&(.., is_shut)| is_shut);
+    let settings = shut.map(|(door, setting, _)| {
+        format!(
+            ", {setting}{}",
+            if doors.audit.contains(&door) {
+                " (audit)"
+            } else {
+                ""
+            }
+        )
+    });
+    format!(
+        "\nProfile:    {name}: {mode}{}",
+        String::from_iter(settings)
     )
 }

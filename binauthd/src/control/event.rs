@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    policy::{Digest, RawPath, Reason},
+    policy::{Digest, Name, RawPath, Reason},
     text::Escaped,
 };
 
@@ -68,6 +68,16 @@ pub(crate) struct Event {
     pub(crate) id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unit: Option<String>,
+    /// The container's name, or else its ID. On its own filesystem, `path` is as it sees it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) container: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) container_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) image: Option<String>,
+    /// As `namespace/name`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) pod: Option<String>,
 }
 
 /// One line, without the time.
@@ -87,7 +97,13 @@ impl fmt::Display for Event {
             out,
             "{verdict} {hook} of {path} ({reason}): pid {pid} uid {uid} exe {exe}"
         )?;
+        if self.profile != Name::HOST {
+            write!(out, " profile {}", self.profile)?;
+        }
         for (label, value) in [
+            ("container", &self.container),
+            ("image", &self.image),
+            ("pod", &self.pod),
             ("unit", &self.unit),
             ("filesystem", &self.filesystem),
             ("id", &self.id),

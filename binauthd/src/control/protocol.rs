@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Verdict;
-use crate::policy::{Digest, Mode, Privileges, RawPath, Reason, Record};
+use crate::policy::{Digest, Doors, Mode, Name, Privileges, RawPath, Reason, Record};
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -52,13 +52,29 @@ pub(crate) enum Request {
     Rekey(Options),
     RekeyWithoutTpm(Options),
     Reload(Options),
+    Unseal {
+        #[serde(with = "hex")]
+        signature: Vec<u8>,
+        options: Options,
+    },
+    Seal(Options),
+    /// Yields the text whose signature lifts the seal for this long.
+    Challenge {
+        seconds: u32,
+    },
+    /// Puts the caller under this profile, and yields nothing.
+    Join(Name),
 }
 
 impl Request {
     pub(crate) fn is_open_to_all(&self) -> bool {
         matches!(
             self,
-            Self::Status | Self::Explain(_) | Self::Events { .. } | Self::Identify { .. }
+            Self::Status
+                | Self::Explain(_)
+                | Self::Events { .. }
+                | Self::Identify { .. }
+                | Self::Join(_)
         )
     }
 }
@@ -80,6 +96,24 @@ pub(crate) struct OpenFile {
     pub(crate) sha256: Digest,
     pub(crate) size: u64,
     pub(crate) privileges: Privileges,
+    /// A user and their groups. By default the caller's, as is the profile.
+    #[serde(default)]
+    pub(crate) user: Option<(u32, Vec<u32>)>,
+    #[serde(default)]
+    pub(crate) profile: Option<Name>,
+    #[serde(default)]
+    pub(crate) is_library: bool,
+}
+
+/// A request was understood and turned down.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Declined(pub(crate) String);
+
+impl Declined {
+    pub(crate) fn from_error(error: impl std::error::Error) -> Self {
+        Self(error.to_string())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -109,6 +143,22 @@ pub(crate) struct Explanation {
     pub(crate) verdict: Verdict,
     pub(crate) reason: Reason,
     pub(crate) record: Option<Record>,
+    #[serde(default = "Name::host")]
+    pub(crate) profile: Name,
+    #[serde(default)]
+    pub(crate) setting: Setting,
+}
+
+/// Where a file lies, as far as that changes its verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Setting {
+    #[default]
+    Host,
+    Workspace,
+    /// A container's lower layers.
+    Image,
+    WritableLayer,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -142,6 +192,16 @@ pub(crate) struct Status {
     /// The host key is sealed to the TPM.
     #[serde(default)]
     pub(crate) tpm_key: bool,
+    #[serde(default)]
+    pub(crate) profiles: Vec<ProfileStatus>,
+    /// Changes need a signature now.
+    #[serde(default)]
+    pub(crate) sealed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unsealed_until: Option<Timestamp>,
+    /// What this kernel cannot do of all that the configuration asks.
+    #[serde(default)]
+    pub(crate) limits: Vec<String>,
     pub(crate) warnings: Vec<String>,
     pub(crate) version: String,
 }
@@ -152,4 +212,12 @@ pub(crate) struct CacheStatus {
     pub(crate) misses: u64,
     pub(crate) entries: u64,
     pub(crate) capacity: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct ProfileStatus {
+    pub(crate) name: Name,
+    pub(crate) mode: Mode,
+    #[serde(flatten)]
+    pub(crate) doors: Doors,
 }

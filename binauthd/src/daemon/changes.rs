@@ -1,12 +1,14 @@
 //! Every change takes the same steps: the lock-out check, the store, the kernel.
 
 use anyhow::Context;
+use binauth_common::profile::Features;
 use tracing::info;
 
 use super::{
     core::Core,
+    held,
     lockout::{Essentials, LockOut},
-    startup,
+    seal, startup,
 };
 use crate::{
     config::Config,
@@ -17,7 +19,7 @@ use crate::{
 };
 
 impl Core {
-    fn summary(&self, changed: bool, options: Options) -> Summary {
+    pub(super) fn summary(&self, changed: bool, options: Options) -> Summary {
         Summary {
             changed,
             dry_run: options.dry_run,
@@ -37,7 +39,7 @@ impl Core {
         let count = |items: &std::collections::BTreeSet<Item>| {
             items
                 .iter()
-                .filter(|item| matches!(item, Item::Record(_) | Item::Ban(_)))
+                .filter(|item| matches!(item, Item::Record(_) | Item::ImageFile(_) | Item::Ban(_)))
                 .count()
         };
         let (added, removed) = (count(&delta.added), count(&delta.removed));
@@ -81,10 +83,11 @@ impl Core {
 
     fn apply(&mut self, delta: &Delta, new_mode: Option<ModeSetting>) -> anyhow::Result<()> {
         // Grown under the old policy: while two sets of hooks are attached, both must allow a file.
-        if self
-            .hooks
-            .as_ref()
-            .is_some_and(|hooks| !hooks.has_room_for(delta))
+        let added = || delta.added.iter().filter_map(Item::record);
+        let needs_pins =
+            !self.features().has_any(Features::PINS) && added().any(|record| record.scope().pin);
+        if (self.hooks.as_ref())
+            .is_some_and(|hooks| needs_pins || !hooks.has_room_for(delta, &self.filesystems.mounts))
         {
             self.attach(Some(delta), 0)
                 .context("cannot make room in the kernel; nothing was changed")?;
@@ -92,6 +95,14 @@ impl Core {
         self.store.commit(&mut self.policy, delta)?;
         let updated =
             self.update_kernel(|hooks, _, filesystems| hooks.apply(delta, &filesystems.mounts));
+        if let Some(prober) = self.prober().filter(|_| held::is_needed(self.features())) {
+            let removed = || delta.removed.iter().filter_map(Item::record);
+            self.held.release(removed());
+            let left = removed().flat_map(|record| self.policy.records_at(&record.path));
+            let features = self.features();
+            self.held
+                .hold(added().chain(left), features, &self.filesystems, &prober);
+        }
         if let Some(setting) = new_mode {
             // Files may have been enrolled while they were mapped.
             if let Some(prober) = self.prober().filter(|_| setting.ever_enforces()) {
@@ -99,6 +110,7 @@ impl Core {
             }
             self.push_mode();
         }
+        self.keep_seal();
         updated.context("the change is stored, and binauthd keeps trying to apply it")
     }
 
@@ -107,8 +119,14 @@ impl Core {
         options: Options,
         sealing: crate::store::Sealing,
     ) -> anyhow::Result<Summary> {
+        self.require_unsealed()?;
         if !options.dry_run {
             self.store.rekey(&self.policy, sealing)?;
+            if self.features().has_any(Features::SEAL) {
+                self.keep_seal();
+                self.attach(None, 0)
+                    .context("the seal does not cover the new key")?;
+            }
             info!("the store has a new host key");
         }
         Ok(self.summary(true, options))
@@ -122,16 +140,26 @@ impl Core {
             .trusted
             .keys()
             .any(|device| !filesystems.trusted.contains_key(device));
-        if distrusts_more && !options.force {
+        let changed = config != self.config;
+        if changed {
+            self.require_unsealed()?;
+            seal::require_signer(&config, &self.policy)?;
+        }
+        if (distrusts_more || config.profiles != self.config.profiles) && !options.force {
             Essentials::read(self)
                 .allowed_by(self.view())
                 .require(filesystems.view(&self.policy))?;
         }
-        let changed = config != self.config;
         if !options.dry_run {
-            startup::remember(&config);
-            (self.config, self.config_fault) = (config, None);
-            self.set_filesystems(filesystems)?;
+            let earlier = std::mem::replace(&mut self.config, config);
+            if let Err(fault) = self.set_filesystems(filesystems) {
+                self.config = earlier;
+                self.follow_mounts();
+                return Err(fault);
+            }
+            startup::remember(&self.config);
+            self.config_fault = None;
+            self.keep_seal();
         }
         Ok(self.summary(changed, options))
     }

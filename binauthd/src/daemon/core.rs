@@ -7,22 +7,24 @@ use std::{
 };
 
 use anyhow::Context;
-use binauth_common::state::ModeWord;
+use binauth_common::{profile::Features, state::ModeWord};
 use jiff::Timestamp;
 use tracing::{error, info, warn};
 
+use super::{held::Held, seal::Challenge};
 use crate::{
     config::Config,
-    control::protocol::{CacheStatus, Status},
     host::{file::open_regular, filesystems::Filesystems, processes},
     kernel::{self, Canary, Hooks, KernelError, Prober, Setup, Statistics},
-    policy::{Delta, Mode, ModeSetting, Policy, View},
+    policy::{Delta, Item, Mode, ModeSetting, Policy, Profile, View},
     store::Store,
     sys,
 };
 
 /// Far less than a dentry's sequence number needs to wrap.
 const TAG_LIFETIME: Duration = Duration::from_secs(120);
+
+const MAX_CONTAINER_ENTRIES: usize = 1 << 19;
 
 /// `binauth=` on the kernel command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,11 +43,16 @@ pub(super) struct Core {
     /// Absent under `binauth=off`.
     pub(super) hooks: Option<Hooks>,
     /// Why the kernel may hold another policy than the store.
-    kernel_fault: Option<String>,
-    switch: Option<BootSwitch>,
+    pub(super) kernel_fault: Option<String>,
+    pub(super) switch: Option<BootSwitch>,
     /// When the stored mode reverts, on the hooks' clock, which nobody can set.
     deadline: Option<u64>,
     tags_expired: Instant,
+    pub(super) held: Held,
+    /// Whether the hooks were attached after overlayfs was loaded.
+    has_seen_overlay: bool,
+    pub(super) seal_lifted_until: u64,
+    pub(super) challenge: Option<Challenge>,
 }
 
 impl Core {
@@ -55,6 +62,7 @@ impl Core {
         store: Store,
         policy: Policy,
         switch: Option<BootSwitch>,
+        seal_lifted_until: u64,
     ) -> anyhow::Result<Self> {
         let mut core = Self {
             filesystems: Filesystems::read(&config).context("cannot read the mount table")?,
@@ -67,11 +75,16 @@ impl Core {
             switch,
             deadline: None,
             tags_expired: Instant::now(),
+            held: Held::default(),
+            has_seen_overlay: false,
+            seal_lifted_until,
+            challenge: None,
         };
         core.push_mode();
         if switch != Some(BootSwitch::Off) {
             core.attach(None, 0)?;
         }
+        core.keep_seal();
         Ok(core)
     }
 
@@ -89,15 +102,34 @@ impl Core {
         upcoming: Option<&Delta>,
         cache_capacity: u32,
     ) -> Result<(), KernelError> {
+        let upcoming_records = upcoming
+            .into_iter()
+            .flat_map(|delta| &delta.added)
+            .filter_map(Item::record);
+        let has_pins = self
+            .policy
+            .records()
+            .chain(upcoming_records)
+            .any(|record| record.scope().pin);
         let setup = Setup {
             view: self.view(),
             mode: self.mode_word(),
             upcoming,
             cache_capacity,
+            features: Features::NONE.and_if(has_pins, Features::PINS),
+            never_enforces: self.switch.is_some(),
+            seal_lifted_until: self.seal_lifted_until,
         };
-        self.hooks = Some(Hooks::attach(&setup, |prober| {
-            self.guard_mapped_files(prober)
-        })?);
+        let mut held = Held::default();
+        let hooks = Hooks::attach(&setup, |prober, features| {
+            self.guard_mapped_files(prober);
+            if features.has_any(Features::BY_PROGRAM) {
+                self.hash_running_programs(prober);
+            }
+            held.hold(self.policy.records(), features, &self.filesystems, prober);
+        })?;
+        (self.hooks, self.held) = (Some(hooks), held);
+        self.has_seen_overlay = kernel::is_overlay_loaded();
         self.kernel_fault = None;
         sys::release_free_memory();
         Ok(())
@@ -114,6 +146,21 @@ impl Core {
                 let _ = open_regular(&mapping.link).and_then(|file| prober.guard(&file));
             }
         }
+    }
+
+    /// A program's marks go by its digest, which a new cache lacks.
+    fn hash_running_programs(&self, prober: &Prober) {
+        for pid in processes::pids() {
+            let program = open_regular(format!("/proc/{pid}/exe").as_ref());
+            // The hooks decline a program on a filesystem that could make this hang.
+            let _ = program.and_then(|file| prober.authenticate(&file));
+        }
+    }
+
+    pub(super) fn features(&self) -> Features {
+        self.hooks
+            .as_ref()
+            .map_or(Features::NONE, |hooks| hooks.features)
     }
 
     /// Runs an update of the hooks' maps. If it fails, they are rebuilt whole.
@@ -154,6 +201,19 @@ impl Core {
 
     pub(super) fn set_filesystems(&mut self, filesystems: Filesystems) -> anyhow::Result<()> {
         let old = std::mem::replace(&mut self.filesystems, filesystems);
+        let has_new_overlay = !self.has_seen_overlay
+            && !self.features().has_any(Features::OVERLAY)
+            && self
+                .filesystems
+                .mounts
+                .iter()
+                .any(|mount| mount.kind == "overlay")
+            && kernel::is_overlay_loaded();
+        if (self.hooks.as_ref())
+            .is_some_and(|hooks| has_new_overlay || !hooks.are_for(&self.config.profiles))
+        {
+            return self.rebuild_kernel(0);
+        }
         self.update_kernel(|hooks, policy, new| {
             hooks.set_filesystems(&new.trusted)?;
             hooks.remount(policy, &old.mounts, &new.mounts)
@@ -172,6 +232,10 @@ impl Core {
 
     pub(super) fn enforces(&self) -> bool {
         self.mode_word().enforces(kernel::boot_time())
+    }
+
+    pub(super) fn profile_enforces(&self, profile: &Profile) -> bool {
+        self.switch.is_none() && profile.word.enforces(self.enforces())
     }
 
     /// Hands the stored mode and its deadline to the hooks.
@@ -204,7 +268,7 @@ impl Core {
 
     /// Measures whether the hooks run. Hooks that were off have missed writes, so their cache is
     /// abandoned, and replaced when they are back.
-    fn fly_canary(&mut self) -> Canary {
+    pub(super) fn fly_canary(&mut self) -> Canary {
         let Some(hooks) = &mut self.hooks else {
             return Canary::Unnoticed;
         };
@@ -226,6 +290,7 @@ impl Core {
 
     pub(super) fn patrol(&mut self) {
         self.settle_deadline();
+        self.keep_seal();
         self.fly_canary();
         self.follow_mounts();
         self.grow_crowded_cache();
@@ -250,8 +315,14 @@ impl Core {
         else {
             return;
         };
+        // Each container has an entry of its own for each file that it uses.
+        let for_containers = if self.features().has_any(Features::CONTAINERS) {
+            MAX_CONTAINER_ENTRIES
+        } else {
+            0
+        };
         if usage.is_crowded(cache_capacity.into())
-            && (cache_capacity as usize) < 6 * self.policy.record_count()
+            && (cache_capacity as usize) < (6 * self.policy.record_count()).max(for_containers)
         {
             match self.attach(None, cache_capacity.saturating_mul(2)) {
                 Ok(()) => info!(
@@ -265,54 +336,5 @@ impl Core {
 
     pub(super) fn statistics(&self) -> Option<Statistics> {
         self.hooks.as_ref()?.statistics().ok()
-    }
-
-    pub(super) fn status(&mut self) -> Status {
-        self.settle_deadline();
-        let canary = self.fly_canary();
-        let mode = if self.enforces() {
-            Mode::Enforce
-        } else {
-            Mode::Audit
-        };
-        let revert = self.policy.mode().revert;
-        let is_inert = self.hooks.is_some() && canary == Canary::Unnoticed;
-        let cache = self.statistics().map(
-            |Statistics {
-                 counters,
-                 usage,
-                 cache_capacity,
-             }| CacheStatus {
-                hits: counters.tag_hits.iter().sum::<u64>() + counters.digest_hits,
-                misses: counters.misses,
-                entries: usage.root + usage.users,
-                capacity: cache_capacity,
-            },
-        );
-        Status {
-            mode: if self.hooks.is_some() {
-                mode.to_string()
-            } else {
-                "off".into()
-            },
-            enforcing: canary == Canary::Refused,
-            hooks_live: canary != Canary::Unnoticed,
-            reverts_at: revert.map(|revert| revert.at),
-            reverts_to: revert.map(|revert| revert.to),
-            boot_switch: self.switch.map(|switch| match switch {
-                BootSwitch::Audit => "audit".into(),
-                BootSwitch::Off => "off".into(),
-            }),
-            serial: self.policy.serial,
-            records: self.policy.record_count(),
-            cache: cache.unwrap_or_default(),
-            tpm_key: self.store.is_key_sealed(),
-            warnings: (is_inert.then(|| KernelError::Inert.to_string()).into_iter())
-                .chain(self.kernel_fault.clone())
-                .chain(self.config_fault.clone())
-                .chain(self.store.warnings())
-                .collect(),
-            version: env!("CARGO_PKG_VERSION").into(),
-        }
     }
 }

@@ -8,21 +8,20 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use jiff::{SignedDuration, Timestamp};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::{error, info};
 
-use super::{Daemon, core::Core, events, lock, lockout::Essentials};
+use super::{Daemon, core::Core, events, explain::explain, join::join, lock, lockout::Essentials};
 use crate::{
     control::{
-        Event, Verdict,
-        protocol::{Explanation, OpenFile, Options, Reply, Request, Status, Summary},
+        Event,
+        protocol::{Options, Reply, Request, Status, Summary},
         wire,
     },
-    host::file,
-    policy::{Delta, Edit, Facts, Item, Origin, Reason, Record},
+    policy::{Delta, Edit, Item, Origin, Record},
     store::Sealing,
     sys,
 };
@@ -55,7 +54,7 @@ pub(super) fn handle(
     // Answers are encoded first and sent afterwards, so that no slow reader holds the lock.
     let answer = match request {
         Request::Status => encode([status(daemon)]),
-        Request::Explain(file) => encode([explain(daemon, caller, &file)?]),
+        Request::Explain(file) => encode([explain(daemon, caller, file)?]),
         Request::Events { since, follow } => {
             return send_events(daemon, caller, since, follow, connection.get_ref());
         }
@@ -87,6 +86,9 @@ pub(super) fn handle(
                 _ => None,
             })?;
             encode([change(daemon, options, |core| {
+                if core.is_sealed() && core.has_approved(&edits) {
+                    return Ok(Delta::default());
+                }
                 Ok(core.policy.plan(edits)?)
             })?])
         }
@@ -121,6 +123,12 @@ pub(super) fn handle(
         Request::RekeyWithoutTpm(options) => {
             encode([daemon.core().rekey(options, Sealing::Never)?])
         }
+        Request::Challenge { seconds } => encode([daemon.core().challenge(seconds)?]),
+        Request::Unseal { signature, options } => {
+            encode([daemon.core().unseal(&signature, options)?])
+        }
+        Request::Seal(options) => encode([daemon.core().reseal(options)?]),
+        Request::Join(profile) => return join(daemon, caller, &profile),
         Request::Reload(options) => encode([reload(daemon, options)?]),
     };
     Ok(connection.get_mut().write_all(&answer?)?)
@@ -159,7 +167,7 @@ fn receive_all<T: DeserializeOwned>(
 }
 
 /// The state, after catching up with whatever the caller did just before asking.
-fn current(daemon: &Daemon) -> MutexGuard<'_, Core> {
+pub(super) fn current(daemon: &Daemon) -> MutexGuard<'_, Core> {
     let mut core = daemon.core();
     core.follow_mounts();
     core.settle_deadline();
@@ -179,6 +187,9 @@ fn change(
 ) -> anyhow::Result<Summary> {
     let mut core = current(daemon);
     let delta = plan(&core)?;
+    if !delta.is_empty() {
+        core.require_unsealed()?;
+    }
     let summary = core.commit(&delta, options);
     drop(core);
     if summary.is_ok() && !options.dry_run {
@@ -201,42 +212,6 @@ pub(super) fn reload(daemon: &Daemon, options: Options) -> anyhow::Result<Summar
         info!("reloaded the configuration");
     }
     Ok(summary)
-}
-
-fn explain(daemon: &Daemon, caller: Caller, file: &OpenFile) -> anyhow::Result<Explanation> {
-    let place = file::place_of_descriptor(caller.pid, file.descriptor)
-        .context("cannot tell where the file is")?;
-    let facts = Facts {
-        place,
-        sha256: file.sha256,
-        size: file.size,
-        privileges: file.privileges,
-    };
-    let core = current(daemon);
-    let assessment = core.view().assess(&facts);
-    let (mut reason, mut record) = (assessment.reason, assessment.record.cloned());
-    // The digest is the caller's word, so it must not reveal records of other files.
-    if !caller.is_root() {
-        record.take_if(|record| !core.view().records_of(&facts.place).contains(&&*record));
-    }
-    let enforces = core.enforces();
-    let prober = core
-        .prober()
-        .filter(|_| reason == Reason::Enrolled && core.filesystems.is_local(facts.place.device));
-    drop(core);
-    if let Some(prober) = prober
-        && prober.has_writer(&file::open_regular(&file::descriptor_path(
-            caller.pid,
-            file.descriptor,
-        ))?)?
-    {
-        reason = Reason::OpenForWrite;
-    }
-    Ok(Explanation {
-        verdict: Verdict::new(reason, enforces),
-        reason,
-        record,
-    })
 }
 
 fn send_events(

@@ -5,12 +5,37 @@ use std::fmt;
 use super::core::Core;
 use crate::{
     host::{essentials, file},
-    policy::{Facts, RawPath, Reason, View},
+    policy::{Circumstances, Facts, RawPath, Reason, View},
     text::counted,
 };
 
 /// More than anyone reads.
 const MAX_NAMED: usize = 10;
+
+/// Where the administrator's ways in run.
+const WAYS_IN: [&str; 7] = [
+    "/init.scope",
+    "/system.slice/binauthd.service",
+    "/system.slice/ssh.service",
+    "/system.slice/sshd.service",
+    "/system.slice/system-getty.slice/getty@tty1.service",
+    "/system.slice/system-serial\\x2dgetty.slice/serial-getty@ttyS0.service",
+    "/user.slice/user-0.slice/session-1.scope",
+];
+
+/// The worst verdict under the profiles of those, for an administrator whom no record names.
+fn verdict(view: View<'_>, facts: &Facts) -> Reason {
+    let profiles = WAYS_IN.map(|cgroup| view.profiles.of_cgroup(cgroup, |_| true));
+    let may_refuse = profiles
+        .iter()
+        .filter(|profile| profile.word.enforces(true));
+    let numbers =
+        std::collections::BTreeSet::from_iter(may_refuse.map(|profile| profile.word.number()));
+    let reasons = numbers
+        .into_iter()
+        .map(|number| view.assess_in(facts, &Circumstances::anyone(number)).reason);
+    reasons.max().unwrap_or(Reason::Enrolled)
+}
 
 /// The essential files, read once so that they can be held against two policies.
 pub(super) struct Essentials(Vec<(RawPath, Facts)>);
@@ -59,7 +84,7 @@ impl Essentials {
     /// Leaves out what is refused already, so that a damaged host can be mended step by step.
     pub(super) fn allowed_by(mut self, view: View<'_>) -> Self {
         self.0
-            .retain(|(_, facts)| view.assess(facts).reason == Reason::Enrolled);
+            .retain(|(_, facts)| verdict(view, facts) == Reason::Enrolled);
         self
     }
 
@@ -67,7 +92,7 @@ impl Essentials {
         let reasons = self
             .0
             .iter()
-            .map(|(path, facts)| (path.clone(), view.assess(facts).reason));
+            .map(|(path, facts)| (path.clone(), verdict(view, facts)));
         reasons
             .filter(|(_, reason)| *reason != Reason::Enrolled)
             .collect()

@@ -1,6 +1,7 @@
 //! `GET /metrics`, in Prometheus's text format. No label holds anything that a user chose.
 
 use std::{
+    collections::BTreeMap,
     fmt::{Display, Write},
     io,
     sync::Arc,
@@ -22,7 +23,13 @@ use tokio::{
 use tracing::warn;
 
 use super::{Daemon, handlers, lock};
-use crate::{control::Verdict, policy::Reason};
+use crate::{
+    control::{
+        Verdict,
+        protocol::{ProfileStatus, Status},
+    },
+    policy::{Mode, Name, Reason},
+};
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_LEN: u64 = 16 << 10;
@@ -142,6 +149,59 @@ impl Page {
     }
 }
 
+/// The refusals that any host can see, whatever its settings.
+fn is_usual(hook: Hook, reason: Reason) -> bool {
+    match hook {
+        Hook::Exec | Hook::Mmap | Hook::Mprotect => {
+            reason != Reason::Enrolled && reason < Reason::InUse
+        }
+        Hook::Module => matches!(reason, Reason::NotEnrolled | Reason::Modified),
+        _ => hook == Hook::Write && reason == Reason::InUse,
+    }
+}
+
+/// Only the profiles of the present configuration are labels.
+fn profile_families(page: &mut Page, status: &Status, refusals: &BTreeMap<(Name, Verdict), u64>) {
+    let modes = status
+        .profiles
+        .iter()
+        .flat_map(|ProfileStatus { name, mode, .. }| {
+            [Mode::Audit, Mode::Enforce].map(|label| {
+                (
+                    format!(r#"{{profile="{name}",mode="{label}"}}"#),
+                    u8::from(*mode == label),
+                )
+            })
+        });
+    page.family(
+        "profile_mode",
+        "1 for the mode in effect in each profile.",
+        modes,
+    );
+    let refusals = status
+        .profiles
+        .iter()
+        .flat_map(|ProfileStatus { name, .. }| {
+            [Verdict::Denied, Verdict::WouldDeny].map(|verdict| {
+                let count = refusals.get(&(name.clone(), verdict)).copied().unwrap_or(0);
+                (
+                    format!(r#"{{profile="{name}",verdict="{verdict}"}}"#),
+                    count,
+                )
+            })
+        });
+    page.family(
+        "profile_refusals_total",
+        "Refusals in each profile.",
+        refusals,
+    );
+    page.single(
+        "sealed",
+        "1 while changes need a signature.",
+        u8::from(status.sealed),
+    );
+}
+
 fn render(daemon: &Daemon) -> String {
     let tally = daemon.events.tally();
     let status = handlers::status(daemon);
@@ -152,15 +212,17 @@ fn render(daemon: &Daemon) -> String {
     let mut decisions = tally.refusals;
     let mut dropped = tally.dropped;
     for &hook in Hook::ALL {
-        if hook != Hook::Write {
+        if matches!(
+            hook,
+            Hook::Exec | Hook::Mmap | Hook::Mprotect | Hook::Script | Hook::Module | Hook::Kexec
+        ) {
             let allowed = counters.tag_hits[hook as usize] + counters.walked[hook as usize];
             decisions.insert((hook, Verdict::Allowed, Reason::Enrolled), allowed);
         }
         for (by_reason, enforcing) in counters.unreported[hook as usize].iter().zip([false, true]) {
             for (&count, &reason) in by_reason.iter().zip(Reason::ALL) {
                 // A series that starts at zero lets `increase()` see the first refusal.
-                if reason != Reason::Enrolled && (hook == Hook::Write) == (reason == Reason::InUse)
-                {
+                if count > 0 || is_usual(hook, reason) {
                     *decisions
                         .entry((hook, Verdict::new(reason, enforcing), reason))
                         .or_default() += count;
@@ -232,6 +294,7 @@ fn render(daemon: &Daemon) -> String {
         invalidations,
     );
     page.family("decisions_total", "Verdicts of the hooks.", decisions);
+    profile_families(&mut page, &status, &tally.by_profile);
     page.single(
         "events_dropped_total",
         "Refusals that are missing from `binauth events`.",

@@ -4,14 +4,19 @@
 mod changes;
 mod core;
 mod events;
+mod explain;
 mod handlers;
+mod held;
 mod identify;
+mod join;
 mod limit;
 mod lockout;
 mod logging;
 mod metrics;
+mod seal;
 mod server;
 mod startup;
+mod status;
 mod used;
 mod warm;
 
@@ -66,6 +71,8 @@ struct Daemon {
     config: watch::Sender<Config>,
     /// Why the metrics endpoint is down, if it is.
     metrics_fault: Mutex<Option<String>>,
+    /// On the journal lines for `binauth run`.
+    join_limit: Mutex<limit::Limit>,
 }
 
 /// A panic ends the process (see `logging`), so a poisoned lock is never seen for long.
@@ -95,6 +102,8 @@ impl Daemon {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     crate::sys::keep_heap_small();
+    // A core dump would hold the key.
+    let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
     let (log, _flush_on_exit) = logging::start();
     let result = if arguments.detach {
         startup::detach()
@@ -131,6 +140,7 @@ fn run(log: Log) -> anyhow::Result<()> {
         events,
         log,
         metrics_fault: Mutex::default(),
+        join_limit: limit::Limit::new(50, 2).into(),
     });
     daemon.spawn("mounts", move |daemon| follow_mounts(daemon, &mount_table))?;
     daemon.spawn("ring", |daemon| daemon.events.pump())?;

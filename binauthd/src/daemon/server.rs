@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     control::{
-        protocol::{Reply, Request},
+        protocol::{Declined, Reply, Request},
         wire,
     },
     files, paths,
@@ -98,7 +98,11 @@ pub(super) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
                 &stream,
                 match converse(&daemon, caller, &stream) {
                     Ok(()) => Reply::End,
-                    Err(error) if error.is::<LockOut>() || error.is::<InvalidRecord>() => {
+                    Err(error)
+                        if error.is::<LockOut>()
+                            || error.is::<InvalidRecord>()
+                            || error.is::<Declined>() =>
+                    {
                         Reply::Declined(error.to_string())
                     }
                     Err(error) => Reply::Failed(format!("{error:#}")),

@@ -13,6 +13,7 @@ use tracing::{error, warn};
 use super::{
     core::{BootSwitch, Core},
     logging,
+    seal::{self, Seal},
 };
 use crate::{
     config::Config,
@@ -22,6 +23,8 @@ use crate::{
     policy::{Edit, Mode, ModeSetting, Policy, State},
     store::{Store, StoreError, StorePaths},
 };
+
+const SEALED: &str = "this host is sealed; see `binauth unseal --help`";
 
 fn require_root() -> anyhow::Result<()> {
     ensure!(
@@ -37,8 +40,15 @@ pub(super) fn start() -> anyhow::Result<Core> {
     if switch != Some(BootSwitch::Off) {
         fitness::require(fitness::settings())?;
     }
-    let (config, config_fault) = config()?;
     let (mut store, mut policy) = Store::open(StorePaths::host())?;
+    seal::require_own_store(&store, &policy)?;
+    let (config, config_fault, seal_lifted_until) = match Seal::stored(&policy) {
+        Some(seal) if switch.is_none() => seal.resume()?,
+        seal => {
+            seal.map_or(Ok(()), |_| seal::require_genuine_switch())?;
+            config(&policy).map(|(config, fault)| (config, fault, 0))?
+        }
+    };
     // Not earlier: the store survives a panic of sled.
     logging::abort_on_panic();
     store.warnings().for_each(|warning| warn!("{warning}"));
@@ -50,7 +60,14 @@ pub(super) fn start() -> anyhow::Result<Core> {
     if config_fault.is_none() {
         remember(&config);
     }
-    Core::start(config, config_fault, store, policy, switch)
+    Core::start(
+        config,
+        config_fault,
+        store,
+        policy,
+        switch,
+        seal_lifted_until,
+    )
 }
 
 fn boot_switch() -> Option<BootSwitch> {
@@ -69,8 +86,13 @@ fn boot_switch() -> Option<BootSwitch> {
 
 /// A bad configuration stops a restart, which changes nothing. At boot that would leave the host
 /// open, so there the last accepted one stands in, and the fault is returned beside it.
-fn config() -> anyhow::Result<(Config, Option<String>)> {
-    let fault = match Config::load(paths::CONFIG_DIR.as_ref()) {
+fn config(policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
+    let load = || {
+        let config = Config::load(paths::CONFIG_DIR.as_ref())?;
+        seal::require_signer(&config, policy)?;
+        anyhow::Ok(config)
+    };
+    let fault = match load() {
         Ok(config) => return Ok((config, None)),
         Err(fault) => fault,
     };
@@ -80,7 +102,7 @@ fn config() -> anyhow::Result<(Config, Option<String>)> {
             error!("{warning}");
             Ok((accepted, Some(warning)))
         }
-        _ => Err(fault.into()),
+        _ => Err(fault),
     }
 }
 
@@ -120,6 +142,11 @@ pub(super) fn detach() -> anyhow::Result<()> {
     require_root()?;
     match Store::open(StorePaths::host()) {
         Ok((mut store, mut policy)) => {
+            seal::require_own_store(&store, &policy)?;
+            if Seal::stored(&policy).is_some_and(|seal| !seal.is_lifted()) {
+                ensure!(boot_switch().is_some(), SEALED);
+                seal::require_genuine_switch()?;
+            }
             let delta = policy.plan_mode(ModeSetting::lasting(Mode::Audit));
             if !delta.is_empty()
                 && let Err(error) = store.commit(&mut policy, &delta)
@@ -130,6 +157,7 @@ pub(super) fn detach() -> anyhow::Result<()> {
         Err(StoreError::InUse) => {
             anyhow::bail!("binauthd is running; run `systemctl stop binauthd` first")
         }
+        Err(_) if !kernel::SealMark::all().is_empty() => anyhow::bail!(SEALED),
         Err(StoreError::Absent) => {}
         Err(error) => warn!("{error}"),
     }

@@ -6,6 +6,7 @@ use std::{
     fs, io,
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use binauth_common::rules::{Filesystem, Trust};
@@ -13,14 +14,14 @@ use binauth_common::rules::{Filesystem, Trust};
 use crate::{
     config::Config,
     files,
-    policy::{Device, Mount, Mounts, Policy, View},
+    policy::{Device, Mount, Mounts, Policy, Profiles, View},
 };
 
 /// That of init, since ours may be a sandbox's.
 pub(crate) const MOUNT_TABLE: &str = "/proc/1/mountinfo";
 
 /// Filesystems whose content changes only through this kernel, with their magic numbers.
-const LOCAL: [(&str, u32); 17] = [
+const LOCAL: [(&str, u32); 18] = [
     ("bcachefs", 0xca45_1a4e),
     ("btrfs", 0x9123_683e),
     ("erofs", 0xe0f5_e1e2),
@@ -31,6 +32,8 @@ const LOCAL: [(&str, u32); 17] = [
     ("f2fs", 0xf2f5_2010),
     ("iso9660", 0x9660),
     ("jfs", 0x3153_464a),
+    // The hooks also ask this of the filesystem beneath.
+    ("overlay", 0x794c_7630),
     ("ramfs", 0x8584_58f6),
     ("squashfs", 0x7371_7368),
     ("tmpfs", 0x0102_1994),
@@ -47,6 +50,8 @@ const MAX_DEVICE_DEPTH: u32 = 16;
 pub(crate) struct Filesystems {
     pub(crate) mounts: Mounts,
     pub(crate) trusted: HashMap<Device, Filesystem>,
+    /// Those of the configuration that this was read under.
+    profiles: Arc<Profiles>,
 }
 
 impl Filesystems {
@@ -83,13 +88,18 @@ impl Filesystems {
                 );
             }
         }
-        Ok(Self { mounts, trusted })
+        Ok(Self {
+            mounts,
+            trusted,
+            profiles: config.profiles.clone(),
+        })
     }
 
     pub(crate) fn view<'a>(&'a self, policy: &'a Policy) -> View<'a> {
         View {
             policy,
             mounts: &self.mounts,
+            profiles: &self.profiles,
             filesystems: &self.trusted,
         }
     }

@@ -140,6 +140,24 @@ pub(crate) fn boot_parameter(name: &str) -> Option<String> {
     )
 }
 
+/// Whether /proc/cmdline is the kernel's, and not a file that was mounted there.
+pub(crate) fn command_line_is_genuine() -> bool {
+    use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstat, fstatfs, open, openat2};
+    const ROOT_INODE: u64 = 1;
+    open("/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).is_ok_and(|proc| {
+        fstatfs(&proc).is_ok_and(|filesystem| filesystem.f_type == PROC_SUPER_MAGIC)
+            && fstat(&proc).is_ok_and(|root| root.st_ino == ROOT_INODE)
+            && openat2(
+                &proc,
+                "cmdline",
+                OFlags::PATH | OFlags::CLOEXEC,
+                Mode::empty(),
+                ResolveFlags::NO_XDEV,
+            )
+            .is_ok()
+    })
+}
+
 fn parameter(command_line: &str, name: &str) -> Option<String> {
     let settings = command_line
         .split_whitespace()

@@ -1,6 +1,8 @@
 //! Facts about the running host.
 
+pub(crate) mod accounts;
 mod bolt;
+pub(crate) mod cgroups;
 pub(crate) mod containers;
 pub(crate) mod dependencies;
 pub(crate) mod essentials;

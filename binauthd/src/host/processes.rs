@@ -1,6 +1,6 @@
 //! Which processes run which files.
 
-use std::{collections::HashSet, ffi::OsStr, fs, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{collections::HashSet, ffi::OsStr, fs, io, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use crate::policy::{Device, RawPath};
 
@@ -17,7 +17,7 @@ pub(crate) struct Mapping {
     pub(crate) link: PathBuf,
 }
 
-fn pids() -> impl Iterator<Item = i32> {
+pub(crate) fn pids() -> impl Iterator<Item = i32> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
@@ -73,6 +73,31 @@ pub(crate) fn program(pid: i32) -> RawPath {
     fs::read_link(format!("/proc/{pid}/exe"))
         .unwrap_or_default()
         .into()
+}
+
+/// Its path in the unified cgroup tree.
+pub(crate) fn cgroup(pid: i32) -> io::Result<String> {
+    let lines = fs::read_to_string(format!("/proc/{pid}/cgroup"))?;
+    let path = lines.lines().find_map(|line| line.strip_prefix("0::"));
+    path.map(String::from)
+        .ok_or_else(|| io::Error::other("the process is in no cgroup of version 2"))
+}
+
+/// Its real user, and its real and supplementary groups.
+pub(crate) fn identity(pid: i32) -> io::Result<(u32, Vec<u32>)> {
+    let status = fs::read(format!("/proc/{pid}/status"))?;
+    let status = String::from_utf8_lossy(&status);
+    let numbers = |key| {
+        let line = status.lines().find_map(|line| line.strip_prefix(key));
+        line.unwrap_or_default()
+            .split_whitespace()
+            .filter_map(|number| number.parse::<u32>().ok())
+    };
+    let uid = numbers("Uid:").next().ok_or(io::ErrorKind::InvalidData)?;
+    Ok((
+        uid,
+        numbers("Gid:").take(1).chain(numbers("Groups:")).collect(),
+    ))
 }
 
 /// The processes that were started through a `#!` line, with their scripts.

@@ -1,16 +1,18 @@
 //! Reads structure layouts from the kernel's BTF, which aya keeps to itself.
 
-use std::{ffi::CStr, fs};
+use std::{collections::HashMap, ffi::CStr, fs, path::Path};
 
-use binauth_common::layout::Layout;
+use binauth_common::{layout::Layout, profile::Features};
 
 use super::KernelError;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
+const OVERLAY_PATH: &str = "/sys/kernel/btf/overlay";
 
 mod kind {
     pub(super) const STRUCT: u32 = 4;
     pub(super) const UNION: u32 = 5;
+    pub(super) const ENUM: u32 = 6;
     pub(super) const TYPEDEF: u32 = 8;
     pub(super) const RESTRICT: u32 = 11;
     pub(super) const FUNCTION: u32 = 12;
@@ -25,22 +27,44 @@ pub(crate) struct Shape {
     pub(super) layout: Layout,
     /// `inode_setattr` takes the mount's ID map as its first argument.
     pub(super) setattr_has_idmap: bool,
+    /// Those that depend on the kernel.
+    pub(crate) features: Features,
+    pub(super) bytes: Vec<u8>,
+}
+
+/// Whether overlayfs is a module that has been loaded.
+pub(crate) fn is_overlay_loaded() -> bool {
+    Path::new(OVERLAY_PATH).exists()
 }
 
 impl Shape {
     pub(crate) fn read() -> Result<Self, KernelError> {
         let bytes = fs::read(PATH).map_err(|error| KernelError::Btf(format!("{PATH}: {error}")))?;
-        let btf =
-            Btf::parse(&bytes).ok_or_else(|| KernelError::Btf(format!("{PATH} is malformed")))?;
+        let mut btf = Btf::default();
+        btf.add(&bytes)
+            .ok_or_else(|| KernelError::Btf(format!("{PATH} is malformed")))?;
+        // Without it, overlays are not trusted.
+        let overlay = fs::read(OVERLAY_PATH).unwrap_or_default();
+        btf.add(&overlay);
         let lacks = |what| KernelError::Btf(format!("the kernel has no {what}"));
-        btf.parameter_count("bpf_ima_file_hash")
-            .ok_or_else(|| lacks("bpf_ima_file_hash"))?;
+        let [file_hash, setattr, post_open] = btf.parameter_counts([
+            "bpf_ima_file_hash",
+            "bpf_lsm_inode_setattr",
+            "bpf_lsm_file_post_open",
+        ]);
+        file_hash.ok_or_else(|| lacks("bpf_ima_file_hash"))?;
+        let find = |name: &str| btf.offset_of(name).or_else(|| btf.enumerator(name));
+        let layout = Layout::resolve(find).map_err(lacks)?;
+        // From Linux 6.13 an overlay's file holds its real file in another way.
+        let knows_overlay = layout.overlay_upper != 0
+            && layout.overlay_upper_data != 0
+            && btf.offset_of("ovl_file.realfile").is_none();
         Ok(Self {
-            setattr_has_idmap: btf
-                .parameter_count("bpf_lsm_inode_setattr")
-                .ok_or_else(|| lacks("BPF-LSM hooks"))?
-                == 3,
-            layout: Layout::resolve(|path| btf.offset_of(path)).map_err(lacks)?,
+            setattr_has_idmap: setattr.ok_or_else(|| lacks("BPF-LSM hooks"))? == 3,
+            features: (Features::NONE.and_if(knows_overlay, Features::OVERLAY))
+                .and_if(post_open.is_some(), Features::HASH_AT_OPEN),
+            layout,
+            bytes,
         })
     }
 }
@@ -64,11 +88,15 @@ impl Type<'_> {
     }
 }
 
+#[derive(Default)]
 struct Btf<'a> {
     /// Type N is at index N - 1.
     types: Vec<Type<'a>>,
-    structs: Vec<Type<'a>>,
+    structs: HashMap<&'a [u8], Vec<Type<'a>>>,
+    enumerators: HashMap<&'a [u8], u32>,
     strings: &'a [u8],
+    /// A module's strings and types are numbered on from the kernel's.
+    module_strings: &'a [u8],
 }
 
 fn word(bytes: &[u8], index: usize) -> Option<u32> {
@@ -76,7 +104,8 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
 }
 
 impl<'a> Btf<'a> {
-    fn parse(bytes: &'a [u8]) -> Option<Self> {
+    /// Takes the kernel's BTF, and then that of one module.
+    fn add(&mut self, bytes: &'a [u8]) -> Option<()> {
         bytes.starts_with(&0xeb9f_u16.to_ne_bytes()).then_some(())?;
         let body = bytes.get(word(bytes, 1)? as usize..)?;
         let section = |index| {
@@ -84,7 +113,12 @@ impl<'a> Btf<'a> {
                 .get(..word(bytes, index + 1)? as usize)
         };
         let (mut rest, strings) = (section(2)?, section(4)?);
-        let mut types = Vec::with_capacity(rest.len() / 12);
+        if self.strings.is_empty() {
+            self.strings = strings;
+        } else {
+            self.module_strings = strings;
+        }
+        self.types.reserve(rest.len() / 12);
         while !rest.is_empty() {
             let mut entry = Type {
                 name: word(rest, 0)?,
@@ -101,25 +135,48 @@ impl<'a> Btf<'a> {
                 _ => return None,
             };
             (entry.items, rest) = rest.get(12..)?.split_at_checked(length)?;
-            types.push(entry);
+            self.types.push(entry);
+            match entry.kind() {
+                kind::STRUCT => self
+                    .structs
+                    .entry(self.name(entry.name))
+                    .or_default()
+                    .push(entry),
+                kind::ENUM => {
+                    for item in entry.items.chunks_exact(8) {
+                        // Tens of thousands are of no interest, and hashing them would slow the boot.
+                        let start = self.text_from(word(item, 0)?).first_chunk();
+                        if matches!(start, Some(b"READ" | b"LOAD" | b"LOCK" | b"OVL_")) {
+                            self.enumerators
+                                .insert(self.name(word(item, 0)?), word(item, 1)?);
+                        }
+                    }
+                }
+                _ => {}
+            }
         }
-        let structs = types
-            .iter()
-            .filter(|entry| entry.kind() == kind::STRUCT)
-            .copied()
-            .collect();
-        Some(Self {
-            types,
-            structs,
-            strings,
-        })
+        Some(())
+    }
+
+    fn text_from(&self, offset: u32) -> &'a [u8] {
+        let text = match (offset as usize).checked_sub(self.strings.len()) {
+            Some(offset) => self.module_strings.get(offset..),
+            None => self.strings.get(offset as usize..),
+        };
+        text.unwrap_or_default()
+    }
+
+    fn name(&self, offset: u32) -> &'a [u8] {
+        CStr::from_bytes_until_nul(self.text_from(offset)).map_or(&[], CStr::to_bytes)
     }
 
     fn is_named(&self, offset: u32, name: &str) -> bool {
-        let text = self.strings.get(offset as usize..).unwrap_or_default();
         // The first test settles nearly every call.
-        text.get(name.len()) == Some(&0)
-            && CStr::from_bytes_until_nul(text).is_ok_and(|text| text.to_bytes() == name.as_bytes())
+        self.text_from(offset).get(name.len()) == Some(&0) && self.name(offset) == name.as_bytes()
+    }
+
+    fn enumerator(&self, name: &str) -> Option<u32> {
+        self.enumerators.get(name.as_bytes()).copied()
     }
 
     /// The type with this ID, seen through typedefs and qualifiers.
@@ -135,22 +192,31 @@ impl<'a> Btf<'a> {
         })
     }
 
-    fn parameter_count(&self, function: &str) -> Option<usize> {
-        let is_it = |entry: &&Type<'_>| {
-            entry.kind() == kind::FUNCTION && self.is_named(entry.name, function)
-        };
-        Some(
-            self.resolve(self.types.iter().find(is_it)?.target)?
-                .item_count(),
-        )
+    fn parameter_counts<const N: usize>(&self, functions: [&str; N]) -> [Option<usize>; N] {
+        let mut counts = [None; N];
+        for entry in self
+            .types
+            .iter()
+            .filter(|entry| entry.kind() == kind::FUNCTION)
+        {
+            if let Some(index) = functions
+                .iter()
+                .position(|name| self.is_named(entry.name, name))
+            {
+                counts[index] = self
+                    .resolve(entry.target)
+                    .map(|prototype| prototype.item_count());
+            }
+        }
+        counts
     }
 
     /// The byte offset of `struct.member.member`.
     fn offset_of(&self, path: &str) -> Option<u32> {
         let (name, members) = path.split_once('.')?;
         self.structs
+            .get(name.as_bytes())?
             .iter()
-            .filter(|entry| self.is_named(entry.name, name))
             .find_map(|&outer| {
                 let (bits, _) =
                     members
@@ -213,10 +279,15 @@ mod tests {
         .concat()
     }
 
+    fn parse(bytes: &[u8]) -> Option<Btf<'_>> {
+        let mut btf = Btf::default();
+        btf.add(bytes).map(|()| btf)
+    }
+
     #[test]
     fn finds_members_through_unions_and_typedefs() {
         let bytes = sample();
-        let btf = Btf::parse(&bytes).unwrap();
+        let btf = parse(&bytes).unwrap();
         let offsets =
             ["s.a", "s.b", "s.b.x", "s.x", "s.a.x", "a.a"].map(|path| btf.offset_of(path));
         assert_eq!(offsets, [Some(0), Some(8), Some(12), None, None, None]);
@@ -229,7 +300,7 @@ mod tests {
         fn damage_never_invents_a_name(index: prop::sample::Index, byte in 0..32u8) {
             let mut bytes = sample();
             *index.get_mut(&mut bytes) = byte;
-            prop_assert_eq!(Btf::parse(&bytes).and_then(|btf| btf.offset_of("s.b.absent")), None);
+            prop_assert_eq!(parse(&bytes).and_then(|btf| btf.offset_of("s.b.absent")), None);
         }
     }
 }

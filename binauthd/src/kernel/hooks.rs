@@ -4,14 +4,15 @@
 use std::{collections::HashMap, sync::Arc};
 
 use aya::{
-    Btf, Ebpf, EbpfLoader, VerifierLogLevel,
+    Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
     maps::{Array, Map, MapData, PerCpuArray},
     programs::{Lsm, links::FdLink},
 };
 use binauth_common::{
     cache::Usage,
+    profile::{Features, Pattern, Profile},
     rules::{Filesystem, Trust},
-    state::{Counters, Instance, ModeWord},
+    state::{Counters, Instance, ModeWord, word},
 };
 use bytemuck::Zeroable;
 use ring::rand::{SecureRandom, SystemRandom};
@@ -19,28 +20,16 @@ use ring::rand::{SecureRandom, SystemRandom};
 use super::{
     KernelError, Prober, Shape,
     pins::{self, Pins},
-    policy_maps::{PolicyMaps, rule_count},
+    policy_maps::PolicyMaps,
+    programs::{self, Program},
+    seal,
 };
 use crate::{
-    policy::{Compiler, Delta, Device, Item, Mounts, Policy, RawPath, View},
-    sys::Plain,
+    policy::{Compiler, Delta, Device, Item, Mounts, Policy, Profiles, RawPath, View},
+    sys::{self, Plain},
 };
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-ebpf.o"));
-
-/// In order of attachment: what invalidates the cache must be there before what fills it.
-const HOOKS: [&str; 10] = [
-    "inode_free_security",
-    "sb_free_security",
-    "d_instantiate",
-    "inode_rename",
-    "inode_setattr",
-    "file_open",
-    "file_mprotect",
-    "mmap_file",
-    "bprm_check_security",
-    "bprm_creds_from_file",
-];
 
 const MIN_RULES: usize = 4096;
 /// A cache starts with an entry for each record, within these bounds, so that on most hosts root's
@@ -54,6 +43,11 @@ pub(crate) struct Setup<'a> {
     /// Items about to be added, to leave room for.
     pub(crate) upcoming: Option<&'a Delta>,
     pub(crate) cache_capacity: u32,
+    /// Besides those of the profiles and of the kernel.
+    pub(crate) features: Features,
+    /// Under the boot switch no profile enforces, whatever its own mode.
+    pub(crate) never_enforces: bool,
+    pub(crate) seal_lifted_until: u64,
 }
 
 pub(crate) struct Statistics {
@@ -65,6 +59,9 @@ pub(crate) struct Statistics {
 pub(crate) struct Hooks {
     maps: PolicyMaps,
     location_key: [u64; 2],
+    /// Those that its rules were compiled for.
+    profiles: Profiles,
+    pub(crate) features: Features,
     prober: Arc<Prober>,
     counters: PerCpuArray<MapData, Plain<Counters>>,
     usage: Array<MapData, Plain<Usage>>,
@@ -80,12 +77,18 @@ pub(super) fn take_map(object: &mut Ebpf, name: &'static str) -> Result<Map, Ker
 }
 
 impl Hooks {
-    /// `prepare` runs when the new hooks work and the old ones are still attached.
+    /// `prepare` runs when the new hooks can answer requests, before those of the optional features
+    /// start to decide, and while the old ones are still attached.
     pub(crate) fn attach(
         setup: &Setup<'_>,
-        prepare: impl FnOnce(&Prober),
+        prepare: impl FnOnce(&Prober, Features),
     ) -> Result<Self, KernelError> {
+        let profiles = setup.view.profiles;
+        if profiles.features.has_any(Features::CONTAINERS) {
+            sys::load_overlayfs();
+        }
         let shape = Shape::read()?;
+        let features = setup.features.and(profiles.features).and(shape.features);
         let mut instance = Instance::zeroed();
         (SystemRandom::new().fill(bytemuck::bytes_of_mut(&mut instance)))
             .map_err(|_| std::io::Error::other("no random numbers"))?;
@@ -98,37 +101,48 @@ impl Hooks {
             .clamp(least, most);
         let pins = Pins::prepare(instance.id, setup.cache_capacity.max(entries as u32))?;
         instance.cache_capacity = pins.cache_capacity.into();
+        instance.features = features.0;
+        instance.host_profile = profiles.host().word.0.into();
+        let compiler = setup.view.compiler(instance.location_key);
         let items = &setup.view.policy.items;
-        let rules = rule_count(items) + setup.upcoming.map_or(0, |delta| rule_count(&delta.added));
+        let upcoming = setup.upcoming.into_iter().flat_map(|delta| &delta.added);
+        let rules = items
+            .iter()
+            .chain(upcoming)
+            .map(|item| compiler.rule_count(item));
+        let rules = rules.sum::<usize>() + compiler.directories().rules.len();
         let capacity = (rules + MIN_RULES / 2).next_power_of_two().max(MIN_RULES);
         let mut object = load(&shape, instance, &pins, capacity as u32)?;
-        let programs = load_programs(&mut object, &shape)?;
+        let (always, optional) = (
+            programs::always(&shape),
+            programs::optional(&shape, features),
+        );
+        load_programs(&mut object, shape, always.iter().chain(&optional))?;
 
         let mut maps = PolicyMaps::take(&mut object, capacity)?;
-        let compiler = Compiler {
-            key: instance.location_key,
-            mounts: setup.view.mounts,
-        };
-        maps.change(
-            items.iter().filter_map(|item| compiler.item(item)),
-            std::iter::empty(),
-        )?;
+        let compiled = items.iter().filter_map(|item| compiler.item(item));
+        maps.change(compiled.chain([compiler.directories()]), std::iter::empty())?;
         maps.set_filesystems(setup.view.filesystems.clone())?;
-        maps.set_mode(setup.mode);
+        maps.set_word(word::MODE, setup.mode.0);
+        bind_cgroups(&mut object, setup)?;
 
-        let links = programs
-            .into_iter()
-            .map(|name| Ok((name, attach(&mut object, name)?)));
-        let links = links.collect::<Result<_, KernelError>>()?;
-        let prober = Prober::new(take_map(&mut object, "REQUESTS")?, instance.id)?;
+        let mut links = attach(&mut object, &always)?;
+        let prober = Prober::new(take_map(&mut object, "binauth_request")?, instance.id)?;
         prober.prove()?;
-        prepare(&prober);
+        prepare(&prober, features);
+        if features.has_any(Features::SEAL) {
+            seal::describe(&maps, &prober, setup.view.mounts)?;
+            maps.set_word(word::SEALED_FROM, setup.seal_lifted_until.max(1));
+        }
+        links.extend(attach(&mut object, &optional)?);
         Ok(Self {
             maps,
             location_key: instance.location_key,
+            profiles: profiles.clone(),
+            features,
             prober: prober.into(),
-            counters: take_map(&mut object, "COUNTERS")?.try_into()?,
-            usage: take_map(&mut object, "USAGE")?.try_into()?,
+            counters: take_map(&mut object, "binauth_counts")?.try_into()?,
+            usage: take_map(&mut object, "binauth_usage")?.try_into()?,
             cache_is_stale: false,
             _links: pins.publish(links).map_err(KernelError::Pins)?,
             pins,
@@ -139,15 +153,30 @@ impl Hooks {
         &self.prober
     }
 
-    pub(crate) fn has_room_for(&self, delta: &Delta) -> bool {
-        rule_count(&delta.added) <= self.maps.room()
+    fn compiler<'a>(key: [u64; 2], profiles: &'a Profiles, mounts: &'a Mounts) -> Compiler<'a> {
+        Compiler {
+            key,
+            mounts,
+            profiles,
+        }
+    }
+
+    pub(crate) fn are_for(&self, profiles: &Profiles) -> bool {
+        self.profiles == *profiles
+    }
+
+    pub(crate) fn has_room_for(&self, delta: &Delta, mounts: &Mounts) -> bool {
+        let compiler = Self::compiler(self.location_key, &self.profiles, mounts);
+        delta
+            .added
+            .iter()
+            .map(|item| compiler.rule_count(item))
+            .sum::<usize>()
+            <= self.maps.room()
     }
 
     pub(crate) fn apply(&mut self, delta: &Delta, mounts: &Mounts) -> Result<(), KernelError> {
-        let compiler = Compiler {
-            key: self.location_key,
-            mounts,
-        };
+        let compiler = Self::compiler(self.location_key, &self.profiles, mounts);
         let compile = |item: &Item| compiler.item(item);
         self.maps.change(
             delta.added.iter().filter_map(compile),
@@ -168,17 +197,17 @@ impl Hooks {
             !record.any_location
                 && old.place_of(record.path.as_path()) != new.place_of(record.path.as_path())
         }));
-        if moved.is_empty() {
+        let compiler = |mounts| Self::compiler(self.location_key, &self.profiles, mounts);
+        if points.is_empty()
+            || moved.is_empty() && compiler(old).directories() == compiler(new).directories()
+        {
             return Ok(());
         }
         let under = |mounts| {
-            let compiler = Compiler {
-                key: self.location_key,
-                mounts,
-            };
-            moved
+            let records = moved
                 .iter()
-                .filter_map(move |record| compiler.record(record))
+                .filter_map(move |record| compiler(mounts).record(record));
+            records.chain([compiler(mounts).directories()])
         };
         self.maps.change(under(new), under(old))
     }
@@ -197,7 +226,12 @@ impl Hooks {
     }
 
     pub(crate) fn set_mode(&self, mode: ModeWord) {
-        self.maps.set_mode(mode);
+        self.maps.set_word(word::MODE, mode.0);
+    }
+
+    /// The seal holds from this boot time on.
+    pub(crate) fn seal_from(&self, time: u64) {
+        self.maps.set_word(word::SEALED_FROM, time.max(1));
     }
 
     /// Makes every file take the long way once, since the sequence numbers in a tag can wrap.
@@ -252,40 +286,57 @@ fn load(
         .verifier_log_level(VerifierLogLevel::DEBUG)
         .override_global("LAYOUT", &layout, true)
         .override_global("INSTANCE", &instance, true)
-        .map_max_entries("PLACES", rule_capacity)
-        .map_max_entries("RULES", rule_capacity)
-        .map_max_entries("CACHE", pins.cache_capacity);
-    for name in ["CACHE", "SLOTS", "USAGE"] {
+        .map_max_entries("binauth_places", rule_capacity)
+        .map_max_entries("binauth_rules", rule_capacity)
+        .map_max_entries("binauth_cache", pins.cache_capacity);
+    for name in ["binauth_cache", "binauth_slots", "binauth_usage"] {
         loader.map_pin_path(name, pins.cache().join(name));
     }
-    for name in ["EVENTS", "COUNTERS", "REQUESTS"] {
+    for name in ["binauth_events", "binauth_counts", "binauth_request"] {
         loader.map_pin_path(name, pins::channels().join(name));
     }
     Ok(loader.load(OBJECT).map_err(Box::new)?)
 }
 
-/// Passes the verifier with every program before any is attached. Gives their names.
-fn load_programs(
+/// Passes the verifier with every program before any is attached.
+fn load_programs<'a>(
     object: &mut Ebpf,
-    shape: &Shape,
-) -> Result<[&'static str; HOOKS.len()], KernelError> {
-    let btf = Btf::from_sys_fs().map_err(|error| KernelError::Btf(error.to_string()))?;
-    let names = HOOKS.map(|hook| match hook {
-        "inode_setattr" if shape.setattr_has_idmap => "inode_setattr_idmap",
-        _ => hook,
-    });
-    for (name, hook) in names.into_iter().zip(HOOKS) {
+    shape: Shape,
+    programs: impl Iterator<Item = &'a Program>,
+) -> Result<(), KernelError> {
+    let btf = Btf::parse(&shape.bytes, Endianness::default())
+        .map_err(|error| KernelError::Btf(error.to_string()))?;
+    drop(shape);
+    for &Program { name, hook } in programs {
         program(object, name)?
             .load(hook, &btf)
             .map_err(rejected(name))?;
     }
-    Ok(names)
+    Ok(())
 }
 
-fn attach(object: &mut Ebpf, name: &'static str) -> Result<FdLink, KernelError> {
-    let program = program(object, name)?;
-    let link = program.attach().and_then(|id| program.take_link(id));
-    Ok(link.map_err(rejected(name))?.into())
+fn bind_cgroups(object: &mut Ebpf, setup: &Setup<'_>) -> Result<(), KernelError> {
+    let mut bindings: aya::maps::HashMap<_, Plain<Pattern>, Plain<Profile>> =
+        take_map(object, "binauth_cgroups")?.try_into()?;
+    for (pattern, mut profile) in setup.view.profiles.bindings() {
+        if setup.never_enforces && profile != Profile::OF_PARENT {
+            profile.0 &= !Features::ALWAYS_ENFORCE.0 as u32;
+        }
+        bindings.insert(Plain(pattern), Plain(profile), 0)?;
+    }
+    Ok(())
+}
+
+fn attach(
+    object: &mut Ebpf,
+    programs: &[Program],
+) -> Result<Vec<(&'static str, FdLink)>, KernelError> {
+    let attach_one = |&Program { name, .. }| {
+        let program = program(object, name)?;
+        let link = program.attach().and_then(|id| program.take_link(id));
+        Ok((name, link.map_err(rejected(name))?.into()))
+    };
+    programs.iter().map(attach_one).collect()
 }
 
 fn program<'a>(object: &'a mut Ebpf, name: &'static str) -> Result<&'a mut Lsm, KernelError> {
@@ -308,6 +359,32 @@ mod tests {
     use goblin::elf::{Elf, section_header::SHF_EXECINSTR};
 
     use super::*;
+
+    #[test]
+    fn the_hooks_own_sha256_is_rings() {
+        for length in [0, 1, 55, 56, 63, 64, 65, 119, 120, 1000] {
+            let message = Vec::from_iter((0..length).map(|index| (index * 7) as u8));
+            let mut state = binauth_common::sha256::Sha256::new(length);
+            for block in 0..state.blocks() {
+                state.load(block, |bytes, count, offset| {
+                    let part = message.iter().skip(offset as usize).take(count as usize);
+                    bytes
+                        .iter_mut()
+                        .zip(part)
+                        .for_each(|(to, from)| *to = *from);
+                });
+                (0..64).for_each(|number| state.round(number));
+                state.end_block();
+            }
+            let mut digest = [0; 4];
+            state.digest(&mut digest);
+            assert_eq!(
+                digest,
+                crate::policy::Digest::of(&message).words(),
+                "{length}"
+            );
+        }
+    }
 
     /// Only the fetching form of an atomic add is a barrier on every architecture.
     #[test]

@@ -5,15 +5,18 @@ mod hooks;
 mod pins;
 mod policy_maps;
 mod probe;
+mod programs;
 mod ring;
+mod seal;
 
 use std::io;
 
-pub(crate) use btf::Shape;
+pub(crate) use btf::{Shape, is_overlay_loaded};
 pub(crate) use hooks::{Hooks, Setup, Statistics};
 pub(crate) use pins::{are_hooks_pinned, detach};
 pub(crate) use probe::{Canary, Prober};
 pub(crate) use ring::{KernelEvent, Ring};
+pub(crate) use seal::SealMark;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KernelError {

@@ -11,10 +11,10 @@ use std::{
 use aya::{maps::MapInfo, programs::links::FdLink};
 use binauth_common::MAP_LAYOUT_VERSION;
 
-use super::KernelError;
+use super::{KernelError, seal::MARK_PREFIX};
 use crate::{files, paths::PINS};
 
-fn names() -> Vec<String> {
+pub(super) fn names() -> Vec<String> {
     let entries = fs::read_dir(PINS).into_iter().flatten().flatten();
     entries
         .filter_map(|entry| entry.file_name().into_string().ok())
@@ -47,7 +47,7 @@ impl Pins {
         let prefix = format!("cache-v{MAP_LAYOUT_VERSION}-");
         let inherited = names().iter().find_map(|name| {
             let (_, cache) = name.strip_prefix("hooks-")?.split_once("-on-")?;
-            let capacity = MapInfo::from_pin(path(cache).join("CACHE"))
+            let capacity = MapInfo::from_pin(path(cache).join("binauth_cache"))
                 .ok()?
                 .max_entries();
             (cache.starts_with(&prefix) && capacity >= cache_capacity)
@@ -82,7 +82,13 @@ impl Pins {
         let links = (pinned.collect::<io::Result<_>>())
             .and_then(|links| fs::rename(&staging, &hooks).map(|()| links))
             .inspect_err(|_| drop(files::remove(&staging)))?;
-        remove_all_but(&[hooks, self.cache(), channels()])?;
+        let marks = names()
+            .into_iter()
+            .filter(|name| name.starts_with(MARK_PREFIX));
+        let kept = marks
+            .map(|name| path(&name))
+            .chain([hooks, self.cache(), channels()]);
+        remove_all_but(&Vec::from_iter(kept))?;
         Ok(links)
     }
 

@@ -9,13 +9,13 @@ use aya::{
 use binauth_common::{
     location::Location,
     rules::{Filesystem, Lifetime, Place, Rule},
-    state::{ModeWord, word},
+    state::word,
 };
 use bytemuck::Pod;
 
 use super::{KernelError, hooks::take_map};
 use crate::{
-    policy::{Compiled, Device, Item},
+    policy::{Compiled, Device},
     sys::{Plain, SharedWords},
 };
 
@@ -33,18 +33,6 @@ pub(super) struct PolicyMaps {
     generation: u32,
     /// How many more rules fit. There are never more places than rules.
     room: usize,
-}
-
-/// An upper bound on the rules that these items need.
-pub(super) fn rule_count<'a>(items: impl IntoIterator<Item = &'a Item>) -> usize {
-    let grants = |item: &Item| {
-        item.record()
-            .and_then(|record| record.privileges)
-            .unwrap_or_default()
-            .grants()
-            .count()
-    };
-    items.into_iter().map(|item| 1 + grants(item)).sum()
 }
 
 /// Inserts `new`, or merges it into the value that is there. Says whether the key was new.
@@ -68,13 +56,13 @@ fn upsert<K: Pod, V: Pod>(
 
 impl PolicyMaps {
     pub(super) fn take(object: &mut Ebpf, capacity: usize) -> Result<Self, KernelError> {
-        let Map::Array(state) = take_map(object, "STATE")? else {
+        let Map::Array(state) = take_map(object, "binauth_state")? else {
             return Err(KernelError::Missing("the array STATE"));
         };
         Ok(Self {
-            places: take_map(object, "PLACES")?.try_into()?,
-            rules: take_map(object, "RULES")?.try_into()?,
-            filesystems: take_map(object, "FILESYSTEMS")?.try_into()?,
+            places: take_map(object, "binauth_places")?.try_into()?,
+            rules: take_map(object, "binauth_rules")?.try_into()?,
+            filesystems: take_map(object, "binauth_trusted")?.try_into()?,
             trusted: Table::new(),
             state: SharedWords::map(state.fd())?,
             generation: 0,
@@ -94,8 +82,8 @@ impl PolicyMaps {
     ) -> Result<(), KernelError> {
         let next = self.generation + 1;
         // Additions first, so that a rule that one record hands to another never lapses.
-        for Compiled { place, rules } in added {
-            if let Some((location, place)) = place {
+        for Compiled { places, rules } in added {
+            for (location, place) in places {
                 upsert(&mut self.places, location, place, |old| old.merged(place))?;
             }
             for rule in rules {
@@ -112,8 +100,8 @@ impl PolicyMaps {
             }
         }
         let (mut lapsed, mut vacated) = (Vec::new(), Vec::new());
-        for Compiled { place, rules } in removed {
-            vacated.extend(place.map(|(location, _)| Plain(location)));
+        for Compiled { places, rules } in removed {
+            vacated.extend(places.into_iter().map(|(location, _)| Plain(location)));
             for rule in rules.into_iter().map(Plain) {
                 let Plain(mut lifetime) = self.rules.get(&rule, 0)?;
                 lifetime.records = lifetime.records.saturating_sub(1);
@@ -149,12 +137,11 @@ impl PolicyMaps {
     /// Clears every authenticated bit.
     pub(super) fn advance(&mut self) {
         self.generation += 1;
-        self.state
-            .store::<{ word::GENERATION }>(self.generation.into());
+        self.set_word(word::GENERATION, self.generation.into());
     }
 
-    pub(super) fn set_mode(&self, mode: ModeWord) {
-        self.state.store::<{ word::MODE }>(mode.0);
+    pub(super) fn set_word(&self, index: usize, value: u64) {
+        self.state.store(index, value);
     }
 
     pub(super) fn set_filesystems(

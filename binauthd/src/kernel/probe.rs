@@ -9,7 +9,11 @@ use std::{
 };
 
 use aya::maps::{HashMap, Map, MapData};
-use binauth_common::request::{Answer, LOAN_NANOSECONDS, MAP_REQUEST, Op, Request};
+use binauth_common::{
+    decision::Layer,
+    request::{Answer, LOAN_NANOSECONDS, MAP_REQUEST, Op, Request},
+    rules::Trust,
+};
 use bytemuck::Zeroable;
 use rustix::{
     fs::{MemfdFlags, memfd_create},
@@ -140,6 +144,24 @@ impl Prober {
     /// Protects a file that was mapped before the hooks could see it, if it is enrolled.
     pub(crate) fn guard(&self, file: &File) -> io::Result<()> {
         self.ask(file, Op::GUARD).map(drop)
+    }
+
+    /// The word by which the seal knows a file or directory.
+    pub(super) fn identify(&self, file: &File) -> io::Result<u64> {
+        self.query(file, Op::IDENTIFY)
+    }
+
+    /// Where on an overlay the file's content lies, and the trust in the filesystem that holds it.
+    pub(crate) fn describe(&self, file: &File) -> io::Result<(Layer, Trust)> {
+        let word = self.query(file, Op::DESCRIBE)?;
+        Ok((Layer(word as u16), Trust((word >> 32) as u32)))
+    }
+
+    fn query(&self, file: &File, op: Op) -> io::Result<u64> {
+        let answered = self.ask(file, op)?;
+        (answered.answer == Answer::DONE)
+            .then_some(answered.version)
+            .ok_or_else(|| io::Error::other("no hook answered"))
     }
 
     /// Whether the hooks would refuse the file because someone has it open for writing.

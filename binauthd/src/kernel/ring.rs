@@ -11,7 +11,10 @@ use std::{
 };
 
 use aya::maps::{Map, MapData, RingBuf};
-use binauth_common::event::{EventHead, Hook, Kind, PathHead};
+use binauth_common::{
+    decision::Layer,
+    event::{EventHead, Hook, Kind, PathHead},
+};
 
 use super::{KernelError, pins};
 use crate::policy::{Device, Digest, FilePlace, Reason};
@@ -31,7 +34,10 @@ pub(crate) struct KernelEvent {
     pub(crate) exe: FilePlace,
     pub(crate) parent_pid: u32,
     pub(crate) parent: String,
+    /// The path of the cgroup, or its start.
     pub(crate) cgroup: String,
+    pub(crate) profile: u8,
+    pub(crate) layer: Layer,
 }
 
 pub(crate) struct Ring(RingBuf<MapData>);
@@ -40,7 +46,7 @@ impl Ring {
     /// Resumes where the previous daemon stopped reading.
     pub(crate) fn open() -> Result<Self, KernelError> {
         Ok(Self(
-            Map::RingBuf(MapData::from_pin(pins::channels().join("EVENTS"))?).try_into()?,
+            Map::RingBuf(MapData::from_pin(pins::channels().join("binauth_events"))?).try_into()?,
         ))
     }
 
@@ -72,7 +78,14 @@ fn decode(bytes: &[u8]) -> Option<KernelEvent> {
         exe: place(head.exe, &head.exe_names),
         parent_pid: head.parent_pid,
         parent: text(&head.parent_name),
-        cgroup: text(&head.cgroup),
+        cgroup: (head
+            .cgroup_names
+            .get(..head.cgroup_length as usize)?
+            .split_inclusive(|&byte| byte == 0))
+        .map(|name| format!("/{}", text(name)))
+        .collect(),
+        profile: head.profile,
+        layer: Layer(head.layer),
     })
 }
 

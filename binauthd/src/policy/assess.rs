@@ -1,17 +1,17 @@
 //! The verdict that the kernel would give, worked out in user space with the kernel's own function.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use binauth_common::{
-    Words,
-    decision::{self, Rules, Subject},
+    decision::{self, Layer, Rules, Subject},
     location::Location,
-    rules::{Filesystem, Grant, Place, Rule, Trust},
+    profile::Features,
+    rules::{Filesystem, Grant, NO_DIGEST, Trust},
 };
 
 use super::{
-    Compiled, Compiler, Device, Digest, FilePlace, Mounts, Policy, Privileges, Reason, Record,
-    State,
+    Compiler, Device, Digest, FilePlace, Mounts, Policy, Privileges, Profiles, RawPath, Reason,
+    Record, State, table::Table,
 };
 
 /// What is known of a file that was read.
@@ -21,6 +21,34 @@ pub(crate) struct Facts {
     pub(crate) sha256: Digest,
     pub(crate) size: u64,
     pub(crate) privileges: Privileges,
+}
+
+/// Who asks for a file, and what only the kernel knows of it.
+#[derive(Clone, Debug)]
+pub(crate) struct Circumstances {
+    pub(crate) uid: u32,
+    pub(crate) groups: Vec<u32>,
+    /// The profile's number.
+    pub(crate) profile: u8,
+    /// Executed, rather than mapped or read.
+    pub(crate) is_program: bool,
+    pub(crate) layer: Layer,
+    /// On an overlay, the trust in the filesystem beneath.
+    pub(crate) trust: Option<Trust>,
+}
+
+impl Circumstances {
+    /// A user whom no record names runs a program under this profile.
+    pub(crate) fn anyone(profile: u8) -> Self {
+        Self {
+            uid: u32::MAX,
+            groups: Vec::new(),
+            profile,
+            is_program: true,
+            layer: Layer::NONE,
+            trust: None,
+        }
+    }
 }
 
 pub(crate) struct Assessment<'a> {
@@ -34,6 +62,7 @@ pub(crate) struct Assessment<'a> {
 pub(crate) struct View<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) mounts: &'a Mounts,
+    pub(crate) profiles: &'a Profiles,
     pub(crate) filesystems: &'a HashMap<Device, Filesystem>,
 }
 
@@ -53,11 +82,42 @@ impl<'a> View<'a> {
             .collect()
     }
 
+    pub(crate) fn compiler(&self, key: [u64; 2]) -> Compiler<'a> {
+        Compiler {
+            key,
+            mounts: self.mounts,
+            profiles: self.profiles,
+        }
+    }
+
+    /// The verdict on the host, for those whom the file's record is for.
     pub(crate) fn assess(&self, file: &Facts) -> Assessment<'a> {
-        let here = self.records_of(&file.place);
+        let mut assessment = self.assess_in(file, &Circumstances::anyone(0));
+        if matches!(assessment.reason, Reason::WrongUser | Reason::WrongProfile) {
+            let allowed = assessment.record.and_then(|record| record.privileges);
+            let has_gained = allowed.is_some_and(|allowed| {
+                (file.privileges.grants()).any(|grant| allowed.grants().all(|other| other != grant))
+            });
+            assessment.reason = if has_gained {
+                Reason::GainedPrivilege
+            } else {
+                Reason::Enrolled
+            };
+        }
+        assessment
+    }
+
+    pub(crate) fn assess_in(&self, file: &Facts, case: &Circumstances) -> Assessment<'a> {
+        let in_image = self
+            .is_in_container(case)
+            .then(|| RawPath::from(file.place.path.as_path()));
+        let here = match &in_image {
+            Some(path) => self.policy.image_files_at(path).collect(),
+            None => self.records_of(&file.place),
+        };
         let is_same = |record: &&Record| record.sha256 == file.sha256;
         // Most files are settled by their own records, without a search of the whole policy.
-        if self.decide(file, &here).is_ok() {
+        if self.decide(file, case, &here, &[]).is_ok() {
             return Assessment {
                 reason: Reason::Enrolled,
                 record: here.into_iter().find(is_same),
@@ -66,99 +126,112 @@ impl<'a> View<'a> {
         let same_content = Vec::from_iter(self.policy.records().filter(is_same));
         let elsewhere = (same_content.iter().copied())
             .find(|record| record.state != State::Retired && !here.contains(record));
-        let (reason, record) = match self.decide(file, &[&here[..], &same_content].concat()) {
+        let (reason, record) = match self.decide(file, case, &here, &same_content) {
             Ok(()) => (
                 Reason::Enrolled,
                 same_content
                     .iter()
                     .copied()
-                    .find(|record| record.any_location),
+                    .max_by_key(|record| record.any_location),
             ),
             // The kernel does not hash what cannot match, so it does not know these two.
             Err(Reason::NotEnrolled | Reason::Modified) if self.policy.is_banned(file.sha256) => {
                 (Reason::Revoked, same_content.first().copied())
             }
-            Err(Reason::NotEnrolled | Reason::Modified) if elsewhere.is_some() => {
+            Err(Reason::NotEnrolled | Reason::Modified)
+                if elsewhere.is_some() && in_image.is_none() =>
+            {
                 (Reason::WrongLocation, elsewhere)
             }
-            Err(reason) => (reason, here.first().or(same_content.first()).copied()),
+            Err(reason) => {
+                let closest = here.iter().copied().find(is_same).or(here.first().copied());
+                (reason, closest.or(same_content.first().copied()))
+            }
         };
         Assessment { reason, record }
     }
 
-    fn decide(&self, file: &Facts, records: &[&Record]) -> Result<(), Reason> {
-        let compiler = Compiler {
-            key: [0; 2],
-            mounts: self.mounts,
-        };
-        let ban = self
-            .policy
-            .is_banned(file.sha256)
-            .then(|| Compiler::ban(file.sha256));
-        let rules = Table::new(
-            records
-                .iter()
-                .filter_map(|record| compiler.record(record))
-                .chain(ban),
-        );
-        let subject = Subject {
-            location: compiler.locate(&file.place),
+    fn is_in_container(&self, case: &Circumstances) -> bool {
+        case.layer != Layer::NONE && self.profiles.numbered(case.profile).settings.containers
+    }
+
+    fn decide(
+        &self,
+        file: &Facts,
+        case: &Circumstances,
+        here: &[&Record],
+        others: &[&Record],
+    ) -> Result<(), Reason> {
+        let (compiler, is_in_container) = (self.compiler([0; 2]), self.is_in_container(case));
+        let here = here.iter().filter_map(|record| match is_in_container {
+            true => Some(compiler.image_file(record)),
+            false => compiler.record(record),
+        });
+        let others = others.iter().filter_map(|record| compiler.record(record));
+        let ban = (self.policy.is_banned(file.sha256)).then(|| Compiler::ban(file.sha256));
+        let rules = Table::new(here.chain(others).chain(ban), &case.groups);
+        let profile = self.profiles.numbered(case.profile).word;
+        let mut subject = Subject {
             size: file.size,
-            trust: self.trust(file.place.device),
-            links: 1,
+            trust: case.trust.unwrap_or(self.trust(file.place.device)),
+            layer: case.layer,
+            profile,
+            uid: case.uid,
+            needs_role: case.is_program && profile.has(Features::ROLES),
+            ..Subject::UNKNOWN
         };
-        let digest = file.sha256.words();
-        decision::screen(&rules, &subject)?;
-        let location = decision::judge(&rules, &subject, &digest)?;
-        decision::judge_privileges(&rules, location, &digest, &file.privileges)
-    }
-}
-
-/// The kernel's policy maps, for a few records.
-#[derive(Default)]
-struct Table {
-    places: HashMap<Location, Place>,
-    rules: HashSet<Rule>,
-}
-
-impl Table {
-    fn new(entries: impl Iterator<Item = Compiled>) -> Self {
-        let mut table = Self::default();
-        for Compiled { place, rules } in entries {
-            if let Some((location, place)) = place {
-                table
-                    .places
-                    .entry(location)
-                    .and_modify(|old| *old = old.merged(place))
-                    .or_insert(place);
-            }
-            table.rules.extend(rules);
+        if is_in_container {
+            subject.in_image = compiler.locate_in_image(&file.place.path);
+        } else {
+            subject.location = compiler.locate(&file.place);
         }
-        table
+        let digest = file.sha256.words();
+        let verdict = decision::screen(&rules, &subject)
+            .and_then(|()| decision::judge(&rules, &subject, &digest))
+            .and_then(|pass| {
+                decision::judge_privileges(
+                    &rules,
+                    pass.location(&subject),
+                    &digest,
+                    &file.privileges,
+                )
+            });
+        match verdict {
+            Err(Reason::NotEnrolled | Reason::Modified | Reason::GainedPrivilege)
+                if self.is_in_workspace(&file.place, case.profile) =>
+            {
+                Ok(())
+            }
+            verdict => verdict,
+        }
     }
-}
 
-impl Rules for Table {
-    fn place(&self, location: Location) -> Option<Place> {
-        self.places.get(&location).copied()
-    }
-
-    fn has(&self, location: Location, &digest: &Words, grant: Grant) -> bool {
-        self.rules.contains(&Rule {
-            location,
-            digest,
-            grant,
-        })
-    }
-
-    fn has_capabilities(&self, location: Location, digest: &Words, capabilities: u64) -> bool {
-        let privileges = Privileges {
-            capabilities,
-            ..Privileges::default()
+    pub(crate) fn is_in_workspace(&self, place: &FilePlace, profile: u8) -> bool {
+        let compiler = self.compiler([0; 2]);
+        let has_rule = |rules: &Table<'_>, location: Location| {
+            rules.has(location, &NO_DIGEST, Grant::workspace(profile))
         };
-        privileges
-            .grants()
-            .all(|grant| self.has(location, digest, grant))
+        self.profiles
+            .numbered(profile)
+            .word
+            .has(Features::WORKSPACES)
+            && {
+                let rules = Table::new([compiler.directories()].into_iter(), &[]);
+                place
+                    .path
+                    .ancestors()
+                    .skip(1)
+                    .take(decision::MAX_LEVELS_BELOW)
+                    .any(|path| {
+                        has_rule(
+                            &rules,
+                            compiler.locate(&FilePlace {
+                                device: place.device,
+                                path: path.into(),
+                            }),
+                        )
+                    })
+            }
     }
 }
 
@@ -168,7 +241,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        policy::Item,
+        policy::{Item, Scope},
         testing::{policy, record, seeded},
     };
 
@@ -178,6 +251,21 @@ mod tests {
 3 1 0:40 / /nfs rw - nfs4 server:/ rw";
 
     fn verdict(policy: &Policy, path: &str, content: &str, privileges: Privileges) -> Reason {
+        verdict_in(policy, path, content, privileges, &Circumstances::anyone(0))
+    }
+
+    /// Numbered by name: box is 1, dev 2 and web 3.
+    const PROFILES: &str = "[profile.box]\ncontainers = true\n[profile.web]\nroles = ['web']\n\
+                            [profile.dev]\nworkspaces = ['/home']\nany_location = true";
+
+    fn verdict_in(
+        policy: &Policy,
+        path: &str,
+        content: &str,
+        privileges: Privileges,
+        case: &Circumstances,
+    ) -> Reason {
+        let config = crate::config::Config::from_text(PROFILES).unwrap();
         let mounts = Mounts::parse(MOUNTS);
         let filesystems = [(
             Device::new(8, 1),
@@ -197,8 +285,9 @@ mod tests {
             policy,
             mounts: &mounts,
             filesystems: &filesystems,
+            profiles: &config.profiles,
         }
-        .assess(&file)
+        .assess_in(&file, case)
         .reason
     }
 
@@ -231,6 +320,73 @@ mod tests {
                 verdict(&policy, path, content, Privileges::default()),
                 reason,
                 "{path} {content}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_record_holds_for_its_audience_alone() {
+        let mut policy = policy(&[("/open", "O")]);
+        for (path, content, scope) in [
+            ("/people", "P", r#"{"users":[7],"groups":[8]}"#),
+            ("/role", "R", r#"{"roles":["web"]}"#),
+            ("/both", "B", r#"{"users":[7],"profiles":["dev"]}"#),
+        ] {
+            let scope = Some(serde_json::from_str::<Scope>(scope).unwrap().into());
+            policy.items.insert(Item::Record(Record {
+                scope,
+                ..record(path, content)
+            }));
+        }
+        for (path, content, (uid, gid, profile), reason) in [
+            ("/people", "P", (7, 1, 0), Reason::Enrolled),
+            ("/people", "P", (1, 8, 0), Reason::Enrolled),
+            ("/people", "P", (0, 0, 0), Reason::WrongUser),
+            ("/people", "P", (7, 8, 3), Reason::WrongProfile),
+            ("/role", "R", (1, 1, 3), Reason::Enrolled),
+            ("/role", "R", (1, 1, 0), Reason::Enrolled),
+            ("/open", "O", (0, 0, 3), Reason::WrongProfile),
+            ("/both", "B", (7, 1, 2), Reason::Enrolled),
+            ("/both", "B", (7, 1, 0), Reason::WrongProfile),
+            ("/both", "B", (1, 1, 2), Reason::WrongUser),
+            ("/tmp/copy", "O", (1, 1, 2), Reason::Enrolled),
+            ("/tmp/copy", "P", (1, 1, 2), Reason::WrongUser),
+            ("/home/a/new", "N", (1, 1, 2), Reason::Enrolled),
+            ("/home/a/new", "N", (1, 1, 0), Reason::NotEnrolled),
+            ("/homely", "N", (1, 1, 2), Reason::NotEnrolled),
+        ] {
+            let case = Circumstances {
+                uid,
+                groups: vec![gid],
+                ..Circumstances::anyone(profile)
+            };
+            assert_eq!(
+                verdict_in(&policy, path, content, Privileges::default(), &case),
+                reason,
+                "{path} {case:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_image_grants_only_in_a_containers_lower_layers() {
+        let mut policy = Policy::default();
+        policy.items.insert(Item::ImageFile(record("/a", "A")));
+        for (layer, profile, reason) in [
+            (Layer::LOWER, 1, Reason::Enrolled),
+            (Layer::UPPER, 1, Reason::Modified),
+            (Layer::SPLIT, 1, Reason::Modified),
+            (Layer::NONE, 1, Reason::NotEnrolled),
+            (Layer::LOWER, 0, Reason::NotEnrolled),
+        ] {
+            let case = Circumstances {
+                layer,
+                ..Circumstances::anyone(profile)
+            };
+            assert_eq!(
+                verdict_in(&policy, "/a", "A", Privileges::default(), &case),
+                reason,
+                "{case:?}"
             );
         }
     }

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::{Edit, InvalidRecord, Item, ModeSetting, Policy, set::records_at};
+use super::{
+    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State, set::records_at,
+};
 
 /// The difference between two policies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -58,8 +60,15 @@ impl Policy {
         let mut delta = Delta::default();
         for edit in edits {
             let (obsolete, new): (Vec<Item>, _) = match edit {
-                Edit::Add(record) => (vec![], Some(Item::Record(record))),
+                Edit::Add(record) => (vec![], Some(Item::Record(self.with_scope(record)))),
+                Edit::AddToImage(mut record) => {
+                    record.scope.take_if(|scope| **scope == *Scope::OPEN);
+                    record.validate()?;
+                    (vec![], Some(Item::ImageFile(record)))
+                }
+                Edit::RemoveFromImage(record) => (vec![Item::ImageFile(record)], None),
                 Edit::Replace(record) => {
+                    let record = self.with_scope(record);
                     let others = (self.records_at(&record.path))
                         .chain(records_at(&delta.added, &record.path))
                         // Records with no path have nothing in common.
@@ -94,6 +103,20 @@ impl Policy {
             }
         }
         Ok(delta)
+    }
+
+    /// An empty scope says that the record has none; an absent one is taken from its path.
+    fn with_scope(&self, mut record: Record) -> Record {
+        if record.scope.is_none() && !record.path.is_empty() {
+            let mut live = self
+                .records_at(&record.path)
+                .filter(|old| old.state != State::Retired);
+            let inherited = live.find_map(|old| old.scope.clone());
+            drop(live);
+            record.scope = inherited;
+        }
+        record.scope.take_if(|scope| **scope == *Scope::OPEN);
+        record
     }
 
     pub(crate) fn plan_mode(&self, setting: ModeSetting) -> Delta {
@@ -188,6 +211,32 @@ mod tests {
                 .eq(&[record("/a", "new"), record("/b", "other")])
         );
         assert!(policy.plan(edits).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_limit_outlasts_an_upgrade_until_it_is_lifted() {
+        let scoped = |content, scope: Scope| Record {
+            scope: Some(scope.into()),
+            ..record("/a", content)
+        };
+        let limit = Scope {
+            users: [7].into(),
+            ..Scope::default()
+        };
+        let mut policy = Policy::default();
+        for (record, is_limited) in [
+            (scoped("1", limit), true),
+            (record("/a", "2"), true),
+            (scoped("3", Scope::default()), false),
+        ] {
+            policy.apply(&policy.plan([Edit::Replace(record)]).unwrap());
+            assert!(
+                policy
+                    .records()
+                    .map(|record| record.scope.is_some())
+                    .eq([is_limited])
+            );
+        }
     }
 
     #[test]

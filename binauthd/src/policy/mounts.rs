@@ -39,6 +39,8 @@ pub(crate) struct FilePlace {
 pub(crate) struct Mount {
     pub(crate) id: u32,
     parent: u32,
+    /// Of the mounts that pass mount events to each other; 0 for a private one.
+    pub(crate) peer_group: u32,
     pub(crate) device: Device,
     root: PathBuf,
     pub(crate) point: PathBuf,
@@ -53,10 +55,13 @@ impl Mount {
         let (id, parent) = (text()?.parse().ok()?, text()?.parse().ok()?);
         let (major, minor) = text()?.split_once(':')?;
         let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
+        let shared = (fields.clone()).find_map(|field| field.strip_prefix(b"shared:"));
+        let peer_group = shared.and_then(|number| str::from_utf8(number).ok()?.parse().ok());
         let mut rest = fields.skip_while(|&field| field != b"-").skip(1);
         Some(Self {
             id,
             parent,
+            peer_group: peer_group.unwrap_or(0),
             device: Device::new(major.parse().ok()?, minor.parse().ok()?),
             root,
             point,
@@ -154,6 +159,16 @@ impl Mounts {
 
     pub(crate) fn place_of(&self, path: &Path) -> Option<FilePlace> {
         self.holding(path)?.place_of(path)
+    }
+
+    /// Unlike a file, a directory is where a mount on it leads.
+    pub(crate) fn place_of_directory(&self, path: &Path) -> Option<FilePlace> {
+        self.holding(&path.join("-"))?.place_of(path)
+    }
+
+    pub(crate) fn parent_of(&self, mount: &Mount) -> Option<&Mount> {
+        self.iter()
+            .find(|other| other.id == mount.parent && other.id != mount.id)
     }
 
     /// Every path whose records apply to `place`, shortest first.

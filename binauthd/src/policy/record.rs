@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Digest, Privileges, RawPath};
+use super::{Digest, Privileges, RawPath, Scope};
 
 /// Ordered by path first, so that a directory's records are neighbours. A path may have several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -23,6 +23,12 @@ pub(crate) struct Record {
     /// they are until the file is on disk.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) privileges: Option<Privileges>,
+    /// If a new record has none, it takes over that of its path, so that limits outlast upgrades.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) scope: Option<Arc<Scope>>,
+    /// For a compressed kernel module, the digest of its content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) expanded: Option<Box<Digest>>,
     #[serde(flatten)]
     pub(crate) origin: Arc<Origin>,
 }
@@ -54,6 +60,8 @@ pub(crate) struct Origin {
 impl Origin {
     /// The most text that an origin may hold.
     const MAX_LEN: usize = 4096;
+    /// The attribute that lists a signature's roles, with commas between.
+    pub(crate) const ROLES: &str = "roles";
 
     pub(crate) fn new(id: impl Into<String>, source: impl Into<String>) -> Self {
         Self {
@@ -81,6 +89,8 @@ pub(crate) enum InvalidRecord {
     Path(RawPath),
     #[error("the software ID and attributes of {0} exceed {max} bytes", max = Origin::MAX_LEN)]
     Origin(RawPath),
+    #[error("the record of {0} names more than {max} users, groups, profiles and roles", max = Scope::MAX_NAMES)]
+    Scope(RawPath),
 }
 
 impl Record {
@@ -97,8 +107,21 @@ impl Record {
             any_location: false,
             state: State::Current,
             privileges: None,
+            scope: None,
+            expanded: None,
             origin,
         }
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        self.scope.as_deref().unwrap_or(Scope::OPEN)
+    }
+
+    /// Given by the administrator, or by the file's signature.
+    pub(crate) fn has_role(&self, role: &str) -> bool {
+        let signed = self.origin.attributes.get(Origin::ROLES);
+        self.scope().roles.contains(role)
+            || signed.is_some_and(|roles| roles.split(',').any(|signed| signed == role))
     }
 
     pub(crate) fn validate(&self) -> Result<(), InvalidRecord> {
@@ -107,6 +130,9 @@ impl Record {
         }
         if self.origin.len() > Origin::MAX_LEN {
             return Err(InvalidRecord::Origin(self.path.clone()));
+        }
+        if self.scope().name_count() > Scope::MAX_NAMES {
+            return Err(InvalidRecord::Scope(self.path.clone()));
         }
         Ok(())
     }
@@ -122,6 +148,9 @@ pub(crate) enum Edit {
     Replace(Record),
     /// Removes exactly this record.
     Remove(Record),
+    /// Adds a file of a container image, whose path is that within the image.
+    AddToImage(Record),
+    RemoveFromImage(Record),
     /// Refuses this content everywhere, whatever record has it.
     Ban(Digest),
     Unban(Digest),

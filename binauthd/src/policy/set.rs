@@ -11,8 +11,13 @@ use super::{Digest, ModeSetting, RawPath, Record};
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Item {
     Record(Record),
+    /// A file of a container image. It grants nothing on the host.
+    ImageFile(Record),
     Ban(Digest),
-    Document { name: String, content: String },
+    Document {
+        name: String,
+        content: String,
+    },
     Mode(ModeSetting),
 }
 
@@ -30,12 +35,7 @@ impl Item {
 
     /// Sorts before every record of `path`, and after those of smaller paths.
     pub(super) fn before_path(path: &[u8]) -> Self {
-        Self::Record(Record::new(
-            path.into(),
-            Digest([0; 32]),
-            None,
-            Default::default(),
-        ))
+        Self::Record(first_record(path))
     }
 
     /// Sorts after every record, and before everything else.
@@ -47,6 +47,10 @@ pub(crate) struct Policy {
     /// Rises with every change.
     pub(crate) serial: u64,
     pub(crate) items: BTreeSet<Item>,
+}
+
+fn first_record(path: &[u8]) -> Record {
+    Record::new(path.into(), Digest([0; 32]), None, Default::default())
 }
 
 /// The records of `items` whose path is `path`.
@@ -88,7 +92,18 @@ impl Policy {
         self.records_at(path).chain(below)
     }
 
-    /// Everything but the records.
+    /// The files that images have at `path`.
+    pub(crate) fn image_files_at<'a>(&'a self, path: &RawPath) -> impl Iterator<Item = &'a Record> {
+        let from_there = self
+            .items
+            .range(Item::ImageFile(first_record(path.as_bytes()))..);
+        from_there.map_while(move |item| match item {
+            Item::ImageFile(record) if record.path == *path => Some(record),
+            _ => None,
+        })
+    }
+
+    /// Everything but the records, of the host and of images.
     pub(crate) fn settings(&self) -> impl Iterator<Item = &Item> {
         self.items.range(Item::AFTER_RECORDS..)
     }

@@ -35,9 +35,9 @@ impl Kind {
 }
 
 pub(super) const MODULE_SUFFIXES: [&str; 4] = [".ko", ".ko.xz", ".ko.zst", ".ko.gz"];
-const INTERPRETED_SUFFIXES: [&str; 17] = [
-    ".awk", ".bash", ".cjs", ".class", ".jar", ".js", ".lua", ".mjs", ".php", ".pl", ".pm", ".py",
-    ".pyc", ".rb", ".sh", ".tcl", ".zsh",
+const INTERPRETED_SUFFIXES: [&str; 21] = [
+    ".awk", ".bash", ".cjs", ".class", ".jar", ".js", ".lua", ".mjs", ".ph", ".php", ".pl", ".pm",
+    ".pmc", ".pth", ".py", ".pyz", ".pyc", ".rb", ".sh", ".tcl", ".zsh",
 ];
 
 /// The start of a file or archive member: all that classifying it takes.
@@ -69,9 +69,33 @@ impl Head {
         } else if ends_with_any(path, &MODULE_SUFFIXES) {
             Some(Kind::Object)
         } else {
-            (has_shebang || ends_with_any(path, &INTERPRETED_SUFFIXES)).then_some(Kind::Interpreted)
+            let is_text = !(head.is_empty() || head.contains(&0));
+            (has_shebang
+                || ends_with_any(path, &INTERPRETED_SUFFIXES)
+                || is_text && may_be_sourced(path))
+            .then_some(Kind::Interpreted)
         }
     }
+}
+
+/// Shell libraries such as /usr/lib/lsb/init-functions have neither a `#!` line nor a suffix.
+fn may_be_sourced(path: &Path) -> bool {
+    const SHARED: [&str; 4] = ["/lib", "/usr/lib", "/usr/libexec", "/usr/share"];
+    const NEVER: [&str; 8] = [
+        "X11",
+        "bug",
+        "common-licenses",
+        "doc",
+        "doc-base",
+        "i18n",
+        "lintian",
+        "zoneinfo",
+    ];
+    let within = SHARED
+        .iter()
+        .find_map(|directory| path.strip_prefix(directory).ok());
+    path.extension().is_none()
+        && within.is_some_and(|rest| !NEVER.iter().any(|name| rest.starts_with(name)))
 }
 
 /// The kind of code in the regular file at `path`; `None` for data.
@@ -126,6 +150,11 @@ mod tests {
         assert_eq!(kind("a", 0o644, b"#!/bin/sh\n"), Some(Kind::Interpreted));
         assert_eq!(kind("a.pm", 0o644, b"1;\n"), Some(Kind::Interpreted));
         assert_eq!(kind("a.ko.xz", 0o644, b"\xfd7zXZ\0"), Some(Kind::Object));
+        assert_eq!(
+            kind("/lib/a/functions", 0o644, b"f() { :; }"),
+            Some(Kind::Interpreted)
+        );
+        assert_eq!(kind("/usr/share/doc/a/copyright", 0o644, b"Text"), None);
         assert_eq!(kind("a.txt", 0o644, b"MZ is a prefix\n"), None);
         assert_eq!(kind("a.png", 0o755, b"\x89PNG\0\0"), None);
     }

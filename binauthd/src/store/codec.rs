@@ -6,11 +6,12 @@ use std::{collections::HashSet, sync::Arc};
 use jiff::Timestamp;
 
 use crate::policy::{
-    Digest, Item, Mode, ModeSetting, Origin, Privileges, RawPath, Record, Revert, State,
+    Digest, Item, Mode, ModeSetting, Origin, Privileges, RawPath, Record, Revert, Scope, State,
 };
 
 mod kind {
     pub(super) const RECORD: u8 = b'R';
+    pub(super) const IMAGE_FILE: u8 = b'I';
     pub(super) const BAN: u8 = b'B';
     pub(super) const DOCUMENT: u8 = b'D';
     pub(super) const MODE: u8 = b'M';
@@ -33,6 +34,13 @@ mod tag {
     pub(super) const ENFORCE: u8 = 14;
     pub(super) const REVERT_AT: u8 = 15;
     pub(super) const REVERT_TO_ENFORCE: u8 = 16;
+    pub(super) const USER: u8 = 17;
+    pub(super) const GROUP: u8 = 18;
+    pub(super) const PROFILE: u8 = 19;
+    pub(super) const ROLE: u8 = 20;
+    pub(super) const JIT: u8 = 21;
+    pub(super) const PIN: u8 = 22;
+    pub(super) const EXPANDED: u8 = 23;
 }
 
 struct Writer(Vec<u8>);
@@ -58,6 +66,10 @@ impl Writer {
         }
     }
 
+    fn each(self, tag: u8, values: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
+        (values.into_iter()).fold(self, |writer, value| writer.put(tag, value))
+    }
+
     fn flag(self, tag: u8, is_set: bool) -> Self {
         self.optional(tag, is_set.then_some(b""))
     }
@@ -65,7 +77,8 @@ impl Writer {
 
 pub(super) fn encode(item: &Item) -> Vec<u8> {
     let writer = match item {
-        Item::Record(record) => encode_record(record),
+        Item::Record(record) => encode_record(kind::RECORD, record),
+        Item::ImageFile(record) => encode_record(kind::IMAGE_FILE, record),
         Item::Ban(digest) => Writer::new(kind::BAN).put(tag::SHA256, digest.0),
         Item::Document { name, content } => Writer::new(kind::DOCUMENT)
             .put(tag::NAME, name)
@@ -84,9 +97,9 @@ pub(super) fn encode(item: &Item) -> Vec<u8> {
     writer.0
 }
 
-fn encode_record(record: &Record) -> Writer {
-    let privileges = record.privileges;
-    let writer = Writer::new(kind::RECORD)
+fn encode_record(kind: u8, record: &Record) -> Writer {
+    let (privileges, scope) = (record.privileges, record.scope());
+    let writer = Writer::new(kind)
         .put(tag::PATH, record.path.as_bytes())
         .put(tag::SHA256, record.sha256.0)
         .optional(tag::SIZE, record.size.map(u64::to_le_bytes))
@@ -108,6 +121,19 @@ fn encode_record(record: &Record) -> Writer {
             privileges
                 .and_then(|known| known.set_group)
                 .map(u32::to_le_bytes),
+        )
+        .each(tag::USER, scope.users.iter().map(|uid| uid.to_le_bytes()))
+        .each(tag::GROUP, scope.groups.iter().map(|gid| gid.to_le_bytes()))
+        .each(
+            tag::PROFILE,
+            scope.profiles.iter().map(|name| name.as_str()),
+        )
+        .each(tag::ROLE, &scope.roles)
+        .flag(tag::JIT, scope.jit)
+        .flag(tag::PIN, scope.pin)
+        .optional(
+            tag::EXPANDED,
+            record.expanded.as_ref().map(|digest| digest.0),
         )
         .put(tag::ID, &record.origin.id)
         .put(tag::SOURCE, &record.origin.source);
@@ -141,6 +167,20 @@ impl<'a> Reader<'a> {
         self.take(tag, |bytes| str::from_utf8(bytes).ok().map(String::from))
     }
 
+    fn scope(&mut self) -> Option<Arc<Scope>> {
+        use std::iter::from_fn;
+        let name = |bytes| str::from_utf8(bytes).ok()?.parse().ok();
+        let scope = Scope {
+            users: from_fn(|| self.array(tag::USER).map(u32::from_le_bytes)).collect(),
+            groups: from_fn(|| self.array(tag::GROUP).map(u32::from_le_bytes)).collect(),
+            profiles: from_fn(|| self.take(tag::PROFILE, name)).collect(),
+            roles: from_fn(|| self.text(tag::ROLE)).collect(),
+            jit: self.flag(tag::JIT),
+            pin: self.flag(tag::PIN),
+        };
+        (scope != *Scope::OPEN).then(|| scope.into())
+    }
+
     fn mode(&mut self, tag: u8) -> Mode {
         if self.flag(tag) {
             Mode::Enforce
@@ -162,6 +202,7 @@ impl Decoder {
         let mut reader = Reader(fields);
         let item = match kind {
             kind::RECORD => Item::Record(self.record(&mut reader)?),
+            kind::IMAGE_FILE => Item::ImageFile(self.record(&mut reader)?),
             kind::BAN => Item::Ban(Digest(reader.array(tag::SHA256)?)),
             kind::DOCUMENT => Item::Document {
                 name: reader.text(tag::NAME)?,
@@ -203,6 +244,10 @@ impl Decoder {
                     set_user: reader.array(tag::SET_USER).map(u32::from_le_bytes),
                     set_group: reader.array(tag::SET_GROUP).map(u32::from_le_bytes),
                 }),
+            scope: reader.scope(),
+            expanded: reader
+                .array(tag::EXPANDED)
+                .map(|bytes| Digest(bytes).into()),
             origin: self.origin(reader)?,
         })
     }
@@ -253,6 +298,8 @@ mod tests {
                         set_group,
                         capabilities,
                     }),
+                    scope: None,
+                    expanded: None,
                     origin: Origin {
                         id,
                         source,
@@ -265,8 +312,29 @@ mod tests {
             at: Timestamp::from_nanosecond(time.into()).unwrap(),
             to,
         });
+        let scope = (
+            any::<(Option<u32>, Option<u32>, Option<String>, bool, bool)>(),
+            "[a-z]{1,3}",
+        )
+            .prop_map(|((user, group, role, jit, pin), profile)| Scope {
+                users: user.into_iter().collect(),
+                groups: group.into_iter().collect(),
+                profiles: [profile.parse().unwrap()].into(),
+                roles: role.into_iter().collect(),
+                jit,
+                pin,
+            });
+        let record = (record, prop::option::of(scope), any::<Option<[u8; 32]>>()).prop_map(
+            |(record, scope, expanded)| Record {
+                scope: scope.map(Arc::new),
+                expanded: expanded.map(|bytes| Digest(bytes).into()),
+                ..record
+            },
+        );
+        let record = record.boxed();
         prop_oneof![
-            record.prop_map(Item::Record),
+            record.clone().prop_map(Item::Record),
+            record.prop_map(Item::ImageFile),
             any::<[u8; 32]>().prop_map(|digest| Item::Ban(Digest(digest))),
             any::<(String, String)>().prop_map(|(name, content)| Item::Document { name, content }),
             (mode(), prop::option::of(revert))

@@ -24,6 +24,7 @@ pub(super) enum Purpose {
     Seal = 3,
     Frame = 4,
     Anchor = 5,
+    Fingerprint = 6,
 }
 
 /// Starts a key file that only the TPM can read. Any other holds the key itself.

@@ -201,6 +201,11 @@ impl Store {
         })
     }
 
+    /// Tells this store's key from any other, and gives nothing away.
+    pub(crate) fn fingerprint(&self) -> String {
+        hex::encode(self.key.mac(key::Purpose::Fingerprint, b""))
+    }
+
     pub(crate) fn open(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
         let (mut store, policy) = Self::load(paths)?;
         store.anchor.check(&store.key, policy.serial)?;

@@ -18,7 +18,7 @@ use crate::{
 const SOURCE: &str = "signature";
 
 const SIGNER: &str = "signer";
-const ROLES: &str = "roles";
+const ROLES: &str = Origin::ROLES;
 /// Fingerprints, from the signer to the anchor.
 const CHAIN: &str = "chain";
 const TIMESTAMP: &str = "timestamp";

@@ -23,6 +23,8 @@ pub struct Suite {
     pub bare: bool,
     /// Debian packages that the image has on top of the base.
     pub packages: Vec<String>,
+    /// Shell commands that finish the image, in its tree on the host.
+    pub image_script: String,
     /// Debian packages whose .deb files are in /share/debs.
     pub downloads: Vec<String>,
     /// The script in tests/guest/fixtures whose output is in /share.

@@ -46,6 +46,7 @@ const COMMON: &[Entry] = &[
     (Built("binauthd"), "usr/sbin/binauthd", Program),
     (Checkout("packaging/config.toml"), "etc/binauth/config.toml", Config),
     (Checkout("README.md"), "usr/share/doc/binauth/README.md", Data),
+    (Checkout("packaging/profiles"), "usr/share/binauth/profiles", Data),
     (Checkout("docs"), "usr/share/doc/binauth/docs", Data),
     (Manual("man1"), "usr/share/man/man1", Compressed),
     (Manual("man8"), "usr/share/man/man8", Compressed),

@@ -96,7 +96,7 @@ impl Session<'_> {
     fn guest_for(&self, suite: &Suite, kernel: Kernel) -> Result<Guest> {
         let mut disk = Image {
             packages: suite.packages.clone(),
-            ..Image::default()
+            script: suite.image_script.clone(),
         }
         .build()?;
         if !suite.bare {

@@ -57,7 +57,11 @@ pub(super) fn gather(events: Vec<Event>, policy: &Policy) -> Vec<Candidate> {
             event.reason,
             Reason::NotEnrolled | Reason::Modified | Reason::WrongLocation
         );
-        if lacks_a_record && event.filesystem.is_none() && event.path.is_normal() {
+        if lacks_a_record
+            && event.container.is_none()
+            && event.filesystem.is_none()
+            && event.path.is_normal()
+        {
             by_file.entry(event.path.clone()).or_default().push(event);
         }
     }

@@ -2,12 +2,13 @@
 
 use std::{collections::HashMap, os::unix::fs::MetadataExt};
 
+use binauth_common::decision::Layer;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     control::{Event, Verdict},
     daemon::{core::Core, limit::Limit},
-    host::file,
+    host::{containers::Container, file},
     kernel::{self, KernelEvent},
     policy::{Digest, Facts, FilePlace, Mounts, Privileges, RawPath, Reason},
 };
@@ -70,13 +71,27 @@ pub(super) fn wall_time(boot_time: u64) -> Timestamp {
     Timestamp::now().checked_sub(age).unwrap_or_default()
 }
 
+/// Whether the file is on a container's own filesystem, where the host's paths mean nothing.
+pub(super) fn is_in_container(core: &Core, event: &KernelEvent) -> bool {
+    event.layer != Layer::NONE
+        && core
+            .config
+            .profiles
+            .numbered(event.profile)
+            .settings
+            .containers
+}
+
 pub(super) fn describe(
     core: &Core,
     event: &KernelEvent,
     verdict: Verdict,
     content: Option<(Digest, u64)>,
+    container: Option<Container>,
 ) -> Event {
     let view = core.view();
+    let profile = view.profiles.numbered(event.profile);
+    let is_in_container = is_in_container(core, event);
     let mut reason = event.reason;
     let record = match content {
         Some((sha256, size)) => {
@@ -97,13 +112,35 @@ pub(super) fn describe(
             }
             assessment.record
         }
+        None if is_in_container => view
+            .policy
+            .image_files_at(&event.file.path.as_path().into())
+            .next(),
         None => view.records_of(&event.file).first().copied(),
     };
-    let path = host_path(view.mounts, &event.file);
-    let exe = host_path(view.mounts, &event.exe).unwrap_or_else(|| event.exe.path.as_path().into());
-    let is_unit = [".service", ".scope"]
-        .iter()
-        .any(|suffix| event.cgroup.ends_with(suffix));
+    let own_path = |place: &FilePlace| RawPath::from(place.path.as_path());
+    let path = match is_in_container {
+        true => Some(own_path(&event.file)),
+        false => host_path(view.mounts, &event.file),
+    };
+    let is_overlay = |place: &FilePlace| {
+        view.mounts
+            .iter()
+            .any(|mount| mount.device == place.device && mount.kind == "overlay")
+    };
+    let exe = host_path(view.mounts, &event.exe)
+        .filter(|_| !(profile.settings.containers && is_overlay(&event.exe)));
+    let exe = exe.unwrap_or_else(|| own_path(&event.exe));
+    let is_unit = |name: &&str| {
+        [".service", ".scope"]
+            .iter()
+            .any(|suffix| name.ends_with(suffix))
+    };
+    let unit = event
+        .cgroup
+        .rsplit('/')
+        .find(is_unit)
+        .filter(|_| container.is_none());
     Event {
         time: wall_time(event.time),
         verdict,
@@ -119,10 +156,16 @@ pub(super) fn describe(
             .then(|| hex::encode(exe.as_bytes())),
         parent: event.parent.clone(),
         parent_pid: event.parent_pid,
-        profile: "host".into(),
+        profile: profile.name.to_string(),
         count: 1,
         sha256: content.map(|(digest, _)| digest).or(event.sha256),
         id: record.map(|record| record.origin.id.clone()),
-        unit: is_unit.then(|| event.cgroup.clone()),
+        unit: unit.map(String::from),
+        container: container
+            .as_ref()
+            .map(|it| it.name.clone().unwrap_or_else(|| it.id.clone())),
+        container_id: container.as_ref().map(|it| it.id.clone()),
+        image: container.as_ref().and_then(|it| it.image.clone()),
+        pod: container.and_then(|it| it.pod),
     }
 }

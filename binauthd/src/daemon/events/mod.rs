@@ -28,7 +28,7 @@ use crate::{
     control::{Event, Verdict},
     kernel::{KernelError, KernelEvent, Ring},
     paths,
-    policy::Reason,
+    policy::{Name, Reason},
 };
 
 const QUEUE_LEN: usize = 4096;
@@ -45,6 +45,8 @@ pub(super) enum Message {
 pub(super) struct Tally {
     /// Every refusal that reached the daemon.
     pub(super) refusals: BTreeMap<(Hook, Verdict, Reason), u64>,
+    /// The same by profile, but for those that found the queue full.
+    pub(super) by_profile: BTreeMap<(Name, Verdict), u64>,
     /// Those that did not reach the history.
     pub(super) dropped: u64,
     /// Lines that the rate limit kept from the journal.
@@ -101,6 +103,13 @@ impl Events {
         *lock(&self.tally)
             .refusals
             .entry((hook, verdict, reason))
+            .or_default() += 1;
+    }
+
+    fn count_for(&self, profile: Name, verdict: Verdict) {
+        *lock(&self.tally)
+            .by_profile
+            .entry((profile, verdict))
             .or_default() += 1;
     }
 

@@ -11,12 +11,13 @@ use tracing::warn;
 
 use super::{
     Message,
-    describe::{Digests, describe, host_path, wall_time},
+    describe::{Digests, describe, host_path, is_in_container, wall_time},
     verdict,
 };
 use crate::{
     control::{Event, Verdict},
     daemon::{Daemon, limit::Limit, lock},
+    host::containers::Containers,
     kernel::KernelEvent,
     policy::{Digest, FilePlace, Reason},
 };
@@ -31,12 +32,13 @@ const USER_BUCKETS: u32 = 251;
 const JOURNAL_BURST: u64 = 50;
 const JOURNAL_PER_SECOND: u64 = 2;
 
-/// What makes two refusals the same: file, content, program, user and outcome.
+/// What makes two refusals the same: file, content, program, user, cgroup and outcome.
 type Likeness = (
     FilePlace,
     Option<Digest>,
     FilePlace,
     u32,
+    String,
     Hook,
     Verdict,
     Reason,
@@ -45,6 +47,7 @@ type Likeness = (
 struct Reporter<'a> {
     daemon: &'a Daemon,
     digests: Digests,
+    containers: Containers,
     /// Each with the count of its unreported repeats.
     recent: HashMap<Likeness, Event>,
     window_end: Option<Instant>,
@@ -57,6 +60,7 @@ pub(in crate::daemon) fn report(daemon: &Daemon, inbox: &Receiver<Message>) {
     let mut reporter = Reporter {
         daemon,
         digests: Digests::new(),
+        containers: Containers::default(),
         recent: HashMap::new(),
         window_end: None,
         history_limits: HashMap::new(),
@@ -93,8 +97,10 @@ impl Reporter<'_> {
     fn take(&mut self, event: &KernelEvent) {
         let Daemon { events, warmer, .. } = self.daemon;
         let mut core = self.daemon.core();
-        let local_path = host_path(&core.filesystems.mounts, &event.file)
-            .filter(|_| core.filesystems.is_local(event.file.device));
+        let local_path = host_path(&core.filesystems.mounts, &event.file).filter(|_| {
+            core.filesystems.is_local(event.file.device) && !is_in_container(&core, event)
+        });
+        let profile = core.config.profiles.numbered(event.profile).name.clone();
         if event.kind == Kind::Used {
             core.grow_crowded_cache();
         }
@@ -113,8 +119,10 @@ impl Reporter<'_> {
             .get_or_insert_with(|| Instant::now() + FOLD_WINDOW);
         // Opening a file that a writer is after could make that writer fail again.
         let involves_writer = matches!(event.reason, Reason::InUse | Reason::OpenForWrite);
+        events.count_for(profile, verdict);
         let content = local_path
-            .filter(|_| !involves_writer)
+            // What the seal protects has no digest that anyone should see.
+            .filter(|_| !involves_writer && event.reason != Reason::Sealed)
             .and_then(|path| self.digests.of(&path, event));
         let sha256 = content.map(|(digest, _)| digest);
         let likeness = (
@@ -122,6 +130,7 @@ impl Reporter<'_> {
             sha256,
             event.exe.clone(),
             event.uid,
+            event.cgroup.clone(),
             event.hook,
             verdict,
             event.reason,
@@ -140,7 +149,8 @@ impl Reporter<'_> {
         if !limit.allows(1) {
             return events.count_dropped(event);
         }
-        let described = describe(&self.daemon.core(), event, verdict, content);
+        let container = self.containers.identify(&event.cgroup);
+        let described = describe(&self.daemon.core(), event, verdict, content, container);
         events.count(described.hook, verdict, described.reason);
         self.write(&described);
         self.recent.insert(

@@ -17,6 +17,7 @@ fn main() -> ExitCode {
             println!("{}", serde_json::to_string(&suites::all()).unwrap());
         }
         [command, suite, tests @ ..] if command == "run" && in_guest() => run(suite, tests),
+        [command, route @ ..] if command == "inject" && in_guest() => support::inject(route),
         _ => {
             eprintln!("These tests take over the machine. Run them with `cargo xtask test`.");
             return ExitCode::from(2);

@@ -18,17 +18,23 @@ macro_rules! tests {
 
 mod boots;
 mod daemon;
+mod doors;
 mod hooks;
 mod packages;
 mod service;
 mod signed;
 mod tpm;
 mod unfit;
+mod workloads;
 
 pub(crate) fn all() -> Vec<Suite> {
     // The longest first, so that the last guests end together.
     vec![
+        workloads::suite(),
         packages::core_packages(),
+        doors::suite(),
+        workloads::tools(),
+        workloads::bootstrap(),
         service::suite(),
         packages::transactions(),
         packages::other_tools(),

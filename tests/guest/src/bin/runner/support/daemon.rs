@@ -100,13 +100,24 @@ pub(crate) fn proc_figure(path: &str, key: &str) -> u64 {
     line.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-/// Applies `settings` until the result is dropped.
+/// Settings that hold until this is dropped.
+pub(crate) struct Configured(#[expect(dead_code, reason = "runs when dropped")] Afterwards);
+
 #[track_caller]
-pub(crate) fn configured(settings: &str) -> Afterwards {
-    let restore = Afterwards("rm /etc/binauth/conf.d/test.toml; systemctl reload binauthd");
-    fs::write("/etc/binauth/conf.d/test.toml", settings).unwrap();
-    sh("systemctl reload binauthd");
-    restore
+pub(crate) fn configured(settings: &str) -> Configured {
+    Configured(Afterwards(
+        "rm /etc/binauth/conf.d/test.toml; binauth reload",
+    ))
+    .changed_to(settings)
+}
+
+impl Configured {
+    #[track_caller]
+    pub(crate) fn changed_to(self, settings: &str) -> Self {
+        fs::write("/etc/binauth/conf.d/test.toml", settings).unwrap();
+        sh("systemctl reload binauthd");
+        self
+    }
 }
 
 /// Puts the host in audit mode until the result is dropped.

@@ -2,12 +2,18 @@
 
 use std::{
     fs, io,
-    os::unix::fs::{FileExt, PermissionsExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, PermissionsExt},
+    },
     path::Path,
     process::{Command, Output},
 };
 
-use rustix::io::Errno;
+use rustix::{
+    fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create},
+    io::Errno,
+};
 
 use super::{Finished, enroll, finish};
 
@@ -136,4 +142,23 @@ pub(crate) fn many_scripts(directory: &str, count: usize) {
     for index in 0..count {
         write_executable(format!("{directory}/{index}"), &SCRIPT.saying(A));
     }
+}
+
+pub(crate) fn memfd(content: &[u8], seals: SealFlags) -> fs::File {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let memfd = fs::File::from(memfd_create("sample", flags).unwrap());
+    memfd.write_all_at(content, 0).unwrap();
+    fcntl_add_seals(&memfd, seals).unwrap();
+    memfd
+}
+
+pub(crate) fn sealed_memfd(content: &[u8]) -> fs::File {
+    memfd(
+        content,
+        SealFlags::GROW | SealFlags::SHRINK | SealFlags::WRITE | SealFlags::SEAL,
+    )
+}
+
+pub(crate) fn path_of(file: &fs::File) -> String {
+    format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }

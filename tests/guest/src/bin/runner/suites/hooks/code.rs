@@ -1,16 +1,8 @@
 //! Every way to get code from a file into a process.
 
-use std::{
-    fs::{self, File},
-    io::Write,
-    os::fd::AsRawFd,
-    process::{self, Command},
-};
+use std::{fs, process::Command};
 
-use rustix::{
-    fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create},
-    io::Errno,
-};
+use rustix::{fs::SealFlags, io::Errno};
 
 use crate::support::*;
 
@@ -129,11 +121,8 @@ pub(super) fn a_gained_set_user_id_bit_is_refused() {
 pub(super) fn a_memfd_needs_seals_and_an_any_location_record() {
     enter_test_directory();
     let run_from_memory = |word, seals| {
-        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let mut memfd = File::from(memfd_create("sample", flags).unwrap());
-        memfd.write_all(&PROGRAM.saying(word)).unwrap();
-        fcntl_add_seals(&memfd, seals).unwrap();
-        let path = format!("/proc/{}/fd/{}", process::id(), memfd.as_raw_fd());
+        let memfd = memfd(&PROGRAM.saying(word), seals);
+        let path = path_of(&memfd);
         let result = try_run(&path);
         assert_eq!(Mapping::code(&path).err(), result.clone().err());
         result

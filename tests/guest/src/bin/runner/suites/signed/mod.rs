@@ -9,7 +9,6 @@ use guest_tests::{Boot, Suite};
 use super::strings;
 use crate::support::*;
 
-const PKI: &str = include_str!("../../../../../../pki.sh");
 const PRELUDE: &str = r#"
     PATH=$PATH:/opt/tools/usr/bin:/opt/tools/sbin
     export OPENSSL_CONF=/opt/tools/etc/ssl/openssl.cnf

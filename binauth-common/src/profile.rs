@@ -1,0 +1,137 @@
+//! Profiles as the kernel holds them, and how cgroups are bound to them.
+
+use bytemuck::{Pod, Zeroable};
+
+use crate::mix;
+
+/// What is turned on. Hooks and code for the rest are never loaded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Features(pub u64);
+
+impl Features {
+    pub const NONE: Self = Self(0);
+
+    // Of one profile. For a set of hooks, of any profile.
+    pub const ALWAYS_ENFORCE: Self = Self(1 << 8);
+    pub const ALWAYS_AUDIT: Self = Self(1 << 9);
+    pub const CONTAINERS: Self = Self(1 << 10);
+    pub const ROLES: Self = Self(1 << 11);
+    pub const ANY_LOCATION: Self = Self(1 << 12);
+    pub const WORKSPACES: Self = Self(1 << 13);
+    pub const SCRIPTS: Self = Self(1 << 14);
+    pub const MEMORY: Self = Self(1 << 15);
+    pub const KERNEL: Self = Self(1 << 16);
+    pub const BPF: Self = Self(1 << 17);
+    pub const RAW_MEMORY: Self = Self(1 << 18);
+    pub const AUDIT_SCRIPTS: Self = Self(1 << 19);
+    pub const AUDIT_MEMORY: Self = Self(1 << 20);
+    pub const AUDIT_KERNEL: Self = Self(1 << 21);
+    pub const AUDIT_BPF: Self = Self(1 << 22);
+    pub const AUDIT_RAW_MEMORY: Self = Self(1 << 23);
+
+    // Of the host.
+    /// Some cgroup has another profile than the host's.
+    pub const BINDINGS: Self = Self(1 << 32);
+    /// The layout of overlayfs is known.
+    pub const OVERLAY: Self = Self(1 << 33);
+    /// A hook can hash a file while it is being opened.
+    pub const HASH_AT_OPEN: Self = Self(1 << 34);
+    pub const PINS: Self = Self(1 << 35);
+    pub const SEAL: Self = Self(1 << 36);
+    pub const AUDIT_SEAL: Self = Self(1 << 37);
+    /// Report each version of each file that passes.
+    pub const MEASURE: Self = Self(1 << 38);
+
+    /// Those that ask which program a process runs.
+    pub const BY_PROGRAM: Self = (Self::SCRIPTS.and(Self::MEMORY))
+        .and(Self::BPF)
+        .and(Self::PINS)
+        .and(Self::SEAL);
+
+    #[inline(always)]
+    pub const fn and(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    pub const fn and_if(self, condition: bool, other: Self) -> Self {
+        if condition { self.and(other) } else { self }
+    }
+
+    #[inline(always)]
+    pub const fn has_any(self, of: Self) -> bool {
+        self.0 & of.0 != 0
+    }
+}
+
+/// A profile's number and its features.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Profile(pub u32);
+
+impl Profile {
+    /// How many there may be. The host's is number 0.
+    pub const MAX: usize = 64;
+    pub const BITS: u32 = 24;
+    /// As a binding: the cgroup keeps its parent's profile.
+    pub const OF_PARENT: Self = Self(u32::MAX);
+
+    pub fn new(number: u8, features: Features) -> Self {
+        Self(u32::from(number) | features.0 as u32)
+    }
+
+    #[inline(always)]
+    pub fn number(self) -> u8 {
+        self.0 as u8
+    }
+
+    #[inline(always)]
+    pub fn features(self) -> Features {
+        Features(u64::from(self.0 & !0xff))
+    }
+
+    #[inline(always)]
+    pub fn has(self, any_of: Features) -> bool {
+        self.features().has_any(any_of)
+    }
+
+    #[inline(always)]
+    pub fn enforces(self, host_enforces: bool) -> bool {
+        self.has(Features::ALWAYS_ENFORCE) || host_enforces && !self.has(Features::ALWAYS_AUDIT)
+    }
+}
+
+/// Cgroups deeper than this have their ancestor's profile.
+pub const MAX_CGROUP_LEVELS: u32 = 32;
+pub const MAX_BINDINGS: u32 = 4096;
+
+/// Key of `BINDINGS`: a hash of a cgroup's path or last name, or of the start of either.
+///
+/// Only root makes the names that are looked up, so nobody can choose a collision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
+#[repr(transparent)]
+pub struct Pattern(u64);
+
+impl Pattern {
+    pub const EMPTY: Self = Self(0x243f_6a88_85a3_08d3);
+
+    #[inline(always)]
+    pub fn then(self, byte: u8) -> Self {
+        Self(mix(self.0, byte.into(), 0x9e37_79b9_7f4a_7c15))
+    }
+
+    /// Stands for any rest of the name that ends in `extension`, which may be [`Self::EMPTY`].
+    #[inline(always)]
+    pub fn then_anything(self, extension: Self) -> Self {
+        Self(mix(self.0, extension.0, 0xc2b2_ae3d_27d4_eb4f))
+    }
+
+    /// From text with at most one `*`, after which comes nothing or an extension.
+    pub fn of(text: &str) -> Self {
+        let literal = |text: &str| text.bytes().fold(Self::EMPTY, Self::then);
+        match text.split_once('*') {
+            Some((start, extension)) => literal(start).then_anything(literal(extension)),
+            None => literal(text),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `kernel = "enrolled"`, `bpf = "listed"` and `raw_memory = "closed"`.
+
+use aya_ebpf::{macros::lsm, programs::LsmContext};
+use binauth_common::{
+    decision::{Reason, Subject},
+    event::Hook,
+    location::Location,
+    profile::Features,
+    program::Marks,
+    rules::Trust,
+};
+
+use crate::{
+    buffer,
+    check::{self, HASHING},
+    kernel::{self, Arguments, BpfAttributes, File, Untyped, constant},
+    policy, profile, program,
+    report::{self, Finding, Verdict},
+    target::Target,
+};
+
+/// `finit_module` and `kexec_file_load`. The kernel keeps writers out until it has read the file.
+#[lsm(hook = "kernel_read_file", sleepable)]
+fn kernel_read_file(context: LsmContext) -> i32 {
+    let purpose = context.number(1) as u32;
+    let compressed = constant!(reading_compressed_module);
+    let is_module =
+        purpose == constant!(reading_module) || compressed != 0 && purpose == compressed;
+    let is_kexec =
+        purpose == constant!(reading_kexec_image) || purpose == constant!(reading_kexec_initramfs);
+    if !(is_module || is_kexec) || !profile::current().has(Features::KERNEL) {
+        return 0;
+    }
+    let hook = if is_module { Hook::Module } else { Hook::Kexec };
+    check::code::<HASHING>(context.pointer::<File>(0), hook).errno()
+}
+
+/// `kexec_load` takes an image that its caller has taken apart, so there is nothing to compare.
+#[lsm(hook = "kernel_load_data")]
+fn kernel_load_data(context: LsmContext) -> i32 {
+    let profile = profile::current();
+    if context.number(0) as u32 != constant!(loading_kexec_image) || !profile.has(Features::KERNEL)
+    {
+        return 0;
+    }
+    report::refuse_act(Hook::Kexec, Reason::KernelAccess, profile).errno()
+}
+
+/// `init_module`, which kmod calls after decompressing a module by itself. The buffer is the
+/// kernel's own copy.
+#[lsm(hook = "kernel_post_load_data")]
+fn kernel_post_load_data(context: LsmContext) -> i32 {
+    let profile = profile::current();
+    if context.number(2) as u32 != constant!(loading_module) || !profile.has(Features::KERNEL) {
+        return 0;
+    }
+    let file = file_being_loaded();
+    let mut finding = Finding::new(
+        Target::plain(file.inode(), file.dentry(), profile),
+        Hook::Module,
+    );
+    let result = judge_buffer(
+        context.pointer::<u8>(0).untyped(),
+        context.number(1),
+        &mut finding,
+    );
+    if result == Reason::Enrolled {
+        report::count(|counters| &mut counters.walked[Hook::Module as usize]);
+        report::measure(&finding);
+    }
+    // An event's digest is that of the file it names.
+    finding.digest = kernel::no_digest();
+    report::conclude(&mut finding, result).errno()
+}
+
+#[inline(always)]
+fn judge_buffer(buffer: Untyped<u8>, size: u64, finding: &mut Finding) -> Reason {
+    buffer::sha256_of_buffer(buffer, size, &mut finding.digest);
+    judge_module(finding)
+}
+
+#[inline(never)]
+fn judge_module(finding: &Finding) -> Reason {
+    let subject = Subject {
+        location: Location::MODULE,
+        trust: Trust::CACHED,
+        profile: finding.target.profile,
+        ..Subject::UNKNOWN
+    };
+    let result = policy::judge(&subject, &finding.digest);
+    result.err().unwrap_or(Reason::Enrolled)
+}
+
+/// For the event only: kmod still has the module's file open. Failing that, the caller's program.
+#[inline(always)]
+fn file_being_loaded() -> Untyped<File> {
+    const FIRST_OWN_DESCRIPTOR: u32 = 3;
+    let task = kernel::current_task().untyped();
+    let file = task.files().table().files().at_index(FIRST_OWN_DESCRIPTOR);
+    if file.inode().is_regular() {
+        file
+    } else {
+        task.memory().exe()
+    }
+}
+
+/// Refuses the kinds of program that run inside kernel functions or can read any kernel memory.
+#[lsm(hook = "bpf")]
+fn bpf(context: LsmContext) -> i32 {
+    const PROG_LOAD: u32 = 5;
+    /// kprobe, tracepoint, perf event, the two raw tracepoints, tracing, struct_ops, extension, LSM
+    /// and system call.
+    const POWERFUL: u64 = 1 << 2
+        | 1 << 5
+        | 1 << 7
+        | 1 << 17
+        | 1 << 24
+        | 1 << 26
+        | 1 << 27
+        | 1 << 28
+        | 1 << 29
+        | 1 << 31;
+    if context.number(0) as u32 != PROG_LOAD {
+        return 0;
+    }
+    let kind = context.pointer::<BpfAttributes>(1).untyped().program_kind();
+    if POWERFUL.wrapping_shr(kind) & 1 == 0
+        || program::current().has_any(Marks::BPF_LOADER.and(Marks::DAEMON))
+    {
+        return 0;
+    }
+    refuse_access(Hook::Bpf, true, Features::BPF).errno()
+}
+
+/// The kernel asks this before each act that lockdown would forbid.
+#[lsm(hook = "locked_down")]
+fn locked_down(context: LsmContext) -> i32 {
+    let act = context.number(0) as u32;
+    let is_raw = act == constant!(lockdown_memory) || act == constant!(lockdown_ports);
+    let shows_the_key = act == constant!(lockdown_core)
+        || act == constant!(lockdown_kprobes)
+        || act == constant!(lockdown_perf);
+    if !(is_raw || shows_the_key) {
+        return 0;
+    }
+    refuse_access(Hook::Call, is_raw, Features::RAW_MEMORY).errno()
+}
+
+/// The seal closes these ways in every profile.
+#[inline(always)]
+fn refuse_access(hook: Hook, is_covered: bool, setting: Features) -> Verdict {
+    let profile = profile::current();
+    if super::seal::holds() && report::refuse_act(hook, Reason::Sealed, profile) != Verdict::Allow {
+        Verdict::Deny
+    } else if is_covered && profile.has(setting) {
+        report::refuse_act(hook, Reason::KernelAccess, profile)
+    } else {
+        Verdict::Allow
+    }
+}

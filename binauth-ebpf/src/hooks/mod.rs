@@ -1,0 +1,15 @@
+//! The hooks, by the setting that attaches them. Each tests the cheap conditions itself and hands
+//! the rest to a module. `binauthd/src/kernel/programs.rs` lists them.
+
+mod files;
+mod kernel_code;
+mod memory;
+mod pins;
+mod scripts;
+mod seal;
+
+const PROT_WRITE: u64 = 0x2;
+const PROT_EXEC: u64 = 0x4;
+const MAP_ANONYMOUS: u64 = 0x20;
+/// In the mode of a ptrace check: the caller wants control, not just to look.
+const PTRACE_MODE_ATTACH: u64 = 0x2;

@@ -1,0 +1,53 @@
+//! Pinned files, which open for reading only with their enrolled content.
+
+use aya_ebpf::{macros::lsm, programs::LsmContext};
+use binauth_common::{
+    decision::Rules, event::Hook, location::Location, program::Marks, rules::Grant,
+};
+
+use crate::{
+    check::{self, CACHED_ONLY, HASHING},
+    kernel::{Arguments, Dentry, File, Typed, Untyped, verified_once},
+    location,
+    policy::Generation,
+    program,
+    report::Verdict,
+};
+
+#[lsm(hook = "file_post_open", sleepable)]
+fn pin_post_open(context: LsmContext) -> i32 {
+    opened::<HASHING>(context.pointer(0)).errno()
+}
+
+#[lsm(hook = "file_open")]
+fn pin_open(context: LsmContext) -> i32 {
+    opened::<CACHED_ONLY>(context.pointer(0)).errno()
+}
+
+#[inline(always)]
+fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
+    if file.is_only_for_reading()
+        && file.typed_inode().is_regular()
+        && is_pinned(file.dentry().untyped()) != 0
+    {
+        check::code::<CAN_HASH>(file, Hook::Open)
+    } else {
+        Verdict::Allow
+    }
+}
+
+verified_once! {
+    fn is_pinned(dentry: Untyped<Dentry>) -> u32 {
+        let generation = Generation::current();
+        // Spares nearly every open the walk.
+        if generation.place(Location::named(dentry.name_length(), dentry.name_start())).is_none() {
+            return 0;
+        }
+        let mut place = Location::NOWHERE;
+        location::locate(dentry, dentry.superblock().device(), &mut place);
+        // binauth must be able to read a changed file, to enrol it again.
+        (location::place_has(&place, Grant::PINNED.0) != 0
+            && !program::current().has_any(Marks::CLI.and(Marks::DAEMON)))
+        .into()
+    }
+}

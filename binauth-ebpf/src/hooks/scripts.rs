@@ -1,0 +1,189 @@
+//! `scripts = "interpreters"`. [`binauth_common::script`] tells code from data.
+
+use aya_ebpf::{macros::lsm, programs::LsmContext};
+use binauth_common::{
+    decision::Reason,
+    event::Hook,
+    profile::Features,
+    program::{Language, Marks},
+    rules::Grant,
+    script::{self, Search},
+};
+
+use crate::{
+    check::{self, CACHED_ONLY, HASHING},
+    kernel::{self, Arguments, File, Typed, Untyped, verified_once, word_of},
+    location, policy, profile, program,
+    report::{self, Finding, Verdict},
+};
+
+/// Why a file that is being opened is checked.
+mod purpose {
+    pub const NONE: u32 = 0;
+    pub const SCRIPT: u32 = 1;
+    pub const BYTECODE: u32 = 2;
+    /// A shell may go on to read it as commands, where no hook can hash.
+    pub const HASH_AHEAD: u32 = 3;
+    /// Named to the loader, as ldd does. The daemon hashes no program in advance; mapping it will.
+    pub const LOADED: u32 = 4;
+}
+
+/// For kernels that have this hook. In `file_open` the file cannot be read yet.
+#[lsm(hook = "file_post_open", sleepable)]
+fn script_post_open(context: LsmContext) -> i32 {
+    opened::<HASHING>(context.pointer(0)).errno()
+}
+
+#[lsm(hook = "file_open")]
+fn script_open(context: LsmContext) -> i32 {
+    opened::<CACHED_ONLY>(context.pointer(0)).errno()
+}
+
+#[inline(always)]
+fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
+    if !file.is_only_for_reading() || !file.typed_inode().is_regular() {
+        return Verdict::Allow;
+    }
+    let marks = program::current();
+    if marks.language().is_none() || !profile::current().has(Features::SCRIPTS) {
+        return Verdict::Allow;
+    }
+    let purpose = purpose_of_interpreter(marks.0.into());
+    if purpose == purpose::NONE || purpose == purpose::HASH_AHEAD && !CAN_HASH {
+        return Verdict::Allow;
+    }
+    check::examine::<CAN_HASH>(file, Hook::Script, move |finding, reason| {
+        let is_excused = purpose == purpose::HASH_AHEAD
+            || purpose == purpose::LOADED && reason == Reason::DigestUnavailable;
+        conclude_script(
+            finding,
+            if is_excused { Reason::Enrolled } else { reason },
+            purpose == purpose::BYTECODE,
+        )
+    })
+}
+
+/// A shell opens its commands and its data alike, and shows the difference when it reads.
+#[lsm(hook = "file_permission")]
+fn script_read(context: LsmContext) -> i32 {
+    const READ: u64 = 0;
+    let file = context.pointer::<File>(0);
+    if !file.typed_inode().is_regular() {
+        return 0;
+    }
+    let Some(language) = program::current().language() else {
+        return 0;
+    };
+    let registers = kernel::registers();
+    let (descriptor, count) = (registers.first() as u32, registers.third());
+    if registers.call() != READ
+        || !script::reads_commands(language, descriptor, count, file.typed_inode().size())
+        || !profile::current().has(Features::SCRIPTS)
+        || is_not_for_sourcing(file.untyped()) != 0
+    {
+        return 0;
+    }
+    check::examine::<CACHED_ONLY>(file, Hook::Script, |finding, reason| {
+        let is_configuration = reason == Reason::NotEnrolled
+            && finding.target.inode.only_root_writes()
+            && location::is_below(&finding.target, Grant::SHELL_CONFIGURATION);
+        let reason = if is_configuration {
+            Reason::Enrolled
+        } else {
+            reason
+        };
+        conclude_script(finding, reason, false)
+    })
+    .errno()
+}
+
+verified_once! {
+    /// What bash reads whole for its line editor, and the file beneath an overlay, which the
+    /// overlay reads after the hook has seen its own.
+    fn is_not_for_sourcing(file: Untyped<File>) -> u32 {
+        let name = file.dentry().name_start();
+        (name == const { word_of(b".bash_hi") }
+            || name == const { word_of(b".inputrc") }
+            || name == const { word_of(b"inputrc") }
+            || file.dentry_as_opened().inode() != file.inode())
+        .into()
+    }
+}
+
+#[inline(always)]
+fn conclude_script(finding: &mut Finding, reason: Reason, is_bytecode: bool) -> Verdict {
+    let target = &finding.target;
+    if check::lacks_record(reason) {
+        if location::is_below(target, Grant::script_directory(target.profile.number())) {
+            return Verdict::Allow;
+        }
+        // Python compiles the enrolled source instead, so there is nothing to explain.
+        if is_bytecode {
+            let enforces =
+                policy::enforces(target.profile) && !target.profile.has(Features::AUDIT_SCRIPTS);
+            return if enforces {
+                Verdict::Deny
+            } else {
+                Verdict::Allow
+            };
+        }
+    }
+    report::conclude(finding, reason)
+}
+
+#[repr(C)]
+struct Request {
+    search: Search,
+    /// The path, and then the arguments.
+    text: Untyped<u8>,
+    marks: u64,
+}
+
+verified_once! {
+    /// Goes by the path as the interpreter gave it, which a symbolic link cannot disguise.
+    fn purpose_of_interpreter(marks: u32) -> u32 {
+        const MAX_PATH: u32 = 4096;
+        const MAX_ARGUMENTS: u64 = 1 << 23;
+        let Some(language) = Marks(marks as u8).language() else { return purpose::NONE };
+        if language == Language::Bash {
+            return purpose::HASH_AHEAD;
+        }
+        let task = kernel::current_task().untyped();
+        let text = task.lookup().filename().text();
+        let mut request = Request { search: Search::default(), text, marks: marks.into() };
+        kernel::repeat(MAX_PATH, &mut request, |request, index| take_path_byte(request, index));
+
+        request.text = task.memory().arguments();
+        let length = task.memory().arguments_end().wrapping_sub(request.text.address());
+        let length = length.min(MAX_ARGUMENTS) as u32;
+        kernel::repeat(length, &mut request, |request, index| take_argument_byte(request, index));
+        let path = &request.search.path;
+        if request.search.found != 0 {
+            if language == Language::Loader { purpose::LOADED } else { purpose::SCRIPT }
+        } else if path.is_module_of(language) {
+            if path.is_bytecode() { purpose::BYTECODE } else { purpose::SCRIPT }
+        } else if matches!(language, Language::Sh | Language::Loader) {
+            purpose::HASH_AHEAD
+        } else {
+            purpose::NONE
+        }
+    }
+}
+
+verified_once! {
+    fn take_path_byte(request: &mut Request, index: u32) -> u32 {
+        match request.text.byte(index) {
+            0 => return kernel::STOP,
+            byte => request.search.path.push(byte),
+        }
+        kernel::CONTINUE
+    }
+}
+
+verified_once! {
+    fn take_argument_byte(request: &mut Request, index: u32) -> u32 {
+        let Some(language) = Marks(request.marks as u8).language() else { return kernel::STOP };
+        let more = request.search.take(language, request.text.user_byte(index));
+        if more { kernel::CONTINUE } else { kernel::STOP }
+    }
+}

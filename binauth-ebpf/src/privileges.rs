@@ -1,0 +1,87 @@
+//! Holds the privileges that an exec confers against the file's record.
+
+use binauth_common::{
+    Words,
+    decision::{self, Reason},
+    event::Hook,
+    location::Location,
+    rules::Privileges,
+};
+
+use crate::{
+    cache, check,
+    kernel::{self, Binprm, Cred, File, Inode, Typed},
+    policy::{self, Generation},
+    report::{self, Finding, Verdict},
+};
+
+/// The file itself has just been through [`check::code`].
+#[inline(always)]
+pub fn check(program: Typed<Binprm>, file: Typed<File>) -> Verdict {
+    if conferred(program.cred(), file.typed_inode()).is_empty() {
+        return Verdict::Allow;
+    }
+    check_closely(program.cred(), file)
+}
+
+#[inline(never)]
+fn check_closely(new: Typed<Cred>, file: Typed<File>) -> Verdict {
+    let mut finding = Finding::of(file, Hook::Exec);
+    let result = judge(new, file, &mut finding);
+    if result != Reason::Enrolled && check::is_in_workspace(&finding.target, Reason::NotEnrolled) {
+        return Verdict::Allow;
+    }
+    report::conclude(&mut finding, result)
+}
+
+#[inline(always)]
+fn conferred(new: Typed<Cred>, inode: Typed<Inode>) -> Privileges {
+    let mut privileges = Privileges::of_file(inode.mode().into(), inode.owner(), inode.group(), 0);
+    // The owner can clear the bits after the kernel has acted on them.
+    let old = kernel::current_task().cred();
+    if new.euid() != old.euid() && new.euid() != new.uid() {
+        privileges.set_user = Some(new.euid());
+    }
+    if new.egid() != old.egid() && new.egid() != new.gid() {
+        privileges.set_group = Some(new.egid());
+    }
+    // Root's capabilities, and those of a user namespace, do not come from the file.
+    if new.uid() != 0 && new.euid() != 0 && new.user_namespace().untyped().level() == 0 {
+        privileges.capabilities = new.untyped().permitted() & !new.untyped().ambient();
+    }
+    privileges
+}
+
+#[inline(always)]
+fn judge(new: Typed<Cred>, file: Typed<File>, finding: &mut Finding) -> Reason {
+    let subject = finding.target.describe();
+    // Nothing can write a file that is being executed, so its digest is still there, unless the
+    // filesystem keeps none. A file that fails here was refused before, or let through by audit mode.
+    let has_digest = cache::find(finding.target.inode).is_some_and(|entry| {
+        entry.load_digest(entry.version().get(), &mut finding.digest)
+            || kernel::sha256(file, &mut finding.digest)
+    });
+    let result = match policy::judge(&subject, &finding.digest) {
+        Ok(pass) if has_digest => {
+            judge_conferred(new, file, &pass.location(&subject), &finding.digest)
+        }
+        _ if policy::enforces(subject.profile) => Err(Reason::GainedPrivilege),
+        _ => Ok(()),
+    };
+    result.err().unwrap_or(Reason::Enrolled)
+}
+
+#[inline(never)]
+fn judge_conferred(
+    new: Typed<Cred>,
+    file: Typed<File>,
+    location: &Location,
+    digest: &Words,
+) -> Result<(), Reason> {
+    decision::judge_privileges(
+        &Generation::current(),
+        *location,
+        digest,
+        &conferred(new, file.typed_inode()),
+    )
+}

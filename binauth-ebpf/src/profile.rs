@@ -1,0 +1,133 @@
+//! Which profile a process is under. The cgroup's names decide, so a new container or unit has its
+//! profile from its first instruction, with no help from the daemon.
+
+use binauth_common::profile::{Features, MAX_CGROUP_LEVELS, Pattern, Profile};
+
+use crate::{
+    kernel::{self, Cgroup, Task, Untyped, verified_once},
+    maps::{BINDINGS, BOUND, RECENT},
+};
+
+const MAX_NAME: u32 = 256;
+
+#[inline(always)]
+fn host() -> Profile {
+    Profile(kernel::instance(|instance| &instance.host_profile) as u32)
+}
+
+#[inline(always)]
+pub fn current() -> Profile {
+    if !kernel::has(Features::BINDINGS) {
+        return host();
+    }
+    let id = kernel::cgroup_id();
+    match kernel::element(&BOUND, id as u32 % RECENT).map(|word| word.get()) {
+        Some(word) if word >> Profile::BITS == id => Profile(word as u32 % (1 << Profile::BITS)),
+        _ => of(kernel::current_task().untyped()),
+    }
+}
+
+#[inline(always)]
+pub fn of(task: Untyped<Task>) -> Profile {
+    if kernel::has(Features::BINDINGS) {
+        Profile(bind_cgroup(task))
+    } else {
+        host()
+    }
+}
+
+#[repr(C)]
+struct Descent {
+    cgroup: Untyped<Cgroup>,
+    name: Untyped<u8>,
+    /// The path and the last name, so far.
+    path: Pattern,
+    last_name: Pattern,
+    extension: Pattern,
+    /// That of the level above, and the best match at this level.
+    profile: Profile,
+    matched: Profile,
+}
+
+verified_once! {
+    /// The innermost match wins, except that nothing inside a container counts.
+    fn bind_cgroup(task: Untyped<Task>) -> u32 {
+        let cgroup = task.cgroups().unified();
+        let mut descent = Descent {
+            cgroup,
+            name: cgroup.node().name(),
+            path: Pattern::EMPTY,
+            last_name: Pattern::EMPTY,
+            extension: Pattern::EMPTY,
+            profile: host(),
+            matched: Profile::OF_PARENT,
+        };
+        let levels = cgroup.level().min(MAX_CGROUP_LEVELS);
+        kernel::repeat(levels, &mut descent, |descent, above| descend(descent, above));
+        // IDs are never reused, and a cgroup cannot be renamed.
+        let id = cgroup.node().id();
+        if let Some(word) = kernel::element(&BOUND, id as u32 % RECENT) {
+            word.set(id << Profile::BITS | u64::from(descent.profile.0));
+        }
+        descent.profile.0
+    }
+}
+
+verified_once! {
+    fn descend(descent: &mut Descent, above: u32) -> u32 {
+        let parent = descent.cgroup.ancestor(above).node();
+        let node = descent.cgroup.ancestor(above.wrapping_add(1)).node();
+        descent.name = node.name();
+        descent.path = descent.path.then(b'/');
+        (descent.last_name, descent.extension) = (Pattern::EMPTY, Pattern::EMPTY);
+        descent.matched = Profile::OF_PARENT;
+        // The helper takes only what is on the stack.
+        let state = &mut &mut *descent;
+        kernel::repeat(MAX_NAME, state, |descent, index| find_extension(descent, index));
+        kernel::repeat(MAX_NAME, state, |descent, index| match_start(descent, index));
+        // A user can give any name to a cgroup in a subtree of their own.
+        let root_named_it = node.owner() == 0 || parent.owner() == 0 && parent.mode() & 0o022 == 0;
+        if root_named_it && descent.matched != Profile::OF_PARENT {
+            descent.profile = descent.matched;
+            if descent.profile.has(Features::CONTAINERS) {
+                return kernel::STOP;
+            }
+        }
+        kernel::CONTINUE
+    }
+}
+
+verified_once! {
+    fn find_extension(descent: &mut Descent, index: u32) -> u32 {
+        descent.extension = match descent.name.byte(index) {
+            0 => return kernel::STOP,
+            b'.' => Pattern::EMPTY.then(b'.'),
+            byte => descent.extension.then(byte),
+        };
+        kernel::CONTINUE
+    }
+}
+
+verified_once! {
+    /// Tries the patterns that spell out the first `index` bytes. Later ones say more, and win.
+    fn match_start(descent: &mut Descent, index: u32) -> u32 {
+        let Descent { path, last_name, extension, .. } = *descent;
+        let mut try_pattern = |pattern: Pattern| {
+            if let Some(profile) = kernel::value(&BINDINGS, &pattern) {
+                descent.matched = profile.get();
+            }
+        };
+        try_pattern(last_name.then_anything(Pattern::EMPTY));
+        try_pattern(last_name.then_anything(extension));
+        try_pattern(path.then_anything(Pattern::EMPTY));
+        try_pattern(path.then_anything(extension));
+        let byte = descent.name.byte(index);
+        if byte == 0 {
+            try_pattern(last_name);
+            try_pattern(path);
+            return kernel::STOP;
+        }
+        (descent.path, descent.last_name) = (path.then(byte), last_name.then(byte));
+        kernel::CONTINUE
+    }
+}

@@ -1,0 +1,75 @@
+//! The marks of the program that a process runs. They follow from its file, so nothing has to be
+//! inherited or to survive a restart, and a new program starts with its own.
+
+use binauth_common::{
+    Words, decision::Rules, location::Location, mix, profile::Profile, program::Marks, rules::Grant,
+};
+
+use crate::{
+    cache,
+    kernel::{self, File, Task, Untyped, verified_once},
+    location,
+    maps::{MARKED, RECENT},
+    policy::Generation,
+    profile,
+    target::Target,
+};
+
+#[inline(always)]
+pub fn current() -> Marks {
+    let task = kernel::current_task();
+    let key = kernel::instance(|instance| &instance.tag_key);
+    let run = mix(mix(key, task.start(), key), task.execs(), key);
+    let thread = u64::from(task.thread()) << 32 | u64::from(Generation::current().0);
+    let name = mix(run, thread, key) << Marks::BITS;
+    let Some(word) = kernel::element(&MARKED, task.thread() % RECENT) else {
+        return Marks::NONE;
+    };
+    let known = word.get() ^ name;
+    if known >> Marks::BITS == 0 {
+        return Marks(known as u8);
+    }
+    let marks = of(task.untyped(), profile::current());
+    word.set(name | u64::from(marks.0));
+    marks
+}
+
+#[inline(always)]
+pub fn of(task: Untyped<Task>, profile: Profile) -> Marks {
+    of_file(task.memory().exe(), profile)
+}
+
+#[inline(always)]
+pub fn of_file(file: Untyped<File>, profile: Profile) -> Marks {
+    Marks(marks_of_file(file, profile.0) as u8 % (1 << Marks::BITS))
+}
+
+verified_once! {
+    fn marks_of_file(file: Untyped<File>, profile: u32) -> u32 {
+        let mut target = Target::plain(file.inode(), file.dentry(), Profile(profile));
+        target.look_beneath(file);
+        // Nothing can write a program that runs, so a cached digest is the one that was executed.
+        let mut digest = kernel::no_digest();
+        let entry = cache::find(target.inode);
+        if !entry.is_some_and(|entry| entry.load_digest(entry.version().get(), &mut digest)) {
+            digest = kernel::no_digest();
+        }
+        let mut location = Location::NOWHERE;
+        location::locate(target.dentry, target.device(), &mut location);
+        marks_at(location.0, location.1, &digest) | marks_at(Location::ANYWHERE.0, Location::ANYWHERE.1, &digest)
+    }
+}
+
+verified_once! {
+    fn marks_at(first: u64, second: u64, digest: &Words) -> u32 {
+        let has = |grant| Generation::current().has(Location(first, second), digest, grant);
+        if !has(Grant::MARKED) {
+            return 0;
+        }
+        let mut marks = 0;
+        for bit in 0..Marks::BITS {
+            marks |= u32::from(has(Grant::mark(bit))) << bit;
+        }
+        marks
+    }
+}

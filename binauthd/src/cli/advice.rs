@@ -1,0 +1,103 @@
+//! Puts a verdict into words.
+
+use std::{os::unix::ffi::OsStrExt, path::Path};
+
+use crate::{
+    control::protocol::{Explanation, Setting},
+    host::filesystems::host_mounts,
+    policy::{Digest, RawPath, Reason, Scope},
+    text::{Escaped, shell_word},
+};
+
+/// What the reason means for this file, and what would change it.
+pub(super) fn advice(
+    path: &Path,
+    sha256: Digest,
+    explanation: &Explanation,
+) -> (String, Option<String>) {
+    let Explanation {
+        reason,
+        record,
+        profile,
+        setting,
+        ..
+    } = explanation;
+    let record = record.as_ref();
+    let word = shell_word(path.as_os_str().as_bytes());
+    let own_scope = record
+        .filter(|_| *reason != Reason::WrongLocation)
+        .map_or(Scope::OPEN, |record| record.scope());
+    let options = own_scope.as_options();
+    let enrol = Some(format!("binauth enroll{options} {word}"));
+    let software = record
+        .map(|record| format!(" as {}", Escaped(record.origin.id.as_bytes())))
+        .unwrap_or_default();
+    match reason {
+        Reason::Enrolled if *setting == Setting::Workspace => {
+            (format!("It needs no record, as it is in a workspace of the profile {profile}."), None)
+        }
+        Reason::NotEnrolled | Reason::Modified if *setting == Setting::WritableLayer => (
+            "It is in the container's writable layer, where nothing runs: it was added, written, or given another mode or owner.".into(),
+            Some("build it into the image, then binauth image enroll IMAGE".into()),
+        ),
+        Reason::NotEnrolled | Reason::Modified if *setting == Setting::Image => (
+            "No enrolled image has this content at this path.".into(),
+            Some("binauth image enroll IMAGE".into()),
+        ),
+        Reason::WrongUser => (
+            format!("Its record is for others:{options}."),
+            Some(format!("binauth enroll{options} --user USER {word}")),
+        ),
+        Reason::WrongProfile if own_scope.profiles.is_empty() => (
+            format!("The profile {profile} runs only programs that have one of its roles, and this has none."),
+            Some(format!("binauth enroll{options} --role ROLE {word}")),
+        ),
+        Reason::WrongProfile => (
+            format!("Its record is for other profiles than {profile}:{options}."),
+            Some(format!("binauth enroll{options} --profile {profile} {word}")),
+        ),
+        Reason::Enrolled => (format!("It is enrolled{software}, and unchanged."), None),
+        Reason::Modified => (
+            format!("Its path is enrolled{software}, but with other content."),
+            enrol,
+        ),
+        Reason::WrongLocation => {
+            let place = record.map_or("another location".into(), |record| record.path.to_string());
+            (
+                format!("This content is enrolled at {place}, not here."),
+                enrol,
+            )
+        }
+        Reason::Revoked => (
+            "This content is banned everywhere.".into(),
+            Some(format!("binauth revoke --digest {sha256} --undo")),
+        ),
+        Reason::GainedPrivilege => (
+            "It has a set-ID bit or a capability that its record does not allow.".into(),
+            enrol,
+        ),
+        Reason::OpenForWrite => (
+            "A process has it open for writing.".into(),
+            Some(format!("end that process; `fuser -v {word}` names it")),
+        ),
+        Reason::UntrustedFilesystem => {
+            let mount = host_mounts()
+                .ok()
+                .and_then(|mounts| mounts.holding(path).cloned());
+            let (kind, point) = mount
+                .map(|mount| (mount.kind, RawPath::from(mount.point)))
+                .unwrap_or_default();
+            (
+                format!(
+                    "It is on a filesystem ({}) whose content can change unseen, or that root did not mount for the whole host.",
+                    Escaped(kind.as_bytes())
+                ),
+                Some(format!(
+                    "copy it to a local disk; or add \"{point}\" to uncached_mounts in /etc/binauth/config.toml, \
+                     then systemctl reload binauthd && binauth enroll {word}"
+                )),
+            )
+        }
+        _ => ("No record has its path or its content.".into(), enrol),
+    }
+}

@@ -1,0 +1,202 @@
+//! `binauth image`.
+
+use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
+
+use serde::Serialize;
+
+use super::{
+    change::{self, ChangeArgs},
+    exit::{Outcome, Stop},
+    output::{Output, progress, warn},
+    scope,
+};
+use crate::{
+    config::Config,
+    control::Client,
+    policy::{Edit, Item, Name, Record, Scope},
+    sources::image::{self, Source},
+    text::{Escaped, counted},
+};
+
+/// Shorter starts of an ID could be names.
+const MIN_ID_LEN: usize = 6;
+
+#[derive(Debug, clap::Subcommand)]
+pub(crate) enum Action {
+    /// Let containers run what these images ship
+    Enroll(Enroll),
+    /// Print the enrolled images
+    List,
+    /// Withdraw images. Files that another enrolled image has at the same path still run
+    Revoke {
+        /// A name, or the start of an image's ID
+        #[arg(required = true)]
+        images: Vec<String>,
+        #[command(flatten)]
+        change: ChangeArgs,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Enroll {
+    /// An OCI layout or archive, a `docker save` archive, podman:NAME, containerd:NAME or
+    /// containerd/NAMESPACE:NAME
+    #[arg(required = true, value_name = "IMAGE")]
+    sources: Vec<OsString>,
+    /// Only under this profile; may be repeated
+    #[arg(long = "profile", value_name = "NAME")]
+    profiles: Vec<Name>,
+    /// Let the program at this path in the image make code of its own; may be repeated
+    #[arg(long, value_name = "PATH")]
+    jit: Vec<PathBuf>,
+    #[command(flatten)]
+    change: ChangeArgs,
+}
+
+#[derive(Serialize)]
+struct Enrolled {
+    /// The digest of the image's configuration, which runtimes show as its ID.
+    image: String,
+    name: String,
+    id: String,
+    source: String,
+    files: usize,
+    #[serde(skip)]
+    records: Vec<Record>,
+}
+
+impl Action {
+    pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        let enrolled = enrolled(&Client::connect()?)?;
+        match self {
+            Self::Enroll(command) => command.run(enrolled, output)?,
+            Self::List => {
+                for image in &enrolled {
+                    let (name, files) =
+                        (Escaped(image.name.as_bytes()), counted(image.files, "file"));
+                    output.item(image, format_args!("{:.12}  {name}  {files}", image.image))?;
+                }
+            }
+            Self::Revoke { images, change } => return revoke(&images, enrolled, change, output),
+        }
+        Ok(Outcome::Success)
+    }
+}
+
+fn enrolled(client: &Client) -> anyhow::Result<Vec<Enrolled>> {
+    let mut by_origin = BTreeMap::<_, Vec<Record>>::new();
+    for item in client.items()? {
+        if let Item::ImageFile(record) = item {
+            by_origin
+                .entry(record.origin.clone())
+                .or_default()
+                .push(record);
+        }
+    }
+    Ok(Vec::from_iter(by_origin.into_iter().map(
+        |(origin, records)| {
+            let attribute = |name| origin.attributes.get(name).cloned().unwrap_or_default();
+            Enrolled {
+                image: attribute("image"),
+                name: attribute("name"),
+                id: origin.id.clone(),
+                source: origin.source.clone(),
+                files: records.len(),
+                records,
+            }
+        },
+    )))
+}
+
+impl Enroll {
+    fn run(self, enrolled: Vec<Enrolled>, output: Output) -> anyhow::Result<()> {
+        let mut images = Vec::new();
+        for source in &self.sources {
+            let source =
+                Source::parse(source).map_err(|error| Stop::Usage(format!("{error:#}")))?;
+            images.extend(image::read(&source, &progress("Reading"))?);
+        }
+        let ships = |path: &&PathBuf| {
+            images
+                .iter()
+                .flat_map(|image| &image.records)
+                .any(|record| record.path.as_path() == *path)
+        };
+        if let Some(path) = self.jit.iter().find(|path| !ships(path)) {
+            let message =
+                format!("no image has code at {path:?}; give the path with no symbolic link in it");
+            return Err(Stop::Usage(message).into());
+        }
+        scope::warn_of_unknown(&self.profiles);
+        let scope = |jit| {
+            Arc::new(Scope {
+                profiles: self.profiles.iter().cloned().collect(),
+                jit,
+                ..Scope::default()
+            })
+        };
+        let (ordinary, jit) = (scope(false), scope(true));
+        let is_replaced = |old: &Enrolled| {
+            old.source == "image" && images.iter().any(|new| new.digest.to_string() == old.image)
+        };
+        let replaced = enrolled
+            .into_iter()
+            .filter(is_replaced)
+            .flat_map(|old| old.records);
+        let mut edits = Vec::from_iter(replaced.map(Edit::RemoveFromImage));
+        for image in &images {
+            let (name, files) = (image.names.join(", "), counted(image.records.len(), "file"));
+            output.prose(format_args!("{name}: {files} of code."))?;
+        }
+        for mut record in images.into_iter().flat_map(|image| image.records) {
+            let is_jit = self.jit.iter().any(|path| path == record.path.as_path());
+            record.scope = Some(if is_jit { &jit } else { &ordinary }.clone());
+            edits.push(Edit::AddToImage(record));
+        }
+        change::submit(edits, self.change, output)?;
+        if Config::in_force().is_ok_and(|config| {
+            !config
+                .profiles
+                .iter()
+                .any(|profile| profile.settings.containers)
+        }) {
+            warn(
+                "warning: no profile is for containers, so images grant nothing yet. Copy \
+                 /usr/share/binauth/profiles/container-host.toml into /etc/binauth/conf.d/ and reload",
+            );
+        }
+        Ok(())
+    }
+}
+
+impl Enrolled {
+    /// Takes names as runtimes do: the registry and `:latest` may be left out.
+    fn is_called(&self, wanted: &str) -> bool {
+        let id = wanted.trim_start_matches("sha256:").to_ascii_lowercase();
+        let names = [&self.name, self.name.trim_end_matches(":latest")];
+        id.len() >= MIN_ID_LEN && self.image.starts_with(&id)
+            || self.id == wanted
+            || names
+                .iter()
+                .any(|name| *name == wanted || name.ends_with(&format!("/{wanted}")))
+    }
+}
+
+fn revoke(
+    wanted: &[String],
+    enrolled: Vec<Enrolled>,
+    change: ChangeArgs,
+    output: Output,
+) -> anyhow::Result<Outcome> {
+    let is_unknown = |name: &&String| !enrolled.iter().any(|image| image.is_called(name));
+    for name in wanted.iter().filter(is_unknown) {
+        warn(format_args!("no enrolled image is called {name:?}"));
+    }
+    let chosen =
+        (enrolled.into_iter()).filter(|image| wanted.iter().any(|name| image.is_called(name)));
+    let edits = chosen
+        .flat_map(|image| image.records)
+        .map(Edit::RemoveFromImage);
+    change::submit(edits.collect(), change, output)?;
+    Ok(Outcome::Success)
+}

@@ -1,0 +1,70 @@
+//! What enrolling a kernel module takes beyond hashing it.
+
+use std::fs::File;
+
+use anyhow::Context;
+
+use super::exit::Stop;
+use crate::{
+    config::Config,
+    policy::{Edit, Record, State},
+    software::package::Manager,
+    sources::module::{self, Risk},
+    text::Escaped,
+};
+
+/// kmod may hand the kernel a compressed module's content in place of its file.
+pub(crate) fn note_expansion(record: &mut Record) {
+    let path = record.path.as_path();
+    if record.expanded.is_none() && record.state == State::Current && module::is_compressed(path) {
+        let expanded = File::open(path)
+            .ok()
+            .and_then(|file| module::expand(path, file).ok());
+        let of_this_record = expanded.filter(|expanded| expanded.stored.0 == record.sha256);
+        record.expanded = of_this_record.map(|expanded| expanded.module.0.into());
+    }
+}
+
+/// Declines a change that enrols a module, other than a package's, which could take over the kernel.
+pub(super) fn require_tame(edits: &[Edit], allowed: &[Risk]) -> anyhow::Result<()> {
+    for edit in edits {
+        let (Edit::Add(record) | Edit::Replace(record)) = edit else {
+            continue;
+        };
+        let path = record.path.as_path();
+        let is_packaged = [Manager::Dpkg, Manager::Rpm]
+            .iter()
+            .any(|manager| record.origin.source == manager.name());
+        if is_packaged
+            || record.state != State::Current
+            || !module::is_module(path)
+            || !path.exists()
+        {
+            continue;
+        }
+        let standing = Config::in_force()
+            .map(|config| config.allowed_module_imports)
+            .unwrap_or_default();
+        let mut imports = module::risky_imports(path)
+            .with_context(|| format!("cannot examine the module {}", record.path))?;
+        imports.retain(|(risk, _)| !allowed.contains(risk) && !standing.contains(risk));
+        if !imports.is_empty() {
+            return Err(Stop::Declined(objection(record, &imports)).into());
+        }
+    }
+    Ok(())
+}
+
+fn objection(record: &Record, imports: &[(Risk, String)]) -> String {
+    let lines = (imports.iter())
+        .map(|(risk, symbol)| format!("\n  {} ({risk})", Escaped(symbol.as_bytes())));
+    let risks =
+        std::collections::BTreeSet::from_iter(imports.iter().map(|(risk, _)| risk.to_string()));
+    format!(
+        "the module {} imports what a rootkit needs:{}\nNothing was changed. If you expect that of it, enrol it with \
+         --allow-imports {}, or list that under allowed_module_imports in the configuration.",
+        record.path,
+        String::from_iter(lines),
+        Vec::from_iter(risks).join(","),
+    )
+}

@@ -1,0 +1,107 @@
+//! The state of the host, as measured now.
+
+use binauth_common::profile::Features;
+use jiff::{SignedDuration, Timestamp};
+
+use super::{
+    core::{BootSwitch, Core},
+    held,
+};
+use crate::{
+    control::protocol::{CacheStatus, ProfileStatus, Status},
+    kernel::{self, Canary, KernelError, Statistics},
+    policy::Mode,
+};
+
+const NO_OVERLAY: &str =
+    "containers are refused: overlayfs is missing, has no BTF, or is newer than Linux 6.12's";
+
+impl Core {
+    fn profile_statuses(&self) -> Vec<ProfileStatus> {
+        Vec::from_iter(self.config.profiles.iter().map(|profile| ProfileStatus {
+            name: profile.name.clone(),
+            mode: if self.profile_enforces(profile) {
+                Mode::Enforce
+            } else {
+                Mode::Audit
+            },
+            doors: profile.doors.clone(),
+        }))
+    }
+
+    fn limits(&self) -> Vec<String> {
+        let features = self.features();
+        let lacks_overlay =
+            features.has_any(Features::CONTAINERS) && !features.has_any(Features::OVERLAY);
+        let limits = [
+            (held::is_needed(features), held::LIMIT),
+            (lacks_overlay, NO_OVERLAY),
+        ];
+        Vec::from_iter(
+            limits
+                .into_iter()
+                .filter(|limit| limit.0)
+                .map(|limit| limit.1.into()),
+        )
+    }
+
+    fn unsealed_until(&self) -> Option<Timestamp> {
+        let left = self.seal_lifted_until.checked_sub(kernel::boot_time())?;
+        Timestamp::now()
+            .checked_add(SignedDuration::from_nanos(left as i64))
+            .ok()
+    }
+
+    pub(super) fn status(&mut self) -> Status {
+        self.settle_deadline();
+        let canary = self.fly_canary();
+        let mode = if self.enforces() {
+            Mode::Enforce
+        } else {
+            Mode::Audit
+        };
+        let revert = self.policy.mode().revert;
+        let is_inert = self.hooks.is_some() && canary == Canary::Unnoticed;
+        let cache = self.statistics().map(
+            |Statistics {
+                 counters,
+                 usage,
+                 cache_capacity,
+             }| CacheStatus {
+                hits: counters.tag_hits.iter().sum::<u64>() + counters.digest_hits,
+                misses: counters.misses,
+                entries: usage.root + usage.users,
+                capacity: cache_capacity,
+            },
+        );
+        Status {
+            mode: if self.hooks.is_some() {
+                mode.to_string()
+            } else {
+                "off".into()
+            },
+            enforcing: canary == Canary::Refused,
+            hooks_live: canary != Canary::Unnoticed,
+            reverts_at: revert.map(|revert| revert.at),
+            reverts_to: revert.map(|revert| revert.to),
+            boot_switch: self.switch.map(|switch| match switch {
+                BootSwitch::Audit => "audit".into(),
+                BootSwitch::Off => "off".into(),
+            }),
+            serial: self.policy.serial,
+            records: self.policy.record_count(),
+            cache: cache.unwrap_or_default(),
+            tpm_key: self.store.is_key_sealed(),
+            profiles: self.profile_statuses(),
+            sealed: self.is_sealed(),
+            unsealed_until: self.unsealed_until(),
+            limits: self.limits(),
+            warnings: (is_inert.then(|| KernelError::Inert.to_string()).into_iter())
+                .chain(self.kernel_fault.clone())
+                .chain(self.config_fault.clone())
+                .chain(self.store.warnings())
+                .collect(),
+            version: env!("CARGO_PKG_VERSION").into(),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! Profiles, and the settings that close the other ways in. Each way is shown open, and then shut.
+
+mod everything;
+mod kernel;
+mod memory;
+mod profiles;
+mod seal;
+mod shells;
+
+use guest_tests::{Boot, Suite};
+
+use super::strings;
+
+pub(super) fn suite() -> Suite {
+    let first = tests![
+        profiles::a_record_can_be_for_users_and_groups,
+        profiles::a_unit_has_its_profile_and_mode_from_the_start,
+        profiles::a_user_cannot_name_a_cgroup_into_a_profile,
+        profiles::a_workspace_is_for_those_whom_the_profile_names,
+        memory::no_injected_code_runs_but_a_jit_compilers,
+        memory::executable_stacks_and_text_relocations_are_refused,
+        kernel::only_enrolled_modules_load,
+        kernel::a_module_that_could_take_over_needs_an_exception,
+        kernel::only_enrolled_kernels_are_kexeced,
+        kernel::tracing_programs_and_raw_memory_can_be_closed,
+        shells::shells_take_only_enrolled_commands_and_any_data,
+        shells::a_pinned_file_opens_only_as_enrolled,
+        #[step]
+        seal::root_can_undo_everything_until_the_host_is_sealed,
+        seal::only_a_signature_changes_a_sealed_host,
+        #[step]
+        everything::turn_every_setting_on,
+    ];
+    let boots = vec![
+        Boot {
+            tests: first,
+            ..Boot::default()
+        },
+        Boot {
+            tests: tests![everything::the_host_boots_and_runs_apt_with_every_setting_on],
+            ..Boot::default()
+        },
+        Boot {
+            command_line: "binauth=audit".into(),
+            tests: tests![seal::the_boot_switch_lifts_the_seal],
+            ..Boot::default()
+        },
+    ];
+    Suite {
+        name: "doors".into(),
+        fixture: Some("kernel".into()),
+        downloads: strings(&["cron", "cron-daemon-common", "sensible-utils"]),
+        boots,
+        ..Suite::default()
+    }
+}

@@ -1,0 +1,92 @@
+//! A small image, and its way into the runtimes' stores and into the policy.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+pub(super) const IMAGE: &str = "localhost/sample:latest";
+pub(super) const PODMAN_RUN: &str = "podman run --rm --network=none --pull=never";
+
+/// Writes /srv/image.tar: an OCI archive of one layer, the directory /srv/tree.
+const PACK: &str = r#"
+    mkdir -p /srv/oci/blobs/sha256; cd /srv/oci
+    blob() {
+        cat >new; digest=$(sha256sum <new | cut -c-64); mv new blobs/sha256/$digest
+        printf '"mediaType":"application/vnd.oci.image.%s","digest":"sha256:%s","size":%s' "$1" $digest $(wc -c <blobs/sha256/$digest)
+    }
+    layer=$(tar -cC /srv/tree . | blob layer.v1.tar)
+    config=$(printf '{"architecture":"amd64","os":"linux","config":{"Env":["PATH=/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' $(ls blobs/sha256) | blob config.v1+json)
+    manifest=$(printf '{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json","config":{%s},"layers":[{%s}]}' "$config" "$layer" | blob manifest.v1+json)
+    name=localhost/sample:latest
+    printf '{"schemaVersion":2,"manifests":[{%s,"annotations":{"org.opencontainers.image.ref.name":"%s","io.containerd.image.name":"%s"}}]}' "$manifest" $name $name >index.json
+    echo '{"imageLayoutVersion":"1.0.0"}' >oci-layout
+    tar -cf /srv/image.tar *"#;
+
+pub(super) fn k1_loading_an_image_is_never_refused() {
+    for name in ["a", "changed", "beneath", "split"] {
+        write_executable(format!("/srv/tree/bin/{name}"), &PROGRAM.saying(A));
+    }
+    write_executable(
+        "/srv/tree/bin/script",
+        b"#!/bin/sh\necho started; read line\necho alpha\n",
+    );
+    write_executable("/srv/tree/lib/a.so", &LIBRARY.saying(A));
+    // Data, as far as the image's records go, since it starts with something else.
+    write_executable(
+        "/srv/tree/b.data",
+        &[b"\0", &PROGRAM.saying(B)[..]].concat(),
+    );
+    sh(
+        "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod bin
+        cp --parents $(ldd bin/cp bin/tail | grep -o '/lib[^ ]*' | sort -u) .",
+    );
+    sh(PACK);
+    sh("cp /usr/share/binauth/profiles/container-host.toml /etc/binauth/conf.d; systemctl reload binauthd
+        systemctl start containerd
+        podman load --quiet --input /srv/image.tar; ctr images import /srv/image.tar");
+    assert_eq!(events(), [Value::Null; 0]);
+}
+
+fn images() -> Vec<Value> {
+    binauth!("image", "list", "--json").succeeds().json_lines()
+}
+
+pub(super) fn an_image_runs_once_it_is_enrolled() {
+    try_sh(&format!("{PODMAN_RUN} {IMAGE} /bin/a")).fails();
+    assert_eq!(event_for("/bin/a", "exec")["reason"], "not-enrolled");
+    sh("head -c 100000 /srv/image.tar >/srv/cut.tar");
+    binauth!("image", "enroll", "/srv/cut.tar").fails();
+    assert_eq!(images(), [Value::Null; 0]);
+
+    // Every source has the same image, so only the first changes anything.
+    for (index, source) in [
+        "podman:sample",
+        &format!("containerd:{IMAGE}"),
+        "/srv/oci",
+        "/srv/image.tar",
+    ]
+    .iter()
+    .enumerate()
+    {
+        assert_eq!(
+            binauth!("image", "enroll", "--json", source)
+                .succeeds()
+                .json()["changed"],
+            index == 0,
+            "{source}"
+        );
+    }
+    let [image] = &images()[..] else {
+        panic!("{:?}", images())
+    };
+    assert_eq!(image["name"], IMAGE);
+    // On the host it grants nothing, even to the very files that containers run.
+    assert_refused(sh("ls /var/lib/containers/storage/overlay/*/diff/bin/a"));
+}
+
+pub(super) fn a_revoked_image_no_longer_runs() {
+    let _again = Afterwards("binauth undo");
+    assert_eq!(sh(&format!("ctr run --rm {IMAGE} before /bin/a")), A);
+    binauth!("image", "revoke", "sample").succeeds();
+    try_sh(&format!("ctr run --rm {IMAGE} after /bin/a")).fails();
+}

@@ -1,0 +1,88 @@
+//! Real container runtimes, interpreters and build tools.
+
+mod building;
+mod containers;
+mod images;
+mod interpreters;
+mod monitoring;
+
+use guest_tests::{Boot, Suite};
+
+use super::strings;
+
+const PACKAGES: [&str; 14] = [
+    "ansible-core",
+    "autoconf",
+    "containerd",
+    "crun",
+    "debootstrap",
+    "gcc",
+    "libc6-dev",
+    "make",
+    "openjdk-17-jre-headless",
+    "podman",
+    "prometheus",
+    "python3-venv",
+    "runc",
+    "uidmap",
+];
+
+fn on_the_image(name: &str, tests: Vec<guest_tests::Test>) -> Suite {
+    Suite {
+        name: name.into(),
+        packages: strings(&PACKAGES),
+        image_script: include_str!("../../../../../fixtures/workloads-image.sh").into(),
+        boots: vec![Boot {
+            modules: strings(&["overlay"]),
+            tests,
+            ..Boot::default()
+        }],
+        ..Suite::default()
+    }
+}
+
+/// What depends on the kernel.
+pub(super) fn suite() -> Suite {
+    on_the_image(
+        "workloads",
+        tests![
+            #[step]
+            images::k1_loading_an_image_is_never_refused,
+            #[step]
+            images::an_image_runs_once_it_is_enrolled,
+            containers::a_container_runs_only_what_its_image_shipped,
+            containers::k3_no_changed_version_of_an_image_file_runs,
+            containers::k2_both_runtimes_start_under_podman_and_containerd,
+            #[soak]
+            containers::k2_twenty_containers_with_each_runtime,
+            #[soak]
+            containers::a_rootless_container_needs_its_users_profile,
+            images::a_revoked_image_no_longer_runs,
+            interpreters::i2_python_takes_only_enrolled_code_whatever_it_holds,
+            interpreters::i3_java_takes_only_enrolled_classes_and_compiles_them,
+        ],
+    )
+}
+
+pub(super) fn tools() -> Suite {
+    let tests = tests![
+        building::the_shipped_profiles_build_and_run,
+        interpreters::i1_ansible_needs_a_narrow_profile,
+        monitoring::prometheus_scrapes_a_hit_rate,
+    ];
+    Suite {
+        kernel: Some("6.12".into()),
+        ..on_the_image("tools", tests)
+    }
+}
+
+pub(super) fn bootstrap() -> Suite {
+    let tests = tests![
+        #[soak]
+        building::debootstrap_works_under_the_build_profile
+    ];
+    Suite {
+        fixture: Some("bootstrap".into()),
+        ..on_the_image("bootstrap", tests)
+    }
+}

@@ -1,0 +1,93 @@
+//! System calls that rustix lacks, made in harmless ways.
+
+use std::{
+    ffi::{CStr, c_long},
+    fs::File,
+    io,
+    os::fd::{AsRawFd, FromRawFd, OwnedFd},
+};
+
+use rustix::io::{Errno, Result};
+
+unsafe extern "C" {
+    fn syscall(number: c_long, ...) -> c_long;
+}
+
+pub(crate) mod number {
+    pub(crate) const BRK: i64 = 12;
+    pub(crate) const SHMGET: i64 = 29;
+    pub(crate) const SHMAT: i64 = 30;
+    pub(crate) const FORK: i64 = 57;
+    pub(crate) const PTRACE: i64 = 101;
+    pub(crate) const PERSONALITY: i64 = 135;
+    pub(crate) const IOPERM: i64 = 173;
+    pub(crate) const KEXEC_LOAD: i64 = 246;
+    pub(crate) const KEXEC_FILE_LOAD: i64 = 320;
+    pub(crate) const BPF: i64 = 321;
+    pub(crate) const USERFAULTFD: i64 = 323;
+}
+
+/// # Safety
+/// The arguments must suit the call.
+pub(crate) unsafe fn call<const N: usize>(number: i64, arguments: [usize; N]) -> Result<usize> {
+    let at = |index| arguments.get(index).copied().unwrap_or(0);
+    // SAFETY: the caller's promise.
+    match unsafe { syscall(number, at(0), at(1), at(2), at(3), at(4), at(5)) } {
+        -1 => Err(Errno::from_io_error(&io::Error::last_os_error()).unwrap()),
+        result => Ok(result as usize),
+    }
+}
+
+fn bpf(command: usize, attributes: &[u64]) -> Result<()> {
+    let arguments = [
+        command,
+        attributes.as_ptr() as usize,
+        size_of_val(attributes),
+    ];
+    // SAFETY: the attributes point at live memory, and both commands give a new descriptor.
+    unsafe {
+        call(number::BPF, arguments).map(|descriptor| drop(OwnedFd::from_raw_fd(descriptor as i32)))
+    }
+}
+
+pub(crate) const SOCKET_FILTER: u64 = 1;
+pub(crate) const KPROBE: u64 = 2;
+
+/// Loads a program that returns 0, and attaches it to nothing.
+pub(crate) fn load_bpf_program(kind: u64) -> Result<()> {
+    let instructions: [u64; 2] = [0xb7, 0x95];
+    bpf(
+        5,
+        &[
+            2 << 32 | kind,
+            instructions.as_ptr() as u64,
+            c"GPL".as_ptr() as u64,
+        ],
+    )
+}
+
+pub(crate) fn open_pinned_map(path: &CStr) -> Result<()> {
+    bpf(7, &[path.as_ptr() as u64, 0])
+}
+
+/// Loads a kernel, and unloads it without running it.
+pub(crate) fn load_kexec_files(kernel: &File, initramfs: &File) -> Result<()> {
+    const UNLOAD: usize = 1;
+    let (kernel, initramfs) = (kernel.as_raw_fd() as usize, initramfs.as_raw_fd() as usize);
+    // SAFETY: no pointers are passed.
+    unsafe {
+        call(number::KEXEC_FILE_LOAD, [kernel, initramfs])?;
+        call(number::KEXEC_FILE_LOAD, [0, 0, 0, 0, UNLOAD]).map(drop)
+    }
+}
+
+/// The older call, with no segments.
+pub(crate) fn load_kexec_segments() -> Result<()> {
+    // SAFETY: no pointers are passed.
+    unsafe { call(number::KEXEC_LOAD, []).map(drop) }
+}
+
+pub(crate) fn ask_for_a_port() -> Result<()> {
+    // SAFETY: no pointers are passed.
+    unsafe { call(number::IOPERM, [0x80, 1, 1]).map(drop) }
+}
