@@ -224,6 +224,12 @@ impl Privileges {
         self.set_user.is_none() && self.set_group.is_none() && self.capabilities == 0
     }
 
+    /// Whether `allowed` covers all of these.
+    pub fn are_within(self, allowed: Self) -> bool {
+        self.grants()
+            .all(|grant| allowed.grants().any(|own| own == grant))
+    }
+
     /// The rules that allow exactly these privileges.
     pub fn grants(self) -> impl Iterator<Item = Grant> {
         let capabilities = (0..u64::BITS - self.capabilities.leading_zeros())

@@ -13,7 +13,6 @@ use super::{
     change,
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
-    scan::runnable_files,
 };
 use crate::{
     config::Config,
@@ -185,7 +184,7 @@ fn survey() -> anyhow::Result<(Policy, Vec<Skipped>)> {
         policy.records_at(&path).next().is_none()
             && harvest.skipped.iter().all(|item| item.path != path)
     };
-    let (unowned, _) = runnable_files(&SYSTEM_DIRECTORIES.map(PathBuf::from), is_unaccounted);
+    let (unowned, _) = tree::runnable_files(&SYSTEM_DIRECTORIES.map(PathBuf::from), is_unaccounted);
     harvest.skipped.extend(
         unowned
             .iter()

@@ -15,7 +15,7 @@ use crate::{
     host::{file, filesystems::Filesystems},
     paths,
     policy::{Digest, RawPath, Reason},
-    sources::{Skipped, classify, tree},
+    sources::{Skipped, tree},
     text::counted,
 };
 
@@ -35,23 +35,6 @@ struct Refused {
     size: u64,
 }
 
-/// The files at or below `paths` that the hooks would be asked about.
-pub(super) fn runnable_files(
-    paths: &[PathBuf],
-    wanted: impl Fn(&PathBuf) -> bool + Sync,
-) -> (Vec<PathBuf>, Vec<Skipped>) {
-    let (code, skipped) = tree::code_files(paths);
-    let runs = |path: &PathBuf| {
-        classify::file(path).is_ok_and(|kind| kind.is_some_and(classify::Kind::runs_directly))
-    };
-    (
-        code.into_par_iter()
-            .filter(|path| wanted(path) && runs(path))
-            .collect(),
-        skipped,
-    )
-}
-
 impl Scan {
     pub(crate) fn run(mut self, output: Output) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
@@ -69,7 +52,7 @@ impl Scan {
                 .filter(|point| point.is_dir())
                 .collect();
         }
-        let (files, mut skipped) = runnable_files(&self.paths, |_| true);
+        let (files, mut skipped) = tree::runnable_files(&self.paths, |_| true);
         let bar = progress("Scanning");
         bar.set_length(files.len() as u64);
         let read = |path: &PathBuf| file::facts(path, &filesystems.mounts, file::sha256);

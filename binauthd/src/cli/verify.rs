@@ -114,11 +114,9 @@ fn examine(records: &[Record], bans: &[Digest]) -> Option<Finding> {
         .filter(|record| record.sha256 == sha256)
         .peekable();
     let allows = |record: &Record| {
-        record.privileges.is_none_or(|allowed| {
-            privileges
-                .grants()
-                .all(|grant| allowed.grants().any(|own| own == grant))
-        })
+        record
+            .privileges
+            .is_none_or(|allowed| privileges.are_within(allowed))
     };
     let reason = if matching.peek().is_none() {
         Reason::Modified

@@ -95,9 +95,7 @@ impl<'a> View<'a> {
         let mut assessment = self.assess_in(file, &Circumstances::anyone(0));
         if matches!(assessment.reason, Reason::WrongUser | Reason::WrongProfile) {
             let allowed = assessment.record.and_then(|record| record.privileges);
-            let has_gained = allowed.is_some_and(|allowed| {
-                (file.privileges.grants()).any(|grant| allowed.grants().all(|other| other != grant))
-            });
+            let has_gained = allowed.is_some_and(|allowed| !file.privileges.are_within(allowed));
             assessment.reason = if has_gained {
                 Reason::GainedPrivilege
             } else {

@@ -99,16 +99,21 @@ pub(crate) fn files(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
     (files.into_iter().map(|found| found.path).collect(), skipped)
 }
 
-/// The code at or below `paths`, without leaving each path's filesystem.
-pub(crate) fn code_files(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
+/// The `wanted` files at or below `paths` that can be executed or mapped as code, without leaving
+/// each path's filesystem.
+pub(crate) fn runnable_files(
+    paths: &[PathBuf],
+    wanted: impl Fn(&PathBuf) -> bool,
+) -> (Vec<PathBuf>, Vec<Skipped>) {
     let mut walk = Walk::new(paths);
+    walk.files.retain(|found| wanted(&found.path));
     let kinds: Vec<_> = (walk.files.par_iter())
         .map(|found| classify::file(&found.path))
         .collect();
     let mut code = Vec::new();
     for (Found { path, .. }, kind) in walk.files.into_iter().zip(kinds) {
         match kind {
-            Ok(kind) => code.extend(kind.map(|_| path)),
+            Ok(kind) => code.extend(kind.filter(|kind| kind.runs_directly()).map(|_| path)),
             Err(error) => walk.skipped.push(Skipped::unreadable(&path, &error)),
         }
     }
@@ -169,7 +174,7 @@ pub(crate) fn harvest_as(
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::symlink;
+    use std::os::unix::fs::{PermissionsExt, symlink};
 
     use super::*;
     use crate::policy::Digest;
@@ -199,6 +204,10 @@ mod tests {
         );
         let again = harvest(&paths, None, &ProgressBar::hidden());
         assert_eq!(again.records, found.records);
-        assert_eq!(code_files(&paths).0, ["app/run", "app/twin"].map(at));
+        fs::set_permissions(at("app/run"), fs::Permissions::from_mode(0o755)).unwrap();
+        assert_eq!(
+            runnable_files(&paths, |path| !path.ends_with("twin")).0,
+            [at("app/run")]
+        );
     }
 }

@@ -9,6 +9,8 @@ use crate::support::*;
 
 pub(super) fn turn_every_setting_on() {
     unseal();
+    // The script that starts this runner.
+    enroll("/etc/run-job.sh");
     let settings = "[profile.host]\nscripts = 'interpreters'\nmemory = 'no-new-code'\nbpf = 'listed'\nraw_memory = 'closed'";
     fs::write("/etc/binauth/conf.d/everything.toml", settings).unwrap();
     binauth!("reload").succeeds();

@@ -79,9 +79,9 @@ pub(super) fn a_container_runs_only_what_its_image_shipped() {
             REFUSED,
         );
         shell.assert_says(&format!("cp /tmp/{name} /bin/changed; changed"), REFUSED);
-        shell.assert_says("LD_PRELOAD=/lib/a.so sh -c :", A);
+        shell.assert_says("LD_PRELOAD=/lib/a.so tail /dev/null", A);
         shell.assert_says(
-            "cp /lib/a.so /tmp; LD_PRELOAD=/tmp/a.so sh -c :",
+            "cp /lib/a.so /tmp; LD_PRELOAD=/tmp/a.so tail /dev/null",
             "cannot be preloaded",
         );
         binauth!("doctor").says("1 container under a profile");

@@ -38,7 +38,7 @@ pub(super) fn k1_loading_an_image_is_never_refused() {
     );
     sh(
         "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod bin
-        cp --parents $(ldd bin/cp bin/tail | grep -o '/lib[^ ]*' | sort -u) .",
+        cp --parents $(ldd /bin/cp /bin/tail | grep -o '/lib[^ ]*' | sort -u) .",
     );
     sh(PACK);
     sh("cp /usr/share/binauth/profiles/container-host.toml /etc/binauth/conf.d; systemctl reload binauthd
