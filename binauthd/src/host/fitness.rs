@@ -142,20 +142,22 @@ pub(crate) fn boot_parameter(name: &str) -> Option<String> {
 
 /// Whether /proc/cmdline is the kernel's, and not a file that was mounted there.
 pub(crate) fn command_line_is_genuine() -> bool {
-    use rustix::fs::{Mode, OFlags, PROC_SUPER_MAGIC, ResolveFlags, fstat, fstatfs, open, openat2};
+    use rustix::fs::{AtFlags, CWD, PROC_SUPER_MAGIC, StatxFlags, statfs, statx};
     const ROOT_INODE: u64 = 1;
-    open("/proc", OFlags::PATH | OFlags::CLOEXEC, Mode::empty()).is_ok_and(|proc| {
-        fstatfs(&proc).is_ok_and(|filesystem| filesystem.f_type == PROC_SUPER_MAGIC)
-            && fstat(&proc).is_ok_and(|root| root.st_ino == ROOT_INODE)
-            && openat2(
-                &proc,
-                "cmdline",
-                OFlags::PATH | OFlags::CLOEXEC,
-                Mode::empty(),
-                ResolveFlags::NO_XDEV,
-            )
-            .is_ok()
-    })
+    let look = |path| {
+        statx(
+            CWD,
+            path,
+            AtFlags::SYMLINK_NOFOLLOW,
+            StatxFlags::INO | StatxFlags::MNT_ID,
+        )
+    };
+    let (Ok(root), Ok(file)) = (look("/proc"), look("/proc/cmdline")) else {
+        return false;
+    };
+    statfs("/proc").is_ok_and(|filesystem| filesystem.f_type == PROC_SUPER_MAGIC)
+        && root.stx_ino == ROOT_INODE
+        && root.stx_mnt_id == file.stx_mnt_id
 }
 
 fn parameter(command_line: &str, name: &str) -> Option<String> {

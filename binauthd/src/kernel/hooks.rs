@@ -93,12 +93,11 @@ impl Hooks {
         (SystemRandom::new().fill(bytemuck::bytes_of_mut(&mut instance)))
             .map_err(|_| std::io::Error::other("no random numbers"))?;
         let (least, most) = FIRST_CACHE_ENTRIES;
-        let entries = setup
-            .view
-            .policy
-            .record_count()
-            .next_power_of_two()
-            .clamp(least, most);
+        // Where the daemon hashes every script in advance, they would crowd the cache at once.
+        let holds_scripts =
+            features.has_any(Features::SCRIPTS) && !features.has_any(Features::HASH_AT_OPEN);
+        let entries = setup.view.policy.record_count() * if holds_scripts { 3 } else { 1 };
+        let entries = entries.next_power_of_two().clamp(least, most);
         let pins = Pins::prepare(instance.id, setup.cache_capacity.max(entries as u32))?;
         instance.cache_capacity = pins.cache_capacity.into();
         instance.features = features.0;

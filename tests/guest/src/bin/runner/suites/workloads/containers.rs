@@ -196,13 +196,15 @@ pub(super) fn k2_twenty_containers_with_each_runtime() {
 }
 
 pub(super) fn a_rootless_container_needs_its_users_profile() {
-    sh("chmod a+r /srv/image.tar; loginctl enable-linger user; systemctl start user@1000");
+    sh("chmod a+r /srv/image.tar; install -d -o user -m 700 /run/rootless");
     let podman = |arguments: &str| {
         try_sh(&format!(
-            "systemd-run --quiet --wait --pipe --user --machine=user@.host podman --storage-driver=overlay {arguments}"
+            "systemd-run --quiet --wait --pipe --uid=user --slice=user-1000.slice \
+             --setenv=XDG_RUNTIME_DIR=/run/rootless \
+             podman --storage-driver=overlay --cgroup-manager=cgroupfs {arguments}"
         ))
     };
-    let run = format!("run --rm --network=none {IMAGE} a");
+    let run = format!("run --rm --network=none --cgroups=disabled {IMAGE} a");
     podman("load --quiet --input /srv/image.tar").succeeds();
     podman(&run).fails();
     assert_eq!(
