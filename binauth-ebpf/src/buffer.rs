@@ -15,7 +15,7 @@ verified_once! {
     pub fn sha256_of_buffer(buffer: Untyped<u8>, length: u64, digest: &mut Words) -> u32 {
         let mut hashing = Hashing { state: Sha256::new(length), buffer };
         let blocks = hashing.state.blocks() as u32;
-        kernel::repeat(blocks, &mut hashing, |hashing, block| hash_block(hashing, block));
+        kernel::repeat(blocks, &mut hashing, hash_block);
         hashing.state.digest(digest);
         0
     }

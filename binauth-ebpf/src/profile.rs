@@ -63,7 +63,7 @@ verified_once! {
             matched: Profile::OF_PARENT,
         };
         let levels = cgroup.level().min(MAX_CGROUP_LEVELS);
-        kernel::repeat(levels, &mut descent, |descent, above| descend(descent, above));
+        kernel::repeat(levels, &mut descent, descend);
         // IDs are never reused, and a cgroup cannot be renamed.
         let id = cgroup.node().id();
         if let Some(word) = kernel::element(&BOUND, id as u32 % RECENT) {

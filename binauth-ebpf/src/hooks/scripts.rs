@@ -151,12 +151,12 @@ verified_once! {
         let task = kernel::current_task().untyped();
         let text = task.lookup().filename().text();
         let mut request = Request { search: Search::default(), text, marks: marks.into() };
-        kernel::repeat(MAX_PATH, &mut request, |request, index| take_path_byte(request, index));
+        kernel::repeat(MAX_PATH, &mut request, take_path_byte);
 
         request.text = task.memory().arguments();
         let length = task.memory().arguments_end().wrapping_sub(request.text.address());
         let length = length.min(MAX_ARGUMENTS) as u32;
-        kernel::repeat(length, &mut request, |request, index| take_argument_byte(request, index));
+        kernel::repeat(length, &mut request, take_argument_byte);
         let path = &request.search.path;
         if request.search.found != 0 {
             if language == Language::Loader { purpose::LOADED } else { purpose::SCRIPT }
