@@ -8,9 +8,11 @@ workloads() {
     for runtime in crun runc; do
         run bench /noop
         run bench /noop
+        [ "$1" = none ] || by_daemon=$(daemon_busy)
         for _ in 1 2 3 4 5 6 7; do
             cost "start-$runtime" "$1" run bench /noop
         done
+        [ "$1" = none ] || echo "sample daemon-$runtime $1 $((($(daemon_busy) - by_daemon) / 7))"
         values=$(run bench /measure spawn /noop) || fail "cannot measure in a container"
         for value in $values; do echo "sample exec-$runtime $1 $value"; done
     done

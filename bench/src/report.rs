@@ -268,11 +268,20 @@ fn containers(results: &Results) -> Vec<Row> {
         let added = results.ratio("containers", work, "binauth").map(overhead);
         row(&[title, target], [none, added])
     });
+    let by_daemon = ["crun", "runc"].map(|runtime| {
+        let cost = results.get("containers", &format!("daemon-{runtime}"), "binauth");
+        let title = format!("the daemon's part of a start, on {runtime}");
+        row(
+            &[&title, "", ""],
+            [cost.map(|cost| format!("{:.0}", cost.median))],
+        )
+    });
     [row(
         &["Work, in instructions", "Target", "None", "binauth"],
         [],
     )]
     .into_iter()
     .chain(rows)
+    .chain(by_daemon)
     .collect()
 }

@@ -136,6 +136,8 @@ fn block_layers(mount: &Mount) -> Vec<PathBuf> {
                     .any(|device| device.file_name() == name.file_name())
             })
             .unwrap_or_default()
+    } else if mount.device.is_anonymous() {
+        Vec::new()
     } else {
         vec![format!("/sys/dev/block/{}", mount.device).into()]
     };

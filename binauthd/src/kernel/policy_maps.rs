@@ -160,17 +160,15 @@ impl PolicyMaps {
             }
         }
         let earlier = std::mem::replace(&mut self.trusted, trusted);
-        for device in earlier
-            .keys()
-            .filter(|device| !self.trusted.contains_key(device))
-        {
-            // That hook has usually removed it already.
-            let _ = self.filesystems.remove(&Plain(device.0));
+        let mut tags_are_wrong = false;
+        for (device, filesystem) in &earlier {
+            tags_are_wrong |= match self.trusted.get(device) {
+                Some(now) => now != filesystem,
+                // If that hook has removed it already, its inodes are gone, as after each container.
+                None => self.filesystems.remove(&Plain(device.0)).is_ok(),
+            };
         }
-        if earlier
-            .iter()
-            .any(|(device, filesystem)| self.trusted.get(device) != Some(filesystem))
-        {
+        if tags_are_wrong {
             self.advance();
         }
         Ok(())

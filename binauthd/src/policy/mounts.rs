@@ -18,6 +18,11 @@ impl Device {
     pub(crate) fn new(major: u32, minor: u32) -> Self {
         Self(major << 20 | minor)
     }
+
+    /// Stands for no block device.
+    pub(crate) fn is_anonymous(self) -> bool {
+        self.0 >> 20 == 0
+    }
 }
 
 impl fmt::Display for Device {
