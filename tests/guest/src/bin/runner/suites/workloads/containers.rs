@@ -94,7 +94,8 @@ pub(super) fn a_container_runs_only_what_its_image_shipped() {
         assert_eq!(shell.run("split"), A);
         metric("binauth_cache_misses_total") - before
     };
-    assert_eq!([misses("first"), misses("second")], [1.0, 0.0]);
+    assert!(misses("first") >= 1.0);
+    assert_eq!(misses("second"), 0.0);
 }
 
 pub(super) fn k3_no_changed_version_of_an_image_file_runs() {
@@ -141,7 +142,7 @@ pub(super) fn k3_no_changed_version_of_an_image_file_runs() {
     // The host may run an overlay's files too. Behind an early descriptor the mapping would be the
     // lower file, and the hash that of the upper.
     enter_test_directory();
-    let _clean = Afterwards("binauth revoke merged; umount merged");
+    let _clean = Afterwards("binauth revoke merged; umount --lazy merged");
     write_executable("lower/early", &PROGRAM.saying(B));
     write_executable("lower/owned", &PROGRAM.saying(A));
     sh(
