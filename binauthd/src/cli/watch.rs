@@ -55,6 +55,8 @@ struct Memory {
     refusals: BTreeMap<PathBuf, String>,
     /// When the last review was, and under what rules.
     reviewed: Option<(Instant, Store, Expiry)>,
+    /// The policy's serial at the last pass, counting our own change.
+    serial: u64,
 }
 
 impl Memory {
@@ -63,6 +65,9 @@ impl Memory {
         let settings = Config::in_force()?.signatures;
         let survey = watcher.survey(settings.watch.iter().map(|root| root.0.as_path()));
         let client = Client::connect()?;
+        let mut serial = client.status()?.serial;
+        // A signer may have been removed, with its records, and trusted again since we last looked.
+        let missed_a_state = serial > self.serial + 1;
         let store = Store::from_documents(&client.documents()?)?;
         let (is_review, are_rules_new) = match &self.reviewed {
             Some((time, old, expiry)) => (
@@ -76,6 +81,7 @@ impl Memory {
 
         let is_due = |(path, stamp): &(&PathBuf, &Stamp)| {
             are_rules_new
+                || missed_a_state
                 || self.stamps.get(*path) != Some(stamp)
                 || is_review && self.refusals.contains_key(*path)
         };
@@ -101,7 +107,7 @@ impl Memory {
                 .iter()
                 .for_each(|record| session.forget(&record.path));
             let verdicts = session.admit(&files, false);
-            change::apply(session.edits()?, ChangeArgs::default())?;
+            serial += u64::from(change::apply(session.edits()?, ChangeArgs::default())?.changed);
             for (record, fault) in withdrawn.unwrap_or_default() {
                 warn(format_args!("withdrew {}: {fault}", record.path));
             }
@@ -109,7 +115,7 @@ impl Memory {
         }
         self.refusals
             .retain(|path, _| survey.files.contains_key(path));
-        self.stamps = survey.files;
+        (self.stamps, self.serial) = (survey.files, serial);
         if is_review {
             self.reviewed = Some((Instant::now(), store, settings.expiry));
         }
