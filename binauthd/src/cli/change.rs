@@ -60,7 +60,7 @@ pub(crate) fn complete<'a>(records: impl Iterator<Item = &'a mut Record>) {
 }
 
 /// Limits a record whose source does not say otherwise to the privileges that its file has now.
-pub(crate) fn note_privileges(record: &mut Record) {
+fn note_privileges(record: &mut Record) {
     if record.privileges.is_none() && record.state == State::Current {
         let file = file::open_regular(record.path.as_path());
         record.privileges = file.and_then(|file| file::privileges(&file)).ok();

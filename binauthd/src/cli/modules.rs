@@ -1,6 +1,6 @@
 //! What enrolling a kernel module takes beyond hashing it.
 
-use std::fs::File;
+use std::{cell::LazyCell, fs::File};
 
 use anyhow::Context;
 
@@ -27,6 +27,12 @@ pub(crate) fn note_expansion(record: &mut Record) {
 
 /// Declines a change that enrols a module, other than a package's, which could take over the kernel.
 pub(super) fn require_tame(edits: &[Edit], allowed: &[Risk]) -> anyhow::Result<()> {
+    // Most changes hold no module, and need no configuration.
+    let standing = LazyCell::new(|| {
+        Config::in_force()
+            .map(|config| config.allowed_module_imports)
+            .unwrap_or_default()
+    });
     for edit in edits {
         let (Edit::Add(record) | Edit::Replace(record)) = edit else {
             continue;
@@ -42,9 +48,6 @@ pub(super) fn require_tame(edits: &[Edit], allowed: &[Risk]) -> anyhow::Result<(
         {
             continue;
         }
-        let standing = Config::in_force()
-            .map(|config| config.allowed_module_imports)
-            .unwrap_or_default();
         let mut imports = module::risky_imports(path)
             .with_context(|| format!("cannot examine the module {}", record.path))?;
         imports.retain(|(risk, _)| !allowed.contains(risk) && !standing.contains(risk));

@@ -76,8 +76,7 @@ impl Filesystems {
             trusted.insert(mount.device, Filesystem { trust, magic });
         }
         for listed in &config.uncached_mounts {
-            // A path within the directory finds the topmost mount on it.
-            let top = mounts.holding(&listed.0.components().collect::<PathBuf>().join("-"));
+            let top = mounts.holding_directory(&listed.0);
             if let Some(mount) = top.filter(|mount| mount.point == listed.0) {
                 trusted.insert(
                     mount.device,

@@ -166,9 +166,13 @@ impl Mounts {
         self.holding(path)?.place_of(path)
     }
 
-    /// Unlike a file, a directory is where a mount on it leads.
+    /// Unlike a file, a directory is where the topmost mount on it leads. A path within finds that.
+    pub(crate) fn holding_directory(&self, path: &Path) -> Option<&Mount> {
+        self.holding(&path.join("-"))
+    }
+
     pub(crate) fn place_of_directory(&self, path: &Path) -> Option<FilePlace> {
-        self.holding(&path.join("-"))?.place_of(path)
+        self.holding_directory(path)?.place_of(path)
     }
 
     pub(crate) fn parent_of(&self, mount: &Mount) -> Option<&Mount> {
