@@ -109,6 +109,15 @@ pub(crate) struct StorePaths {
     pub(crate) tpm: PathBuf,
 }
 
+struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing is not enough while a child that another thread is starting shares the descriptor.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl StorePaths {
     pub(crate) fn host() -> Self {
         Self {
@@ -135,10 +144,10 @@ impl StorePaths {
         self.key.with_added_extension("new")
     }
 
-    fn lock(&self) -> Result<File, StoreError> {
+    fn lock(&self) -> Result<Lock, StoreError> {
         let directory = File::open(&self.directory).map_err(failed("open", &self.directory))?;
         match directory.try_lock() {
-            Ok(()) => Ok(directory),
+            Ok(()) => Ok(Lock(directory)),
             Err(TryLockError::WouldBlock) => Err(StoreError::InUse),
             Err(TryLockError::Error(error)) => Err(failed("lock", &self.directory)(error)),
         }
@@ -170,7 +179,7 @@ pub(crate) struct Store {
     index: io::Result<Index>,
     /// What was found wrong on opening, and mended.
     repairs: Vec<String>,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Store {
