@@ -35,8 +35,23 @@ impl From<sled::Error> for Fault {
     }
 }
 
+/// sled's lock outlasts a closed copy while one of its threads, or a child that is being started,
+/// still has the file. Opening then would fail, and pass for damage.
+fn await_release(database: &Path) {
+    let Ok(file) = File::open(database) else {
+        return;
+    };
+    for _ in 0..200 {
+        if file.try_lock().is_ok() {
+            return drop(file.unlock());
+        }
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+}
+
 impl Index {
     fn attach(path: &Path) -> io::Result<Self> {
+        await_release(&path.join("db"));
         let config = sled::Config::new()
             .path(path)
             .cache_capacity(1 << 20)
