@@ -18,12 +18,21 @@ use crate::{
 };
 
 const MAX_FILE_LEN: u64 = 1 << 20;
+/// The rest describes one host, and how it gets its bundles.
+const BUNDLE_KEYS: [&str; 5] = [
+    "profile",
+    "self_copying",
+    "interpreters",
+    "shell_configuration",
+    "bpf_loaders",
+];
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) cache: bool,
     pub(crate) uncached_mounts: Vec<AbsolutePath>,
+    pub(crate) bundle: crate::bundle::Settings,
     pub(crate) metrics: Metrics,
     pub(crate) packages: Packages,
     pub(crate) signatures: Signatures,
@@ -39,6 +48,9 @@ pub(crate) struct Config {
     /// The merged files, as TOML.
     #[serde(skip)]
     pub(crate) text: String,
+    /// What the bundle adds after those files.
+    #[serde(skip)]
+    pub(crate) from_bundle: String,
 }
 
 impl Default for Config {
@@ -46,6 +58,7 @@ impl Default for Config {
         Self {
             cache: true,
             uncached_mounts: vec![],
+            bundle: Default::default(),
             metrics: Metrics::default(),
             packages: Packages::default(),
             signatures: Signatures::default(),
@@ -57,6 +70,7 @@ impl Default for Config {
             allowed_module_imports: vec![],
             profiles: Arc::default(),
             text: String::new(),
+            from_bundle: String::new(),
         }
     }
 }
@@ -169,15 +183,50 @@ impl Config {
 
     /// The configuration that the daemon last accepted.
     pub(crate) fn in_force() -> Result<Self, ConfigError> {
-        Self::from_files([paths::ACCEPTED_CONFIG.into()])
+        let from_bundle = fs::read_to_string(paths::BUNDLE_PROFILES).unwrap_or_default();
+        Self::from_files([paths::ACCEPTED_CONFIG.into()])?.with_bundle(&from_bundle)
+    }
+
+    /// The files' settings, and then a bundle's in place of any earlier bundle's.
+    pub(crate) fn with_bundle(&self, text: &str) -> Result<Self, ConfigError> {
+        if text == self.from_bundle {
+            return Ok(self.clone());
+        }
+        let fault = |why: &dyn std::fmt::Display| {
+            ConfigError::Inconsistent(format!("the bundle's profiles do not fit: {why}"))
+        };
+        let parse = |text: &str| {
+            text.parse::<Table>()
+                .map_err(|error| fault(&error.message()))
+        };
+        let (mut merged, added) = (parse(&self.text)?, parse(text)?);
+        if let Some(key) = added
+            .keys()
+            .find(|key| !BUNDLE_KEYS.contains(&key.as_str()))
+        {
+            return Err(fault(&format_args!("a bundle cannot set `{key}`")));
+        }
+        merge(&mut merged, added);
+        Ok(Self {
+            text: self.text.clone(),
+            from_bundle: text.into(),
+            ..Self::from_text(&merged.to_string()).map_err(|error| fault(&error))?
+        })
     }
 
     pub(crate) fn from_files(
         paths: impl IntoIterator<Item = PathBuf>,
     ) -> Result<Self, ConfigError> {
+        Self::from_read_files(paths, |path| files::read_trusted(path, MAX_FILE_LEN))
+    }
+
+    pub(crate) fn from_read_files(
+        paths: impl IntoIterator<Item = PathBuf>,
+        read: impl Fn(&Path) -> io::Result<Vec<u8>>,
+    ) -> Result<Self, ConfigError> {
         let (mut merged, mut config) = (Table::new(), Self::default());
         for path in paths {
-            let text = files::read_trusted(&path, MAX_FILE_LEN)
+            let text = read(&path)
                 .and_then(|bytes| io::read_to_string(&bytes[..]))
                 .map_err(|error| ConfigError::Unreadable {
                     path: path.as_path().into(),

@@ -1,6 +1,7 @@
 //! The binauth service and its command-line tool. The supported interface is the two programs.
 
 mod backup;
+mod bundle;
 pub mod cli;
 mod config;
 mod control;

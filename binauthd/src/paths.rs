@@ -17,6 +17,8 @@ pub(crate) const USED: &str = "/var/lib/binauth/used";
 pub(crate) const USED_AT_BOOT: &str = "/var/lib/binauth/used-at-boot";
 /// The last configuration that was accepted.
 pub(crate) const ACCEPTED_CONFIG: &str = "/var/lib/binauth/accepted-config.toml";
+/// A copy, for the CLI, of what the bundle adds to that.
+pub(crate) const BUNDLE_PROFILES: &str = "/var/lib/binauth/bundle-profiles.toml";
 
 /// Packages' data, decompressed, while apt runs.
 pub(crate) const SPOOL: &str = "/var/cache/binauth-spool";
@@ -27,6 +29,8 @@ pub(crate) const RUN_DIR: &str = "/run/binauth";
 pub(crate) const SOCKET: &str = "/run/binauth/control.sock";
 /// Exists once a daemon has started during this boot.
 pub(crate) const STARTED: &str = "/run/binauth/started";
+/// On a Kubernetes node, a link to the ConfigMap in the pod.
+pub(crate) const CONFIG_MAP: &str = "/run/binauth/config-map";
 
 pub(crate) const BPFFS: &str = "/sys/fs/bpf";
 pub(crate) const PINS: &str = "/sys/fs/bpf/binauth";

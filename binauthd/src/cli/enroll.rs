@@ -11,6 +11,7 @@ use super::{
     scope::ScopeArgs,
 };
 use crate::{
+    bundle,
     control::Client,
     host::file::user_writable_part,
     policy::{Edit, Origin, RawPath, Record, Scope, State},
@@ -140,7 +141,9 @@ fn keep_origins(records: &mut [Record], existing: Vec<Record>) {
         .collect();
     for record in records {
         record.origin = match known.get(&(&record.path, record.sha256)) {
-            Some(old) if old.state == State::Current => old.origin.clone(),
+            Some(old) if old.state == State::Current && old.origin.source != bundle::SOURCE => {
+                old.origin.clone()
+            }
             Some(old) => Origin {
                 source: record.origin.source.clone(),
                 ..Origin::clone(&old.origin)

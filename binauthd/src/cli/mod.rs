@@ -4,6 +4,7 @@ mod advice;
 mod advisories;
 mod approve;
 mod backup;
+mod bundle;
 mod change;
 mod check;
 mod doctor;
@@ -25,6 +26,7 @@ mod maintenance;
 mod manual;
 mod mode;
 mod modules;
+mod node;
 mod output;
 mod packages;
 mod revoke;
@@ -127,6 +129,11 @@ enum Command {
     /// Manage the signers that this host trusts
     #[command(subcommand)]
     Trust(trust::Action),
+    /// Build, inspect and apply signed policy for many hosts
+    #[command(subcommand)]
+    Bundle(bundle::Action),
+    /// Set a Kubernetes node up and run binauthd on it. Run by the DaemonSet
+    Node(node::Node),
     /// Enrol signed files in the watched directories as they appear. Run by binauth-watch.service
     Watch,
     /// Write the man pages and shell completions
@@ -175,6 +182,8 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Signature(command) => command.run(output),
         Command::Hook(hook) => hook.run(),
         Command::Trust(command) => command.run(output),
+        Command::Bundle(command) => command.run(output),
+        Command::Node(command) => command.run(),
         Command::Watch => watch::run(),
         Command::Manual { directory } => manual::write(&directory),
     }

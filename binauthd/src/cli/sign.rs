@@ -78,15 +78,8 @@ impl Sign {
         };
         (claims.validate())
             .map_err(|error| Stop::Usage(format!("the signed attributes: {error}")))?;
-        let signer = Signer::new(&files::read(&self.key)?, files::certificates(&self.cert)?)
-            .map_err(|fault| anyhow::anyhow!(fault.detail))
-            .with_context(|| format!("cannot use the key {}", RawPath::from(self.key.as_path())))?;
+        let signer = load_signer(&self.key, &self.cert)?;
         let leaf = &signer.chain.leaf;
-        let fitness =
-            (leaf.check_usage(Usage::Code, false)).and(leaf.check_validity(Timestamp::now()));
-        if let Err(fault) = fitness {
-            warn(format_args!("warning: {}", fault.detail));
-        }
 
         let mut outcome = Outcome::Success;
         for path in &self.files {
@@ -121,6 +114,19 @@ impl Sign {
         }
         Ok(outcome)
     }
+}
+
+/// Warns if hosts would not accept its certificate.
+pub(super) fn load_signer(key: &Path, certificates: &[PathBuf]) -> anyhow::Result<Signer> {
+    let signer = Signer::new(&files::read(key)?, files::certificates(certificates)?)
+        .map_err(|fault| anyhow::anyhow!(fault.detail))
+        .with_context(|| format!("cannot use the key {}", RawPath::from(key)))?;
+    let leaf = &signer.chain.leaf;
+    let fitness = (leaf.check_usage(Usage::Code, false)).and(leaf.check_validity(Timestamp::now()));
+    if let Err(fault) = fitness {
+        warn(format_args!("warning: {}", fault.detail));
+    }
+    Ok(signer)
 }
 
 /// Returns where the signature is, and whether it is new.

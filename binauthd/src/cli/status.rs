@@ -61,10 +61,14 @@ fn describe(status: &Status) -> String {
             .iter()
             .map(|limit| format!("\nLimit:      {limit}")),
     );
+    let bundle = status.bundle.iter().map(|it| format!("Bundle:     {it}\n"));
+    let poll = status.poll.iter().map(|it| format!("Source:     {it}\n"));
+    let bundle = String::from_iter(bundle.chain(poll));
     format!(
         "Mode:       {mode}\n\
          Enforcing:  {enforcing}\n\
          Policy:     {} records, serial {}\n\
+         {bundle}\
          Cache:      {entries} entries, {hits} hits, {misses} misses{}{profiles}{seal}{limits}{warnings}",
         status.records,
         status.serial,

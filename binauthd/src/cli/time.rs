@@ -20,21 +20,27 @@ pub(super) fn seconds(text: &str) -> Result<u32, String> {
     ))
 }
 
-/// A time with an offset, a local time or date, or how long ago.
+/// A time with an offset, or a local time or date.
+pub(super) fn date(text: &str) -> Option<Timestamp> {
+    text.parse().ok().or_else(|| {
+        let local = text.parse::<DateTime>().ok()?;
+        Some(
+            local
+                .to_zoned_datetime(TimeZone::system())
+                .ok()?
+                .timestamp(),
+        )
+    })
+}
+
+/// A [`date`], or how long ago.
 pub(super) fn moment(text: &str) -> Result<Timestamp, String> {
-    let local = || {
-        text.parse::<DateTime>()
-            .ok()?
-            .to_zoned_datetime(TimeZone::system())
-            .ok()
-            .map(|time| time.timestamp())
-    };
     let ago = || {
         Timestamp::now()
             .checked_sub(duration(&text.to_lowercase())?.abs())
             .ok()
     };
-    (text.parse().ok().or_else(local).or_else(ago)).ok_or(
+    date(text).or_else(ago).ok_or(
         "expected a time such as 2026-01-31 or 2026-01-31T12:00:00Z, or an age such as 10m or 7d"
             .into(),
     )

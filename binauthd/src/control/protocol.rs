@@ -48,6 +48,12 @@ pub(crate) enum Request {
         seconds: Option<u32>,
         options: Options,
     },
+    /// Is followed by `count` pieces of a bundle file, in base64.
+    Bundle {
+        count: usize,
+        options: Options,
+    },
+    RemoveBundle(Options),
     Undo(Options),
     Rekey(Options),
     RekeyWithoutTpm(Options),
@@ -188,6 +194,10 @@ pub(crate) struct Status {
     pub(crate) boot_switch: Option<String>,
     pub(crate) serial: u64,
     pub(crate) records: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) bundle: Option<crate::bundle::BundleStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) poll: Option<crate::bundle::PollStatus>,
     pub(crate) cache: CacheStatus,
     /// The host key is sealed to the TPM.
     #[serde(default)]

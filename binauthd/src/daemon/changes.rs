@@ -33,8 +33,10 @@ impl Core {
             Item::Mode(setting) => Some(*setting),
             _ => None,
         });
+        let reconfiguration = self.reconfiguration(delta)?;
         if !options.force {
-            self.check_lock_out(delta, new_mode)?;
+            let filesystems = reconfiguration.as_ref().map(|new| &new.filesystems);
+            self.check_lock_out(delta, new_mode, filesystems)?;
         }
         let count = |items: &std::collections::BTreeSet<Item>| {
             items
@@ -44,7 +46,10 @@ impl Core {
         };
         let (added, removed) = (count(&delta.added), count(&delta.removed));
         if !delta.is_empty() && !options.dry_run {
-            self.apply(delta, new_mode)?;
+            match reconfiguration {
+                Some(new) => self.apply_with(delta, new)?,
+                None => self.apply(delta, new_mode)?,
+            }
             let mode = new_mode
                 .map(|setting| format!(", mode {}", setting.mode))
                 .unwrap_or_default();
@@ -65,19 +70,20 @@ impl Core {
         &mut self,
         delta: &Delta,
         new_mode: Option<ModeSetting>,
+        new_filesystems: Option<&Filesystems>,
     ) -> Result<(), LockOut> {
         // A pause in enforcement is how an administrator mends things, so it is never declined.
         let starts_enforcing =
             new_mode.is_some_and(|setting| setting.mode == crate::policy::Mode::Enforce);
         let essentials = if starts_enforcing {
             Essentials::read(self)
-        } else if delta.can_refuse_more() {
+        } else if delta.can_refuse_more() || new_filesystems.is_some() {
             Essentials::read(self).allowed_by(self.view())
         } else {
             return Ok(());
         };
         self.policy.preview(delta, |policy| {
-            essentials.require(self.filesystems.view(policy))
+            essentials.require(new_filesystems.unwrap_or(&self.filesystems).view(policy))
         })
     }
 
@@ -133,7 +139,8 @@ impl Core {
     }
 
     pub(super) fn reload(&mut self, options: Options) -> anyhow::Result<Summary> {
-        let config = Config::load(paths::CONFIG_DIR.as_ref())?;
+        let config =
+            Config::load(paths::CONFIG_DIR.as_ref())?.with_bundle(&self.config.from_bundle)?;
         let filesystems = Filesystems::read(&config).context("cannot read the mount table")?;
         let distrusts_more = self
             .filesystems

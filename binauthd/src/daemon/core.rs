@@ -177,7 +177,7 @@ impl Core {
         self.rebuild_kernel(0)
     }
 
-    fn rebuild_kernel(&mut self, cache_capacity: u32) -> anyhow::Result<()> {
+    pub(super) fn rebuild_kernel(&mut self, cache_capacity: u32) -> anyhow::Result<()> {
         let result = self
             .attach(None, cache_capacity)
             .context("the kernel may not hold the stored policy");

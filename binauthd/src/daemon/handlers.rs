@@ -14,8 +14,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Serialize, de::DeserializeOwned};
 use tracing::{error, info};
 
-use super::{Daemon, core::Core, events, explain::explain, join::join, lock, lockout::Essentials};
+use super::{
+    Daemon, bundles, core::Core, events, explain::explain, join::join, lock, lockout::Essentials,
+};
 use crate::{
+    bundle,
     control::{
         Event,
         protocol::{Options, Reply, Request, Status, Summary},
@@ -89,6 +92,7 @@ pub(super) fn handle(
                 if core.is_sealed() && core.has_approved(&edits) {
                     return Ok(Delta::default());
                 }
+                let edits = bundle::plan::local_edits(&core.policy, edits)?;
                 Ok(core.policy.plan(edits)?)
             })?])
         }
@@ -116,6 +120,15 @@ pub(super) fn handle(
                     .plan_mode(core.policy.mode().then(mode, deadline)))
             })?])
         }
+        Request::Bundle { count, options } => encode([bundles::receive(
+            daemon,
+            receive_all(connection, count, |_| None)?,
+            options,
+        )?]),
+        Request::RemoveBundle(options) => encode([commit(daemon, options, |core| {
+            core.require_unsealed()?;
+            bundle::plan::remove(&core.policy)
+        })?]),
         Request::Undo(options) => encode([change(daemon, options, |core| {
             Ok(core.store.last_change()?.unwrap_or_default().undoing())
         })?]),
@@ -176,20 +189,33 @@ pub(super) fn current(daemon: &Daemon) -> MutexGuard<'_, Core> {
 
 pub(super) fn status(daemon: &Daemon) -> Status {
     let mut status = current(daemon).status();
+    bundles::add_status(daemon, &mut status);
     status.warnings.extend(lock(&daemon.metrics_fault).clone());
     status
 }
 
+/// A change on root's word, which must leave the bundle's part alone.
 fn change(
+    daemon: &Daemon,
+    options: Options,
+    plan: impl FnOnce(&Core) -> anyhow::Result<Delta>,
+) -> anyhow::Result<Summary> {
+    commit(daemon, options, |core| {
+        let delta = plan(core)?;
+        if !delta.is_empty() {
+            core.require_unsealed()?;
+        }
+        bundle::plan::check_local(&core.policy, &delta).map(|()| delta)
+    })
+}
+
+pub(super) fn commit(
     daemon: &Daemon,
     options: Options,
     plan: impl FnOnce(&Core) -> anyhow::Result<Delta>,
 ) -> anyhow::Result<Summary> {
     let mut core = current(daemon);
     let delta = plan(&core)?;
-    if !delta.is_empty() {
-        core.require_unsealed()?;
-    }
     let summary = core.commit(&delta, options);
     drop(core);
     if summary.is_ok() && !options.dry_run {

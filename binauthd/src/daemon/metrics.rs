@@ -96,6 +96,15 @@ async fn answer(daemon: Arc<Daemon>, mut stream: TcpStream) -> io::Result<()> {
         (Some("GET" | "HEAD"), Some("/metrics")) => {
             ("200 OK", spawn_blocking(move || render(&daemon)).await?)
         }
+        (Some("GET" | "HEAD"), Some("/healthz")) => {
+            match spawn_blocking(move || daemon.core().status().hooks_live).await? {
+                true => ("200 OK", "The hooks are live\n".into()),
+                false => (
+                    "503 Service Unavailable",
+                    "The hooks are not running\n".into(),
+                ),
+            }
+        }
         (Some("GET" | "HEAD"), _) => ("404 Not Found", "See /metrics\n".into()),
         _ => ("405 Method Not Allowed", "Use GET\n".into()),
     };
@@ -121,10 +130,10 @@ async fn request_line(stream: &mut TcpStream) -> io::Result<String> {
 }
 
 #[derive(Default)]
-struct Page(String);
+pub(super) struct Page(String);
 
 impl Page {
-    fn family<V: Display>(
+    pub(super) fn family<V: Display>(
         &mut self,
         name: &str,
         help: &str,
@@ -144,7 +153,7 @@ impl Page {
         }
     }
 
-    fn single(&mut self, name: &str, help: &str, value: impl Display) {
+    pub(super) fn single(&mut self, name: &str, help: &str, value: impl Display) {
         self.family(name, help, [(String::new(), value)]);
     }
 }
@@ -305,5 +314,6 @@ fn render(daemon: &Daemon) -> String {
         "Lines that are missing from the journal.",
         tally.unlogged + daemon.log.dropped_lines(),
     );
+    super::bundle_metrics::render(&mut page, &status);
     page.0
 }

@@ -1,6 +1,9 @@
 //! The `binauthd` service. It keeps the kernel's copy of the policy up to date and reports what
 //! the hooks did; no verdict waits for it.
 
+mod bundle_metrics;
+mod bundle_profiles;
+mod bundles;
 mod changes;
 mod core;
 mod events;
@@ -13,6 +16,7 @@ mod limit;
 mod lockout;
 mod logging;
 mod metrics;
+mod poll;
 mod seal;
 mod server;
 mod startup;
@@ -66,6 +70,7 @@ struct Daemon {
     core: Mutex<Core>,
     events: Events,
     warmer: Warmer,
+    poller: poll::Poller,
     log: Log,
     /// Tells the metrics endpoint of a reload.
     config: watch::Sender<Config>,
@@ -104,6 +109,7 @@ pub fn main() -> ExitCode {
     crate::sys::keep_heap_small();
     // A core dump would hold the key.
     let _ = rustix::process::set_dumpable_behavior(rustix::process::DumpableBehavior::NotDumpable);
+    crate::sys::resolve_names_without_plugins();
     let (log, _flush_on_exit) = logging::start();
     let result = if arguments.detach {
         startup::detach()
@@ -138,6 +144,7 @@ fn run(log: Log) -> anyhow::Result<()> {
         warmer: Warmer::new(&core.policy, is_boot),
         core: Mutex::new(core),
         events,
+        poller: Default::default(),
         log,
         metrics_fault: Mutex::default(),
         join_limit: limit::Limit::new(50, 2).into(),
@@ -169,6 +176,7 @@ async fn serve(daemon: &Arc<Daemon>) -> anyhow::Result<()> {
     let mut hangup = signal(SignalKind::hangup())?;
     tokio::spawn(server::serve(daemon.clone(), server::bind()?));
     tokio::spawn(metrics::serve(daemon.clone(), metrics::bind(daemon).await));
+    tokio::spawn(poll::run(daemon.clone()));
     tokio::spawn(patrol(daemon.clone()));
     let status = daemon.core().status();
     info!(

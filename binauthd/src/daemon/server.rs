@@ -105,6 +105,9 @@ pub(super) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
                     {
                         Reply::Declined(error.to_string())
                     }
+                    Err(error) if error.is::<crate::bundle::Refusal>() => {
+                        Reply::Declined(error.to_string())
+                    }
                     Err(error) => Reply::Failed(format!("{error:#}")),
                 },
             );

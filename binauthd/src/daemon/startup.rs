@@ -16,6 +16,7 @@ use super::{
     seal::{self, Seal},
 };
 use crate::{
+    bundle,
     config::Config,
     files,
     host::fitness,
@@ -49,6 +50,7 @@ pub(super) fn start() -> anyhow::Result<Core> {
             config(&policy).map(|(config, fault)| (config, fault, 0))?
         }
     };
+    let config = config.with_bundle(&bundle::profiles(&policy)?)?;
     // Not earlier: the store survives a panic of sled.
     logging::abort_on_panic();
     store.warnings().for_each(|warning| warn!("{warning}"));
@@ -89,7 +91,7 @@ fn boot_switch() -> Option<BootSwitch> {
 fn config(policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
     let load = || {
         let config = Config::load(paths::CONFIG_DIR.as_ref())?;
-        seal::require_signer(&config, policy)?;
+        seal::require_signer(&config.with_bundle(&bundle::profiles(policy)?)?, policy)?;
         anyhow::Ok(config)
     };
     let fault = match load() {
@@ -107,11 +109,16 @@ fn config(policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
 }
 
 pub(super) fn remember(config: &Config) {
-    let path = Path::new(paths::ACCEPTED_CONFIG);
-    if fs::read(path).ok().as_deref() != Some(config.text.as_bytes())
-        && let Err(error) = files::replace(path, |file| file.write_all(config.text.as_bytes()))
-    {
-        warn!("cannot write {}: {error}", path.display());
+    for (path, text) in [
+        (paths::ACCEPTED_CONFIG, &config.text),
+        (paths::BUNDLE_PROFILES, &config.from_bundle),
+    ] {
+        if fs::read(path).ok().as_deref() != Some(text.as_bytes())
+            && let Err(error) =
+                files::replace(path.as_ref(), |file| file.write_all(text.as_bytes()))
+        {
+            warn!("cannot write {path}: {error}");
+        }
     }
 }
 

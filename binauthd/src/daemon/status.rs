@@ -90,6 +90,8 @@ impl Core {
             }),
             serial: self.policy.serial,
             records: self.policy.record_count(),
+            bundle: None,
+            poll: None,
             cache: cache.unwrap_or_default(),
             tpm_key: self.store.is_key_sealed(),
             profiles: self.profile_statuses(),

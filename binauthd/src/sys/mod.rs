@@ -89,6 +89,27 @@ pub(crate) fn keep_heap_small() {
     }
 }
 
+/// Has host names looked up in /etc/hosts and DNS alone. The C library has those built in; any
+/// other source is a plugin of the host's own C library, which a static program cannot load safely.
+/// Call it before starting a thread.
+pub(crate) fn resolve_names_without_plugins() {
+    #[cfg(target_env = "gnu")]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, sources: *const c_char) -> c_int;
+        }
+        // SAFETY: declared as in <nss.h>, and both strings are static.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}
+
+/// Gives this thread a root and working directory of its own, so that it may enter other mounts.
+pub(crate) fn unshare_working_directory() -> io::Result<()> {
+    // SAFETY: only unsharing the table of descriptors could invalidate anything.
+    Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FS) }?)
+}
+
 /// Hands freed memory back to the system, after work that needed much of it for a moment.
 pub(crate) fn release_free_memory() {
     // SAFETY: has no precondition.

@@ -4,10 +4,10 @@ use std::io::Cursor;
 
 use jiff::Timestamp;
 
-use super::Store;
+use super::{Entry, Limits, Store};
 use crate::{
     policy::Policy,
-    signature::{self, Certificate, FaultKind, Trust, Usage},
+    signature::{self, Anchor, Certificate, FaultKind, Trust, Usage},
 };
 
 /// Whether `policy` trusts anyone for bundles.
@@ -28,6 +28,23 @@ pub(crate) fn verify(
 impl Store {
     pub(crate) fn has_bundle_signer(&self) -> bool {
         (self.entries.iter()).any(|entry| entry.anchor.usage == Usage::Bundles)
+    }
+
+    /// Trusts exactly these for bundles.
+    pub(crate) fn set_bundle_signers(&mut self, certificates: &[Certificate]) {
+        (self.entries).retain(|Entry { anchor, .. }| {
+            anchor.usage != Usage::Bundles || certificates.contains(&anchor.certificate)
+        });
+        for certificate in certificates {
+            self.add(Entry {
+                anchor: Anchor {
+                    certificate: certificate.clone(),
+                    usage: Usage::Bundles,
+                    pinned: !certificate.is_authority,
+                },
+                limits: Limits::default(),
+            });
+        }
     }
 
     pub(crate) fn verify_for_bundles(
@@ -64,9 +81,9 @@ impl Store {
 mod tests {
     use super::*;
     use crate::{
-        signature::{Anchor, Claims, Fault, Signer},
+        signature::{Claims, Fault, Signer},
         testing::pki,
-        trust::{Entry, Limits, files},
+        trust::files,
     };
 
     #[test]

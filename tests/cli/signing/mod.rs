@@ -1,6 +1,7 @@
 //! `binauth sign` and `binauth signature verify`, held against other implementations.
 
 mod authenticode;
+mod bundles;
 mod chains;
 mod debian;
 mod files;

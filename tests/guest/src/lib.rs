@@ -31,6 +31,8 @@ pub struct Suite {
     pub fixture: Option<String>,
     /// Offers the other package too, as /share/binauth.rpm.
     pub rpm: bool,
+    /// Offers the image, as /share/binauth.oci.tar.
+    pub oci: bool,
     /// The one kernel for a suite that does not depend on the kernel; `--soak` runs it on both.
     pub kernel: Option<String>,
     /// The sizes of blank disks: /dev/vdb and so on.

@@ -1,12 +1,14 @@
 //! `cargo xtask package`: what ships.
 
 mod deb;
+mod oci;
 mod payload;
 mod rpm;
 
 use anyhow::Result;
 
 pub use deb::deb;
+pub use oci::oci;
 pub use rpm::rpm;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -15,5 +17,6 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub fn all() -> Result<()> {
     println!("{}", deb()?.display());
     println!("{}", rpm()?.display());
+    println!("{}", oci()?.display());
     Ok(())
 }

@@ -7,12 +7,20 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Options, Tally};
+use super::{Options, Tally, monitoring};
 use crate::{cache, cargo::cargo, package, process::Run, setup, target, workspace};
 
 type Check = fn() -> Result<()>;
 
-const DELIVERY_CHECKS: [(&str, Check); 2] = [
+const DELIVERY_CHECKS: [(&str, Check); 4] = [
+    (
+        "monitoring::the_alerts_fire_when_they_should",
+        monitoring::the_alerts_fire_when_they_should,
+    ),
+    (
+        "monitoring::the_dashboards_queries_are_valid",
+        monitoring::the_dashboards_queries_are_valid,
+    ),
     (
         "delivery::cargo_install_gives_both_programs",
         cargo_install_gives_both_programs,

@@ -114,6 +114,9 @@ impl Session<'_> {
         if let Some(name) = &suite.fixture {
             copy_directory(&fixture::build(name, kernel)?.join("."), &guest.share())?;
         }
+        if suite.oci {
+            fs::copy(package::oci()?, guest.share().join("binauth.oci.tar"))?;
+        }
         if suite.rpm {
             fs::copy(package::rpm()?, guest.share().join("binauth.rpm"))?;
         }

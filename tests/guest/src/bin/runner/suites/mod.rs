@@ -19,6 +19,7 @@ macro_rules! tests {
 mod boots;
 mod daemon;
 mod doors;
+mod fleet;
 mod hooks;
 mod packages;
 mod service;
@@ -44,6 +45,8 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::lifecycle(),
         signed::suite(),
         tpm::suite(),
+        fleet::suite(),
+        fleet::kubernetes::suite(),
         daemon::suite(),
         unfit::suite(),
     ]

@@ -1,0 +1,178 @@
+//! The records and bans that `binauth bundle create` is asked for.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    ffi::OsString,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use anyhow::{Context, bail};
+
+use crate::{
+    cli::{
+        change::complete,
+        exit::Stop,
+        import::report_omitted,
+        output::{progress, warn},
+        packages,
+        scope::ScopeArgs,
+    },
+    policy::{Digest, Item, Origin, RawPath, Record, Scope, State},
+    software::{Purl, naming::Naming},
+    sources::{
+        Skipped,
+        archive::{self, Archive},
+        image::{self, Source},
+        installed,
+        layout::packaged,
+        lists::{Format, List},
+        tree,
+    },
+    transaction::Provenance,
+};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Content {
+    /// Files; directories to search for code; .deb and .rpm files, for what they will install
+    paths: Vec<PathBuf>,
+    /// The files are staged below this directory, which stands for the hosts' /
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+    /// The files' software ID, such as pkg:generic/acme/tool@1.0
+    #[arg(long, value_name = "PURL")]
+    id: Option<Purl>,
+    /// Let the files' content run from anywhere
+    #[arg(long)]
+    any_location: bool,
+    #[command(flatten)]
+    scope: ScopeArgs,
+    /// A container image, named as for `binauth image enroll`. May be repeated
+    #[arg(long, value_name = "IMAGE")]
+    image: Vec<OsString>,
+    /// The packages that are installed on this machine
+    #[arg(long)]
+    packages: bool,
+    /// The entries of a list, such as `binauth export` writes. May be repeated
+    #[arg(long, value_name = "FILE")]
+    list: Vec<PathBuf>,
+    /// The tool that wrote the lists
+    #[arg(long, ignore_case = true, default_value = "json", requires = "list")]
+    format: Format,
+    /// Ban the content with this SHA-256. May be repeated
+    #[arg(long, value_name = "HEX", value_delimiter = ',')]
+    ban: Vec<Digest>,
+}
+
+impl Content {
+    /// The items, and whether nothing had to be left out.
+    pub(super) fn gather(&self) -> anyhow::Result<(BTreeSet<Item>, bool)> {
+        let (archives, files): (Vec<_>, Vec<_>) =
+            (self.paths.iter().cloned()).partition(|path| archive::is_package(path));
+        if files.is_empty() && (self.any_location || *self.scope.resolve()? != *Scope::OPEN) {
+            let message = "--any-location and the options that limit or mark a record are for files, and none is named";
+            bail!(Stop::Usage(message.into()));
+        }
+        let mut records = self.of_files(&files)?;
+        for incoming in packages::read(&archives, Provenance::Administrator)? {
+            records.extend(of_package(&incoming.archive));
+        }
+        let mut list = List::new(self.format, None);
+        self.list.iter().try_for_each(|file| list.read(file))?;
+        report_omitted(&list.omitted);
+        let mut is_complete = list.omitted.is_empty();
+        records.extend(
+            list.records
+                .into_iter()
+                .filter(|record| record.state == State::Current),
+        );
+        if self.packages {
+            let mut harvest = installed::harvest(&progress("Checking packages"))?;
+            report_skipped(&harvest.skipped);
+            is_complete &= harvest.skipped.is_empty();
+            complete(harvest.records.iter_mut());
+            records.extend(harvest.records);
+        }
+        let mut items = BTreeSet::from_iter(records.into_iter().map(Item::Record));
+        items.extend(self.ban.iter().copied().chain(list.bans).map(Item::Ban));
+        for name in &self.image {
+            let source = Source::parse(name).map_err(|error| Stop::Usage(format!("{error:#}")))?;
+            let images = image::read(&source, &progress("Reading"))?;
+            items.extend(
+                images
+                    .into_iter()
+                    .flat_map(|image| image.records)
+                    .map(Item::ImageFile),
+            );
+        }
+        Ok((items, is_complete))
+    }
+
+    fn of_files(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Record>> {
+        let id = self.id.as_ref().map(Purl::to_string);
+        let mut harvest = tree::harvest(paths, id.as_deref(), &progress("Hashing"));
+        report_skipped(&harvest.skipped);
+        if !harvest.skipped.is_empty() {
+            bail!("no bundle was written, since hosts would withdraw what it left out");
+        }
+        complete(harvest.records.iter_mut());
+        let scope = Some(self.scope.resolve()?).filter(|scope| **scope != *Scope::OPEN);
+        for record in &mut harvest.records {
+            record.scope = scope.clone();
+            record.any_location = self.any_location;
+        }
+        if let Some(root) = &self.root {
+            unstage(&mut harvest.records, paths, root)?;
+        }
+        Ok(harvest.records)
+    }
+}
+
+fn report_skipped(skipped: &[Skipped]) {
+    for item in skipped {
+        warn(format_args!("skipped {}: {}", item.path, item.reason));
+    }
+}
+
+/// Makes the records what they would be if `root` were `/`. That goes for made-up software IDs as
+/// well, or every record would change with the build directory.
+fn unstage(records: &mut [Record], paths: &[PathBuf], root: &Path) -> anyhow::Result<()> {
+    let root =
+        (root.canonicalize()).with_context(|| format!("cannot use {}", RawPath::from(root)))?;
+    let on_host = |path: &Path| match path.strip_prefix(&root) {
+        Ok(rest) => Ok(Path::new("/").join(rest)),
+        Err(_) => Err(Stop::Usage(format!(
+            "{} is not below --root",
+            RawPath::from(path)
+        ))),
+    };
+    let id = |path: &Path| Naming::default().generic_id(path).to_string();
+    let mut origins = HashMap::new();
+    for path in paths {
+        let path = path.canonicalize()?;
+        origins.insert(
+            id(&path),
+            Arc::new(Origin::new(id(&on_host(&path)?), "file")),
+        );
+    }
+    for record in records {
+        record.path = on_host(record.path.as_path())?.into();
+        if let Some(origin) = origins.get(&record.origin.id) {
+            record.origin = origin.clone();
+        }
+    }
+    Ok(())
+}
+
+/// By the paths that the package gives; each host resolves them for itself.
+fn of_package(archive: &Archive) -> Vec<Record> {
+    let origin = Arc::new(archive.package.origin());
+    let files =
+        (archive.payload.code.iter()).map(|(path, &content)| packaged(path, content, &origin));
+    // dpkg runs maintainer scripts from several places.
+    let scripts = archive.scripts.code.iter().map(|(path, &content)| Record {
+        any_location: true,
+        ..packaged(path, content, &origin)
+    });
+    files.chain(scripts).collect()
+}

@@ -1,0 +1,193 @@
+//! `binauth node`: runs binauthd for a Kubernetes node, from a privileged pod.
+//!
+//! One thread joins the host's mounts and starts the daemon there. The process itself stays in the
+//! container, so that `kubectl exec` finds the image and the daemon can follow the ConfigMap.
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    os::{
+        fd::AsFd,
+        unix::fs::{MetadataExt, PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+    process::{Child, Command},
+    thread,
+};
+
+use anyhow::{Context, ensure};
+use rustix::{
+    process::{Pid, Signal, kill_process},
+    thread::{LinkNameSpaceType, move_into_link_name_space},
+};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::spawn_blocking,
+};
+
+use super::{change, exit::Outcome, output::warn};
+use crate::{
+    files,
+    host::fitness,
+    paths,
+    policy::{Edit, Policy},
+    signature::Certificate,
+    sources::installed,
+    store::{Store, StorePaths},
+    sys,
+    text::counted,
+    trust,
+};
+use indicatif::ProgressBar;
+
+const ENABLED_SERVICE: &str = "/etc/systemd/system/sysinit.target.wants/binauthd.service";
+const CONTAINER_HOST: &str = include_str!("../../../packaging/profiles/container-host.toml");
+const SIGNERS: &str = "signers.pem";
+const SETTINGS: &str = "config.toml";
+/// The first is ours, and the second the ConfigMap's.
+const DROP_INS: [&str; 2] = ["00-node.toml", "node.toml"];
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Node {
+    /// The mounted ConfigMap: signers.pem, and optionally config.toml and bundle
+    directory: PathBuf,
+}
+
+/// What was read in the container. Its paths lead there from the host too.
+struct Pod {
+    config_map: PathBuf,
+    daemon: PathBuf,
+    signers: Vec<Certificate>,
+    settings: Vec<u8>,
+}
+
+impl Node {
+    pub(crate) fn run(self) -> anyhow::Result<Outcome> {
+        let pod = Pod::read(&self.directory)?;
+        let host = File::open("/proc/1/ns/mnt")
+            .context("cannot reach the host; the pod must be privileged")?;
+        ensure!(
+            host.metadata()?.ino() != fs::metadata("/proc/self/ns/mnt")?.ino(),
+            "this is for a pod with `hostPID: true`; on a host, run `binauth init`"
+        );
+        let start = thread::spawn(move || {
+            enter(&host).context("cannot enter the host's mounts; the pod must be privileged")?;
+            pod.set_up_host()?;
+            Command::new(&pod.daemon)
+                .spawn()
+                .context("cannot start binauthd")
+        });
+        let daemon = start
+            .join()
+            .map_err(|_| anyhow::anyhow!("cannot set the host up"))??;
+        sys::release_free_memory();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()?;
+        runtime.block_on(supervise(daemon))
+    }
+}
+
+fn enter(mounts: &File) -> io::Result<()> {
+    sys::unshare_working_directory()?;
+    move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;
+    // So that the daemon sees other processes' cgroups by their full paths.
+    let cgroups = File::open("/proc/1/ns/cgroup")?;
+    Ok(move_into_link_name_space(
+        cgroups.as_fd(),
+        Some(LinkNameSpaceType::ControlGroup),
+    )?)
+}
+
+async fn supervise(mut daemon: Child) -> anyhow::Result<Outcome> {
+    let pid = Pid::from_child(&daemon);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut ending = spawn_blocking(move || daemon.wait());
+    let status = loop {
+        tokio::select! {
+            status = &mut ending => break status??,
+            // Fails only if it has just ended.
+            _ = terminate.recv() => drop(kill_process(pid, Signal::TERM)),
+        }
+    };
+    ensure!(status.success(), "binauthd ended ({status})");
+    Ok(Outcome::Success)
+}
+
+impl Pod {
+    fn read(directory: &Path) -> anyhow::Result<Self> {
+        let from_host = |path: &Path| -> io::Result<_> {
+            let mut through_us = PathBuf::from(format!("/proc/{}/root", std::process::id()));
+            through_us
+                .as_mut_os_string()
+                .push(std::path::absolute(path)?);
+            Ok(through_us)
+        };
+        let settings = directory.join(SETTINGS);
+        Ok(Self {
+            signers: trust::files::certificates(&[directory.join(SIGNERS)])?,
+            settings: match settings.exists() {
+                true => trust::files::read(&settings)?,
+                false => Vec::new(),
+            },
+            config_map: from_host(directory)?,
+            daemon: from_host(&std::env::current_exe()?.with_file_name("binauthd"))?,
+        })
+    }
+
+    fn set_up_host(&self) -> anyhow::Result<()> {
+        fitness::require(fitness::settings().into_iter().chain([fitness::btf()]))?;
+        ensure!(
+            fs::symlink_metadata(ENABLED_SERVICE).is_err(),
+            "this node has binauthd.service; give it a `bundle.source`, and keep the DaemonSet off it"
+        );
+        self.configure()
+            .with_context(|| format!("cannot configure the node in {}", paths::CONFIG_DIR))?;
+        if StorePaths::host().hold_a_store() {
+            return Ok(());
+        }
+        let mut harvest = installed::harvest(&ProgressBar::hidden())?;
+        change::complete(harvest.records.iter_mut());
+        let mut policy = Policy::default();
+        let mut store = trust::Store::default();
+        store.set_bundle_signers(&self.signers);
+        let signers = store.edits_since(&trust::Store::default())?;
+        policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add).chain(signers))?);
+        Store::create(StorePaths::host(), &policy)?
+            .warnings()
+            .for_each(warn);
+        warn(format_args!(
+            "set this node up in audit mode: enrolled {} of its packages, and left out {}",
+            counted(policy.record_count(), "file"),
+            harvest.skipped.len()
+        ));
+        Ok(())
+    }
+
+    fn configure(&self) -> io::Result<()> {
+        // As binauthd.service has it. The kubelet made the directory readable by all.
+        rustix::process::umask(0o077.into());
+        fs::create_dir_all(paths::STATE_DIR)?;
+        fs::set_permissions(paths::STATE_DIR, fs::Permissions::from_mode(0o700))?;
+        let drop_ins = Path::new(paths::CONFIG_DIR).join("conf.d");
+        fs::create_dir_all(&drop_ins)?;
+        fs::create_dir_all(paths::RUN_DIR)?;
+        files::remove(paths::CONFIG_MAP.as_ref())?;
+        symlink(&self.config_map, paths::CONFIG_MAP)?;
+        let defaults = format!(
+            "# Written by `binauth node` at each start.\n\
+             bundle.source = \"{}/bundle\"\n\
+             bundle.interval = \"30s\"\n\
+             metrics.listen = \"0.0.0.0:9746\"\n\
+             {CONTAINER_HOST}",
+            paths::CONFIG_MAP
+        );
+        for (name, text) in DROP_INS
+            .into_iter()
+            .zip([defaults.as_bytes(), &self.settings])
+        {
+            files::replace(&drop_ins.join(name), |file| file.write_all(text))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,54 @@
+//! The bundle's part of `/metrics`.
+
+use super::metrics::Page;
+use crate::{bundle::PollState, control::protocol::Status};
+
+pub(super) fn render(page: &mut Page, status: &Status) {
+    page.single(
+        "bundle_serial",
+        "The serial of the bundle in force, or 0.",
+        status.bundle.as_ref().map_or(0, |bundle| bundle.serial),
+    );
+    if let Some(bundle) = &status.bundle {
+        page.single(
+            "bundle_age_seconds",
+            "The time since the bundle was created.",
+            bundle.age_seconds,
+        );
+        page.single(
+            "bundle_missing_records",
+            "Records of the bundle that were revoked or retired on this host.",
+            bundle.missing_records,
+        );
+        page.single(
+            "bundle_mode_differs",
+            "1 if the mode is not the one that the bundle sets.",
+            u8::from(bundle.mode_differs),
+        );
+        if let Some(expires) = bundle.expires {
+            page.single(
+                "bundle_expiry_timestamp_seconds",
+                "When the bundle expires.",
+                expires.as_second(),
+            );
+        }
+    }
+    if let Some(poll) = &status.poll {
+        let states = PollState::ALL.map(|state| {
+            (
+                format!(r#"{{state="{state}"}}"#),
+                u8::from(poll.state == state),
+            )
+        });
+        page.family(
+            "bundle_poll_state",
+            "1 for the outcome of the last poll.",
+            states,
+        );
+        page.single(
+            "bundle_poll_failures_total",
+            "Polls that could not read the source.",
+            poll.failures,
+        );
+    }
+}

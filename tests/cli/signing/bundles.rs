@@ -1,0 +1,94 @@
+//! `binauth bundle create`, `show` and `diff`.
+
+use serde_json::{Value, json};
+
+use super::Lab;
+
+const CREATE: &str = "binauth bundle create --key vendor.key --cert vendor.pem";
+
+fn lines(lab: &Lab, script: &str) -> Vec<Value> {
+    let output = lab.sh(script);
+    Vec::from_iter(
+        output
+            .lines()
+            .map(|line| serde_json::from_str(line).unwrap()),
+    )
+}
+
+#[test]
+fn openssl_agrees_on_who_signed_a_bundle() {
+    let lab = Lab::new();
+    lab.sh(&format!(
+        "{CREATE} --serial 1 --output b.gz program script; zcat b.gz >b
+        sed '/^-----BEGIN/,$d' b >content; sed -n '/^-----BEGIN/,$p' b >signature
+        openssl cms -verify -binary -inform PEM -in signature -content content \
+            -CAfile root.pem -purpose any -out /dev/null
+        authority other; sed s/script/scrips/ b >altered"
+    ));
+    let shown = lab.json("binauth bundle show --json --trust root.pem b.gz");
+    assert_eq!(
+        [&shown["signer"], &shown["records"]],
+        [&json!("CN=vendor"), &json!(2)]
+    );
+    assert_eq!(shown["sha256"], lab.sh("sha256sum content | cut -c-64"));
+    lab.fails(
+        "binauth bundle show --trust other.pem b",
+        1,
+        "not trusted for bundles",
+    );
+    lab.fails("binauth bundle show altered", 1, "altered");
+    lab.fails("binauth bundle show program", 1, "not a usable bundle");
+    lab.fails(
+        "head -c 129M /dev/zero | gzip -1 | binauth bundle show -",
+        1,
+        "128 MiB",
+    );
+}
+
+#[test]
+fn staged_files_and_packages_get_the_paths_of_the_hosts() {
+    let lab = Lab::new();
+    lab.sh(&format!(
+        r"for stage in one two; do install -D program $stage/opt/app/same; done
+        install script one/opt/app/tool; install program two/opt/app/tool
+        install -D script deb/bin/hello; mkdir -m 755 deb/DEBIAN
+        printf 'Package: hello\nVersion: 1\nArchitecture: all\n' >deb/DEBIAN/control
+        dpkg-deb --build deb hello.deb
+        {CREATE} --serial 1 --output 1 --root one one/opt/app
+        {CREATE} --serial 2 --output 2 --root two two/opt/app hello.deb"
+    ));
+    let mut changes = lines(&lab, "binauth bundle diff --json 1 2");
+    changes.retain(|line| line["change"] != "setting");
+    assert_eq!(
+        Vec::from_iter(
+            changes
+                .iter()
+                .map(|line| json!([line["change"], line["path"]]))
+        ),
+        [
+            json!(["added", "/bin/hello"]),
+            json!(["changed", "/opt/app/tool"])
+        ]
+    );
+}
+
+#[test]
+fn a_mistake_writes_no_bundle() {
+    let lab = Lab::new();
+    lab.sh("signer next next; mkdir stage");
+    for (arguments, code, message) in [
+        ("program absent", 3, "absent: missing"),
+        ("--root stage program", 2, "not below --root"),
+        ("--signer next.pem", 1, "--signer must cover"),
+        ("--rollout 101", 2, "percentage"),
+    ] {
+        lab.fails(
+            &format!("{CREATE} --serial 1 --output b {arguments}"),
+            code,
+            message,
+        );
+    }
+    lab.sh(&format!(
+        "test ! -e b; {CREATE} --serial 1 --output b --signer next.pem --signer root.pem"
+    ));
+}
