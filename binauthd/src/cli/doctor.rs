@@ -116,7 +116,10 @@ fn tpm(status: &Status) -> Check {
             ..Check::passed("tpm", format!("the TPM is unused: {LOST}"))
         }
     } else {
-        Check::passed("tpm", format!("there is no TPM 2.0: {LOST}"))
+        Check::passed(
+            "tpm",
+            format!("there is no TPM 2.0: {LOST}, and `attest` has no quote"),
+        )
     }
 }
 

@@ -120,12 +120,12 @@ impl Core {
             return Ok(());
         }
         Err(Declined(
-            "this host is sealed, so nothing was changed. See `binauth unseal --help`".into(),
+            "this host is sealed, so nothing was changed. Apply a signed bundle, or see `binauth unseal --help`".into(),
         ))
     }
 
-    /// Whether the policy allows already what these edits would add, as when a package was
-    /// enrolled before the seal was put back.
+    /// Whether the policy allows already what these edits would add, as when a signed bundle has
+    /// prepared a package upgrade.
     pub(super) fn has_approved(&self, edits: &[Edit]) -> bool {
         edits.iter().all(|edit| {
             let Edit::Add(new) = edit else { return false };

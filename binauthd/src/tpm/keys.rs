@@ -21,6 +21,7 @@ const BOUND: u32 = 0x452;
 /// sensitiveDataOrigin and restricted.
 const PRIMARY: u32 = BOUND | 0x1_0020;
 const DECRYPT: u32 = 0x2_0000;
+pub(super) const SIGN: u32 = 0x4_0000;
 
 /// Loaded until it is dropped.
 pub(super) struct Object<'a> {

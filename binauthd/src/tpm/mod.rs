@@ -7,6 +7,8 @@
 pub(crate) mod emulator;
 mod keys;
 mod memory;
+mod pcr;
+mod quote;
 #[cfg(test)]
 mod tests;
 mod wire;
@@ -19,9 +21,13 @@ use std::{
     time::Duration,
 };
 
+pub(crate) use pcr::Pcr;
+pub(crate) use quote::{AttestationKey, Quote};
+
 use self::wire::Fields;
 
 const OWNER: u32 = 0x4000_0001;
+const ENDORSEMENT: u32 = 0x4000_000b;
 const SHA256: u16 = 0x000b;
 const NULL: u16 = 0x0010;
 /// One session, with the empty password.
@@ -40,6 +46,8 @@ pub(crate) enum TpmError {
     Refused { command: &'static str, code: u32 },
     #[error("the TPM's data is malformed")]
     Malformed,
+    #[error("the TPM has no SHA-256 bank of PCRs")]
+    NoBank,
 }
 
 impl TpmError {
