@@ -1,5 +1,6 @@
 //! The binauth service and its command-line tool. The supported interface is the two programs.
 
+mod attest;
 mod backup;
 mod bundle;
 pub mod cli;

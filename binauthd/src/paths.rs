@@ -31,6 +31,9 @@ pub(crate) const SOCKET: &str = "/run/binauth/control.sock";
 pub(crate) const STARTED: &str = "/run/binauth/started";
 /// On a Kubernetes node, a link to the ConfigMap in the pod.
 pub(crate) const CONFIG_MAP: &str = "/run/binauth/config-map";
+pub(crate) const MEASUREMENTS: &str = "/run/binauth/measurements.jsonl";
+/// Exists while a daemon may hold measurements that are not in that list yet.
+pub(crate) const MEASURING: &str = "/run/binauth/measuring";
 
 pub(crate) const BPFFS: &str = "/sys/fs/bpf";
 pub(crate) const PINS: &str = "/sys/fs/bpf/binauth";

@@ -3,6 +3,7 @@
 mod advice;
 mod advisories;
 mod approve;
+mod attest;
 mod backup;
 mod bundle;
 mod change;
@@ -106,6 +107,8 @@ enum Command {
     Export(export::Export),
     /// Find enrolled software that OSV records affect
     Advisories(advisories::Advisories),
+    /// Print what this host has run since it booted, or check another host's report
+    Attest(attest::Attest),
     /// Say what software a process, or the peer of a Unix socket, is
     Identify(identify::Identify),
     /// Take back the last change of the policy, other than of the mode
@@ -172,6 +175,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Import(command) => command.run(output),
         Command::Export(command) => command.run(),
         Command::Advisories(command) => command.run(output),
+        Command::Attest(command) => command.run(output),
         Command::Identify(command) => command.run(output),
         Command::Undo(options) => maintenance::undo(options, output),
         Command::Backup(command) => command.run(output),

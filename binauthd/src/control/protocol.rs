@@ -23,6 +23,14 @@ pub(crate) enum Request {
     Identify {
         descriptor: i32,
     },
+    /// Yields the parts of a report on the measurement list.
+    Attest {
+        nonce: Option<crate::attest::Nonce>,
+    },
+    /// Yields the list's entry for a file that the caller has open.
+    Measure {
+        descriptor: i32,
+    },
     /// Yields the records at or below these paths.
     Records {
         under: Vec<RawPath>,
@@ -80,6 +88,7 @@ impl Request {
                 | Self::Explain(_)
                 | Self::Events { .. }
                 | Self::Identify { .. }
+                | Self::Measure { .. }
                 | Self::Join(_)
         )
     }

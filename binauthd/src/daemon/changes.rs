@@ -117,6 +117,7 @@ impl Core {
             self.push_mode();
         }
         self.keep_seal();
+        self.measure_state();
         updated.context("the change is stored, and binauthd keeps trying to apply it")
     }
 
@@ -167,6 +168,7 @@ impl Core {
             startup::remember(&self.config);
             self.config_fault = None;
             self.keep_seal();
+            self.measure_state();
         }
         Ok(self.summary(changed, options))
     }

@@ -49,6 +49,7 @@ pub(super) struct Core {
     deadline: Option<u64>,
     tags_expired: Instant,
     pub(super) held: Held,
+    pub(super) measurer: Arc<super::measurer::Measurer>,
     /// Whether the hooks were attached after overlayfs was loaded.
     has_seen_overlay: bool,
     pub(super) seal_lifted_until: u64,
@@ -76,6 +77,7 @@ impl Core {
             deadline: None,
             tags_expired: Instant::now(),
             held: Held::default(),
+            measurer: Arc::default(),
             has_seen_overlay: false,
             seal_lifted_until,
             challenge: None,
@@ -276,6 +278,7 @@ impl Core {
         match (canary == Canary::Unnoticed, hooks.cache_is_stale()) {
             (true, false) => {
                 error!("NOT ENFORCING: {}", KernelError::Inert);
+                self.measurer.gap(super::measure::NO_HOOKS);
                 if let Err(fault) = hooks.abandon_cache(&self.filesystems.trusted) {
                     error!("{:#}", anyhow::Error::from(fault));
                 }
@@ -293,6 +296,7 @@ impl Core {
         self.keep_seal();
         self.fly_canary();
         self.follow_mounts();
+        self.measure_state();
         self.grow_crowded_cache();
         if let Some(hooks) = self
             .hooks

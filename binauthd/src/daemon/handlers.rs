@@ -64,6 +64,12 @@ pub(super) fn handle(
         Request::Identify { descriptor } => {
             encode([super::identify::identify(daemon, caller, descriptor)?])
         }
+        Request::Attest { nonce } => {
+            encode(super::measure::report(daemon, nonce.as_ref())?.into_parts())
+        }
+        Request::Measure { descriptor } => {
+            encode([super::measure::request(daemon, caller, descriptor)?])
+        }
         Request::Records { under } => {
             let core = daemon.core();
             encode(BTreeSet::from_iter(
@@ -191,6 +197,7 @@ pub(super) fn status(daemon: &Daemon) -> Status {
     let mut status = current(daemon).status();
     bundles::add_status(daemon, &mut status);
     status.warnings.extend(lock(&daemon.metrics_fault).clone());
+    status.warnings.extend(daemon.measurer.warnings());
     status
 }
 

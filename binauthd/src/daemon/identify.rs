@@ -75,7 +75,9 @@ pub(super) fn identify(
     let sha256 = caller.hash(program)?;
     let core = daemon.core();
     // The content decides. A process can forge its path, so that only chooses among equals.
-    let record = (core.policy.records_at(&path).chain(core.policy.records()))
+    let record = (core.policy.records_at(&path))
+        .chain(core.policy.image_files_at(&path))
+        .chain(core.policy.records())
         .find(|record| record.sha256 == sha256 && !core.policy.is_banned(sha256));
     Ok(Identity {
         pid: process.pid,

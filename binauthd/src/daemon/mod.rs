@@ -6,6 +6,7 @@ mod bundle_profiles;
 mod bundles;
 mod changes;
 mod core;
+mod early;
 mod events;
 mod explain;
 mod handlers;
@@ -15,6 +16,8 @@ mod join;
 mod limit;
 mod lockout;
 mod logging;
+mod measure;
+mod measurer;
 mod metrics;
 mod poll;
 mod seal;
@@ -63,12 +66,16 @@ pub(crate) struct Arguments {
     /// Stop enforcing: remove the hooks, set the stored mode to audit, and exit
     #[arg(long)]
     detach: bool,
+    /// Attach the hooks for the rest of the boot, and exit. Run for the initramfs
+    #[arg(long, hide = true, conflicts_with = "detach")]
+    early: bool,
 }
 
 /// What the daemon's threads share.
 struct Daemon {
     core: Mutex<Core>,
     events: Events,
+    measurer: Arc<measurer::Measurer>,
     warmer: Warmer,
     poller: poll::Poller,
     log: Log,
@@ -105,6 +112,7 @@ impl Daemon {
 
 /// Runs the service as the process's arguments ask.
 pub fn main() -> ExitCode {
+    early::stand_in_for_init();
     let arguments = Arguments::parse();
     crate::sys::keep_heap_small();
     // A core dump would hold the key.
@@ -113,6 +121,8 @@ pub fn main() -> ExitCode {
     let (log, _flush_on_exit) = logging::start();
     let result = if arguments.detach {
         startup::detach()
+    } else if arguments.early {
+        early::attach()
     } else {
         run(log)
     };
@@ -137,11 +147,14 @@ fn run(log: Log) -> anyhow::Result<()> {
     let mount_table =
         File::open(MOUNT_TABLE).with_context(|| format!("cannot open {MOUNT_TABLE}"))?;
     let is_boot = !Path::new(paths::STARTED).exists();
+    let were_hooks_pinned = crate::kernel::are_hooks_pinned();
     let core = startup::start()?;
-    let (events, inbox) = Events::new(core.hooks.is_some())?;
+    core.start_measuring(is_boot, were_hooks_pinned);
+    let (events, inbox) = Events::new(core.hooks.is_some(), core.measurer.clone())?;
     let daemon = Arc::new(Daemon {
         config: watch::Sender::new(core.config.clone()),
         warmer: Warmer::new(&core.policy, is_boot),
+        measurer: core.measurer.clone(),
         core: Mutex::new(core),
         events,
         poller: Default::default(),
@@ -150,6 +163,7 @@ fn run(log: Log) -> anyhow::Result<()> {
         join_limit: limit::Limit::new(50, 2).into(),
     });
     daemon.spawn("mounts", move |daemon| follow_mounts(daemon, &mount_table))?;
+    daemon.spawn("pcr", |daemon| daemon.measurer.follow())?;
     daemon.spawn("ring", |daemon| daemon.events.pump())?;
     daemon.spawn("events", move |daemon| events::report(daemon, &inbox))?;
     for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
@@ -160,7 +174,9 @@ fn run(log: Log) -> anyhow::Result<()> {
         .enable_all()
         .build()?;
     let result = runtime.block_on(serve(&daemon));
-    daemon.events.flush();
+    if daemon.events.close() {
+        daemon.measurer.close();
+    }
     daemon.warmer.save();
     // Waits for a change in progress, and admits no other before the process ends.
     std::mem::forget(daemon.core());

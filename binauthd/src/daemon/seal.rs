@@ -61,7 +61,7 @@ impl Seal {
         Ok((
             config,
             (!is_on_disk).then(|| warning.into()),
-            if kernel::are_hooks_pinned() {
+            if super::startup::is_restart() {
                 self.lifted_until
             } else {
                 0

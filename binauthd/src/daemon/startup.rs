@@ -72,7 +72,12 @@ pub(super) fn start() -> anyhow::Result<Core> {
     )
 }
 
-fn boot_switch() -> Option<BootSwitch> {
+/// Hooks that the initramfs attached do not make it one.
+pub(super) fn is_restart() -> bool {
+    kernel::are_hooks_pinned() && Path::new(paths::STARTED).exists()
+}
+
+pub(super) fn boot_switch() -> Option<BootSwitch> {
     match fitness::boot_parameter("binauth")?.as_str() {
         "audit" => Some(BootSwitch::Audit),
         "off" => Some(BootSwitch::Off),
@@ -99,7 +104,7 @@ fn config(policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
         Err(fault) => fault,
     };
     match Config::from_files([paths::ACCEPTED_CONFIG.into()]) {
-        Ok(accepted) if !kernel::are_hooks_pinned() => {
+        Ok(accepted) if !is_restart() => {
             let warning = format!("{fault}; using the last configuration that was accepted");
             error!("{warning}");
             Ok((accepted, Some(warning)))

@@ -81,7 +81,18 @@ impl Profiles {
         let all = (0..)
             .zip(named)
             .map(|(number, (name, own))| Profile::new(number, name, own, &host));
-        let mut profiles = Self::of(all.collect());
+        let mut all = Vec::from_iter(all);
+        let measures = config.attestation.measure;
+        // The list must have every module, and only the kernel rule's hooks see those.
+        for Profile { word, .. } in all
+            .iter_mut()
+            .filter(|it| measures && !it.word.has(Features::KERNEL))
+        {
+            let on_trial = Features::KERNEL.and(Features::AUDIT_KERNEL);
+            *word = profile::Profile::new(word.number(), word.features().and(on_trial));
+        }
+        let mut profiles = Self::of(all);
+        profiles.features = profiles.features.and_if(measures, Features::MEASURE);
         profiles.programs = Programs::new(config, profiles.features);
         profiles.shell_configuration = config.shell_configuration.clone();
         profiles.bind()?;

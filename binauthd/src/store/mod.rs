@@ -221,6 +221,19 @@ impl Store {
         Ok((store, policy))
     }
 
+    /// The policy, read without writing to the disk.
+    pub(crate) fn peek(paths: &StorePaths) -> Result<Policy, StoreError> {
+        let key =
+            Key::read(&paths.key, &paths.tpm).map_err(failed("use the host key", &paths.key))?;
+        let (_, policy, tail) =
+            Snapshot::read(&paths.snapshot(), &key).map_err(StoreError::Snapshot)?;
+        if tail == Tail::Damaged {
+            return Err(StoreError::Snapshot(Fault::Altered));
+        }
+        Anchor::unset(&paths.tpm).check(&key, policy.serial)?;
+        Ok(policy)
+    }
+
     /// Has the TPM take the store as it is, whatever it remembers.
     pub(crate) fn accept(paths: StorePaths) -> Result<(), StoreError> {
         let (mut store, policy) = Self::load(paths)?;

@@ -32,6 +32,7 @@ const DEBIAN_FILES: &[Entry] = &[
     (Link("/usr/share/binauth/dpkg.cfg"), "etc/dpkg/dpkg.cfg.d/binauth", Data),
     (Link("../../../bin/binauth"), "usr/libexec/binauth/dpkg/dpkg-deb", Data),
     (Checkout("packaging/hooks/initramfs.sh"), "usr/share/initramfs-tools/conf-hooks.d/binauth", Data),
+    (Checkout("packaging/hooks/initramfs-early"), "usr/share/initramfs-tools/scripts/init-bottom/binauth", Program),
     (Checkout("packaging/hooks/ldd"), "usr/libexec/binauth/initramfs/ldd", Program),
 ];
 const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];

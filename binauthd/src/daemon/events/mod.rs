@@ -11,7 +11,7 @@ use std::{
     collections::BTreeMap,
     fs::File,
     sync::{
-        Mutex,
+        Arc, Mutex,
         mpsc::{self, Receiver, SyncSender, TrySendError},
     },
     time::Duration,
@@ -23,7 +23,7 @@ pub(super) use reporter::report;
 use rustix::event::{PollFd, PollFlags, poll};
 
 use self::history::History;
-use super::lock;
+use super::{lock, measure, measurer::Measurer};
 use crate::{
     control::{Event, Verdict},
     kernel::{KernelError, KernelEvent, Ring},
@@ -58,6 +58,7 @@ pub(super) struct Events {
     queue: SyncSender<Message>,
     history: Mutex<History>,
     tally: Mutex<Tally>,
+    measurer: Arc<Measurer>,
 }
 
 fn verdict(event: &KernelEvent) -> Option<Verdict> {
@@ -66,13 +67,17 @@ fn verdict(event: &KernelEvent) -> Option<Verdict> {
 }
 
 impl Events {
-    pub(super) fn new(has_hooks: bool) -> Result<(Self, Receiver<Message>), KernelError> {
+    pub(super) fn new(
+        has_hooks: bool,
+        measurer: Arc<Measurer>,
+    ) -> Result<(Self, Receiver<Message>), KernelError> {
         let (queue, inbox) = mpsc::sync_channel(QUEUE_LEN);
         let events = Self {
             ring: has_hooks.then(Ring::open).transpose()?.map(Mutex::new),
             queue,
             history: Mutex::new(History::new(paths::EVENTS.into())),
             tally: Mutex::default(),
+            measurer,
         };
         Ok((events, inbox))
     }
@@ -95,6 +100,9 @@ impl Events {
                 self.queue.try_send(Message::Kernel(event.into()))
             {
                 self.count_dropped(&event);
+                if measure::kind_of(&event).is_some() {
+                    self.measurer.gap("binauthd's queue was full");
+                }
             }
         });
     }
@@ -120,21 +128,28 @@ impl Events {
         }
     }
 
-    fn catch_up(&self, unfold: bool) {
-        self.drain();
+    fn await_queue(&self, unfold: bool) -> bool {
         let (done, wait) = mpsc::sync_channel(1);
-        if self.queue.send(Message::Sync(unfold, done)).is_ok() {
-            let _ = wait.recv_timeout(FLUSH_PATIENCE);
-        }
+        self.queue.send(Message::Sync(unfold, done)).is_ok()
+            && wait.recv_timeout(FLUSH_PATIENCE).is_ok()
     }
 
-    /// Brings the history up to this moment.
-    pub(super) fn flush(&self) {
-        self.catch_up(true);
+    /// Brings the history up to this moment, and says whether that was done in time.
+    pub(super) fn flush(&self) -> bool {
+        self.drain();
+        self.await_queue(true)
+    }
+
+    /// The last flush. Later events stay in the ring buffer, for the next daemon.
+    pub(super) fn close(&self) -> bool {
+        self.drain();
+        std::mem::forget(self.ring.as_ref().map(lock));
+        self.await_queue(true)
     }
 
     pub(super) fn tally(&self) -> Tally {
-        self.catch_up(false);
+        self.drain();
+        self.await_queue(false);
         lock(&self.tally).clone()
     }
 

@@ -45,6 +45,7 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::lifecycle(),
         signed::suite(),
         tpm::suite(),
+        tpm::initramfs(),
         fleet::suite(),
         fleet::kubernetes::suite(),
         daemon::suite(),

@@ -8,11 +8,8 @@ use std::{
     process::{Command, Stdio},
 };
 
+use super::digest;
 use crate::support::*;
-
-fn digest(path: &str) -> String {
-    sh(&format!("sha256sum {path}"))[..64].into()
-}
 
 pub(super) fn a_process_is_known_by_its_content() {
     enter_test_directory();

@@ -1,11 +1,18 @@
 //! A host with a TPM, and what it can prove. tpm2-tools is the oracle.
 
+mod early;
 mod identity;
 mod key;
+mod list;
 
 use guest_tests::{Boot, Suite};
 
 use super::strings;
+use crate::support::sh;
+
+fn digest(path: &str) -> String {
+    sh(&format!("sha256sum {path}"))[..64].into()
+}
 
 pub(super) fn suite() -> Suite {
     let boot = |tpm, tests| Boot {
@@ -20,20 +27,71 @@ pub(super) fn suite() -> Suite {
         key::a_roll_back_is_refused_until_it_is_accepted,
         identity::a_process_is_known_by_its_content,
         identity::a_user_may_ask_of_a_peer_and_of_no_stranger,
+        #[step]
+        list::a_list_that_begins_after_boot_says_so,
     ];
     let second = tests![
         key::the_next_boot_unseals_the_key,
+        list::each_file_is_listed_once_and_in_order,
+        list::a_user_has_a_file_measured_and_the_pcr_follows,
+        list::tpm2_checkquote_agrees,
+        list::verify_names_what_the_bundle_lacks,
+        list::a_restart_loses_nothing_and_a_crash_is_admitted,
+        #[soak]
+        list::a_full_ring_buffer_is_admitted,
         #[soak]
         key::a_cleared_tpm_is_loud_and_locks_nobody_out,
     ];
     let third = tests![
         #[soak]
         key::without_its_tpm_the_host_boots_and_says_so,
+        #[soak]
+        list::the_list_needs_no_tpm_and_a_quote_does,
     ];
     Suite {
         name: "tpm".into(),
         kernel: Some("6.1".into()),
         boots: vec![boot(true, first), boot(true, second), boot(false, third)],
         ..Suite::default()
+    }
+}
+
+pub(super) fn initramfs() -> Suite {
+    let boot = |own_initramfs, command_line: &str, tests| Boot {
+        tpm: true,
+        own_initramfs,
+        command_line: command_line.into(),
+        tests,
+        ..Boot::default()
+    };
+    Suite {
+        name: "initramfs".into(),
+        boots: vec![
+            boot(
+                false,
+                "",
+                tests![
+                    #[soak]
+                    early::make_an_initramfs
+                ],
+            ),
+            boot(
+                true,
+                "",
+                tests![
+                    #[soak]
+                    early::enforcement_precedes_init
+                ],
+            ),
+            boot(
+                true,
+                "binauth=audit",
+                tests![
+                    #[soak]
+                    early::the_boot_switch_holds_from_the_start
+                ],
+            ),
+        ],
+        ..super::packages::core_packages()
     }
 }
