@@ -83,3 +83,11 @@ stop_binauth() {
     sleep 2
     /srv/stranger || fail "something still enforces"
 }
+
+# Leaves key.pem and cert.pem, with which bundles and unsealing can be signed.
+trust_a_signer() {
+    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench \
+        -addext basicConstraints=critical,CA:FALSE -addext extendedKeyUsage=codeSigning \
+        -keyout key.pem -out cert.pem 2>/dev/null
+    binauth trust add --for bundles cert.pem >/dev/null
+}

@@ -33,10 +33,7 @@ binauth export --format fapolicyd >/etc/fapolicyd/fapolicyd.trust
 
 # Every optional setting on. The shell has read all of this block before it may read no more.
 if wanted hardened; then
-    openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench \
-        -addext basicConstraints=critical,CA:FALSE -addext extendedKeyUsage=codeSigning \
-        -keyout key.pem -out cert.pem 2>/dev/null
-    binauth trust add --for bundles cert.pem >/dev/null
+    trust_a_signer
     echo true >stranger.sh
     doors() {
         ! sh stranger.sh || echo scripts

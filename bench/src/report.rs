@@ -41,6 +41,7 @@ pub fn tables(results: &Results) -> String {
         ("scale", "Scale", scale(results)),
         ("packages", "Packages", packages(results)),
         ("containers", "Containers", containers(results)),
+        ("fleet", "Bundles and attestation", fleet(results)),
     ];
     let present = tables
         .into_iter()
@@ -162,7 +163,6 @@ fn contention(results: &Results) -> Vec<Row> {
 fn service(results: &Results) -> Vec<Row> {
     let value = |work, contender| Some(results.get("service", work, contender)?.median);
     let own = |work| value(work, "binauth");
-    let millions = |count: f64| format!("{:.0} M", count / 1e6);
     let boot = || {
         Some(format!(
             "{} on {}",
@@ -205,6 +205,10 @@ fn service(results: &Results) -> Vec<Row> {
             [own("rss-stock").map(mebibytes)],
         ),
     ]
+}
+
+fn millions(count: f64) -> String {
+    format!("{:.0} M", count / 1e6)
 }
 
 fn mebibytes(kibibytes: f64) -> String {
@@ -284,4 +288,41 @@ fn containers(results: &Results) -> Vec<Row> {
     .chain(rows)
     .chain(by_daemon)
     .collect()
+}
+
+fn fleet(results: &Results) -> Vec<Row> {
+    let get = |work| results.get("fleet", work, "binauth");
+    let added = |title, work| {
+        row(
+            &[title],
+            [results.ratio("fleet", work, "measuring").map(overhead)],
+        )
+    };
+    let line =
+        |title, work, show: fn(f64) -> String| row(&[title], [get(work).map(|it| show(it.median))]);
+    let delay =
+        get("delay").map(|it| format!("{:.0} ms, at most {:.0} ms", it.median / 1e6, it.max / 1e6));
+    vec![
+        row(&["Measure", "Result"], []),
+        added(
+            "Spawn a no-op, with the measurement list over without",
+            "noop",
+        ),
+        added("Executable mmap + munmap, likewise", "mmap"),
+        row(
+            &["From starting a new program to the PCR's extend, by the wall clock"],
+            [delay],
+        ),
+        line(
+            "Applying a bundle of 100,000 records",
+            "first-bundle",
+            millions,
+        ),
+        line(
+            "Applying the next, which differs in ten",
+            "next-bundle",
+            millions,
+        ),
+        line("Daemon's RSS afterwards", "rss", mebibytes),
+    ]
 }

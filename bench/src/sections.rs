@@ -15,6 +15,7 @@ const SERVICE: &str = include_str!("../guest/service.sh");
 const PACKAGES: &str = include_str!("../guest/packages.sh");
 const CONTENTION: &str = include_str!("../guest/contention.sh");
 const CONTAINERS: &str = include_str!("../guest/containers.sh");
+const FLEET: &str = include_str!("../guest/fleet.sh");
 const SCALE: &str = include_str!("../guest/scale.sh");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -35,6 +36,8 @@ pub enum Section {
     PackagesWall,
     /// Starting a container, and a program inside one
     Containers,
+    /// Large bundles, and the measurement list
+    Fleet,
 }
 
 impl Section {
@@ -48,6 +51,7 @@ impl Section {
             Self::Packages => "packages",
             Self::PackagesWall => "packages-wall",
             Self::Containers => "containers",
+            Self::Fleet => "fleet",
         }
     }
 
@@ -101,6 +105,13 @@ impl Section {
             Self::Containers => {
                 machine.modules.push("overlay".into());
                 fresh_guest()?.run(&machine, &script("", CONTAINERS))
+            }
+            Self::Fleet => {
+                let mut guest = fresh_guest()?;
+                let counted = guest.run(&machine, &script("STEP=counted", FLEET))?;
+                // A clock that counts instructions does not see the TPM's own time.
+                (machine.count_instructions, machine.tpm) = (false, true);
+                Ok(counted + &guest.run(&machine, &script("STEP=timed", FLEET))?)
             }
             Self::Service => {
                 let mut guest = fresh_guest()?;

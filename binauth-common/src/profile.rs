@@ -58,6 +58,15 @@ impl Features {
         if condition { self.and(other) } else { self }
     }
 
+    pub const fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// Whether any of these rules is on where the daemon has to hash their files in advance.
+    pub const fn are_unhashed_at_open(self, rules: Self) -> bool {
+        self.has_any(rules) && !self.has_any(Self::HASH_AT_OPEN)
+    }
+
     #[inline(always)]
     pub const fn has_any(self, of: Self) -> bool {
         self.0 & of.0 != 0

@@ -163,8 +163,9 @@ fn authenticate<const CAN_HASH: bool>(
         return reason;
     }
     match admit(&finding.target, &subject, &finding.digest, version, tag) {
-        ADMITTED => {}
-        ADMITTED_ANEW => report::measure(finding),
+        ADMITTED if digest::is_kept(subject.trust) => {}
+        // Where no digest is kept, the content can change within one version.
+        ADMITTED | ADMITTED_ANEW => report::measure(finding),
         refusal => return report::refusal(refusal),
     }
     Reason::Enrolled

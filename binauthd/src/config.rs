@@ -185,8 +185,11 @@ impl Config {
 
     /// The configuration that the daemon last accepted.
     pub(crate) fn in_force() -> Result<Self, ConfigError> {
-        let from_bundle = fs::read_to_string(paths::BUNDLE_PROFILES).unwrap_or_default();
-        Self::from_files([paths::ACCEPTED_CONFIG.into()])?.with_bundle(&from_bundle)
+        Self::from_files([paths::ACCEPTED_CONFIG.into()])?.with_bundle_in_force()
+    }
+
+    pub(crate) fn with_bundle_in_force(self) -> Result<Self, ConfigError> {
+        self.with_bundle(&fs::read_to_string(paths::BUNDLE_PROFILES).unwrap_or_default())
     }
 
     /// The files' settings, and then a bundle's in place of any earlier bundle's.

@@ -40,6 +40,9 @@ spec:
           # Push the image to your registry, and name it here.
           image: localhost/binauth:0.1.0
           args: [node, /etc/binauth-node]
+          # So that `kubectl exec ... -- binauth` acts on the node.
+          env:
+            - {name: BINAUTH_NODE, value: "1"}
           securityContext:
             privileged: true
           terminationMessagePolicy: FallbackToLogsOnError
@@ -65,13 +68,6 @@ spec:
             requests: {cpu: 20m, memory: 64Mi}
           volumeMounts:
             - {name: config, mountPath: /etc/binauth-node, readOnly: true}
-            # These two are for `kubectl exec ... -- binauth`.
-            - {name: run, mountPath: /run/binauth}
-            - {name: state, mountPath: /var/lib/binauth, readOnly: true}
       volumes:
         - name: config
           configMap: {name: binauth}
-        - name: run
-          hostPath: {path: /run/binauth, type: DirectoryOrCreate}
-        - name: state
-          hostPath: {path: /var/lib/binauth, type: DirectoryOrCreate}

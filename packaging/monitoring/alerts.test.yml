@@ -38,6 +38,8 @@ tests:
       - {series: 'binauth_bundle_expiry_timestamp_seconds{job="binauth",instance="stale"}', values: 86400x120}
       - {series: 'binauth_events_dropped_total{job="binauth",instance="well"}', values: 3x120}
       - {series: 'binauth_events_dropped_total{job="binauth",instance="attacked"}', values: 0+5x120}
+      - {series: 'binauth_measurements_complete{job="binauth",instance="well"}', values: 1x120}
+      - {series: 'binauth_measurements_complete{job="binauth",instance="attacked"}', values: 0x120}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 90m
@@ -52,6 +54,7 @@ tests:
           - {labels: '{alertname="BinauthBundleChangedLocally",instance="auditing"}', value: 1}
           - {labels: '{alertname="BinauthBundleNotTaken",instance="stale"}', value: 1}
           - {labels: '{alertname="BinauthBundleExpiring",instance="stale"}', value: 1}
+          - {labels: '{alertname="BinauthMeasurementsIncomplete",instance="attacked"}', value: 1}
           - {labels: '{alertname="BinauthEventsDropped",instance="attacked"}', value: 1}
     alert_rule_test:
       # A short pause is no alarm.

@@ -59,6 +59,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The bundle of {{ $labels.instance }} expires within three days, and then no new host takes it."
+      - alert: BinauthMeasurementsIncomplete
+        expr: binauth_measurements_complete == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot pass attestation until it reboots. See binauth status."
       - alert: BinauthEventsDropped
         expr: increase(binauth_events_dropped_total[10m]) > 0
         labels: {severity: info}

@@ -57,5 +57,7 @@ fi
 %dir /etc/binauth
 %dir /etc/binauth/conf.d
 %dir /usr/share/binauth
+%dir /usr/share/binauth/monitoring
+%dir /usr/share/binauth/profiles
 %dir /usr/share/doc/binauth
 %dir /usr/share/doc/binauth/docs

@@ -3,10 +3,10 @@
 
 use std::{
     env,
-    fs::File,
+    fs::{self, File},
     io,
     process::{Command, Stdio},
-    ptr,
+    ptr, thread,
     time::{Duration, Instant},
 };
 
@@ -30,6 +30,18 @@ fn main() -> io::Result<()> {
             println!("{}", timed(1, || spawn(command))?.as_nanos());
             Ok(())
         }
+        ["until-changed", path, command @ ..] => {
+            let before = fs::read(path)?;
+            let wait = || {
+                spawn(command)?;
+                while fs::read(path)? == before {
+                    thread::sleep(Duration::from_millis(1));
+                }
+                Ok(())
+            };
+            println!("{}", timed(1, wait)?.as_nanos());
+            Ok(())
+        }
         ["mmap", path] => {
             let file = File::open(path)?;
             batches(1, || map_and_unmap(&file))
@@ -40,7 +52,8 @@ fn main() -> io::Result<()> {
             File::options().write(true).open(path).map(drop)
         }),
         _ => Err(io::Error::other(
-            "usage: measure spawn|once COMMAND... | mmap|open-read|open-write FILE | new-code",
+            "usage: measure spawn|once COMMAND... | until-changed FILE COMMAND... \
+             | mmap|open-read|open-write FILE | new-code",
         )),
     }
 }

@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use serde::Serialize;
 
 use super::{Entry, Kind, Line};
-use crate::policy::{Digest, Item, RawPath};
+use crate::{
+    bundle::{Bundle, Manifest},
+    policy::{Digest, Item, RawPath},
+};
 
 #[derive(Default)]
 pub(crate) struct Reference {
-    /// The bundle that the host must have now.
-    pub(crate) bundle: Option<Digest>,
-    /// The mode that it must be in now.
-    pub(crate) mode: Option<String>,
+    /// The newest bundle, which the host must have now, and its digest.
+    newest: Option<(Manifest, Digest)>,
     known: HashSet<Digest>,
     paths: HashSet<RawPath>,
     banned: HashSet<Digest>,
@@ -26,12 +27,26 @@ pub(crate) struct Difference<'a> {
 }
 
 impl Reference {
+    /// An older bundle's records excuse what ran under it, and its bans have been lifted or repeated.
+    pub(crate) fn add_bundle(&mut self, sha256: Digest, Bundle { manifest, items }: Bundle) {
+        let (bans, records): (Vec<_>, _) = items
+            .into_iter()
+            .partition(|item| item.any_record().is_none());
+        self.add(records);
+        if (self.newest.as_ref()).is_none_or(|(newest, _)| newest.serial < manifest.serial) {
+            self.newest = Some((manifest, sha256));
+            self.banned.clear();
+            self.add(bans);
+        }
+    }
+
     pub(crate) fn add(&mut self, items: impl IntoIterator<Item = Item>) {
         for item in items {
             match item {
                 Item::ImageFile(record) => drop(self.known.insert(record.sha256)),
                 Item::Record(record) => {
                     self.known.insert(record.sha256);
+                    self.known.extend(record.expanded.as_deref());
                     self.paths.insert(record.path);
                 }
                 Item::Ban(digest) => drop(self.banned.insert(digest)),
@@ -43,9 +58,11 @@ impl Reference {
     pub(crate) fn differences<'a>(&self, lines: &'a [Line]) -> Vec<Difference<'a>> {
         let entries = || lines.iter().map(|line| &line.entry);
         let policy = entries().rfind(|entry| entry.kind == Kind::Policy);
-        let of_policy = policy.into_iter().flat_map(|entry| {
-            let other_bundle = self.bundle.is_some() && self.bundle != entry.sha256;
-            let other_mode = self.mode.is_some() && self.mode != entry.mode;
+        let of_policy = policy.zip(self.newest.as_ref()).into_iter();
+        let of_policy = of_policy.flat_map(|(entry, (manifest, sha256))| {
+            let other_bundle = entry.sha256 != Some(*sha256);
+            let other_mode =
+                (manifest.mode).is_some_and(|mode| entry.mode != Some(mode.to_string()));
             let found = [
                 other_bundle.then_some("other-bundle"),
                 other_mode.then_some("other-mode"),

@@ -111,6 +111,16 @@ impl Entry {
         }
         hasher.finish().0
     }
+
+    /// The same whichever hook saw the file, since one run passes several.
+    pub(super) fn identity(&self) -> Digest {
+        let hook = None;
+        Self {
+            hook,
+            ..self.clone()
+        }
+        .digest()
+    }
 }
 
 impl fmt::Display for Entry {

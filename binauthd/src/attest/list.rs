@@ -8,6 +8,8 @@ use std::{
     path::Path,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{Entry, Kind, Line, entry::extended};
 use crate::{policy::Digest, tpm::Pcr};
 
@@ -16,6 +18,12 @@ const MAX_LEN: u64 = 32 << 20;
 const MAX_REQUESTS_PER_USER: usize = 256;
 const MAX_USER_REQUESTS: usize = 2048;
 
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct ListStatus {
+    pub(crate) entries: usize,
+    pub(crate) complete: bool,
+}
+
 pub(crate) struct List {
     file: File,
     length: u64,
@@ -23,6 +31,7 @@ pub(crate) struct List {
     start: Digest,
     /// Each entry's digest, and the chain after it.
     links: Vec<(Digest, Digest)>,
+    /// By [`Entry::identity`].
     seen: HashSet<Digest>,
     latest: HashMap<Kind, Digest>,
     requests: HashMap<u32, usize>,
@@ -70,6 +79,13 @@ impl List {
         self.links.is_empty()
     }
 
+    pub(crate) fn status(&self) -> ListStatus {
+        ListStatus {
+            entries: self.links.len(),
+            complete: self.gaps.is_empty() && !self.owes_gap,
+        }
+    }
+
     fn note(&mut self, Line { entry, chain }: &Line, length: usize) {
         let digest = entry.digest();
         match entry.kind {
@@ -85,7 +101,7 @@ impl List {
         }
         self.length += length as u64;
         self.links.push((digest, *chain));
-        self.seen.insert(digest);
+        self.seen.insert(entry.identity());
         self.latest.insert(entry.kind, digest);
     }
 
@@ -106,7 +122,7 @@ impl List {
             // These can return to an earlier state.
             Kind::Policy | Kind::Config if self.latest.get(&entry.kind) == Some(&digest) => Ok(()),
             Kind::Policy | Kind::Config => self.append(entry),
-            _ if self.seen.contains(&digest) => Ok(()),
+            _ if self.seen.contains(&entry.identity()) => Ok(()),
             _ if entry.path.is_some() && self.length >= MAX_LEN => {
                 self.add(Entry::gap("the list is full"))
             }

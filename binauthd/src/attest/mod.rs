@@ -9,7 +9,7 @@ mod tests;
 
 pub(crate) use compare::Reference;
 pub(crate) use entry::{Entry, Kind, Line};
-pub(crate) use list::List;
+pub(crate) use list::{List, ListStatus};
 pub(crate) use report::{Expected, Nonce, Part, Report};
 use serde::Deserialize;
 

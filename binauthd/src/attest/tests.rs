@@ -4,7 +4,8 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::{
-    policy::{Digest, Item},
+    bundle::{Bundle, Manifest},
+    policy::{Digest, Item, Mode},
     testing::{record, seeded},
     text::json_line,
     tpm::emulator::Emulator,
@@ -48,7 +49,11 @@ fn a_list_holds_each_file_once_and_each_change_across_restarts() {
     let ran = file(Kind::Ran, "/a", "A");
     let (mut stored, _) = started([ran.clone(), config("1"), config("2")]);
     let mut list = List::open(stored.path()).unwrap();
-    for entry in [ran, config("2"), config("1")] {
+    let mapped = Entry {
+        hook: Some("mmap".into()),
+        ..ran
+    };
+    for entry in [mapped, config("2"), config("1")] {
         list.add(entry).unwrap();
     }
     let lines = list.lines().unwrap();
@@ -144,10 +149,21 @@ fn differences_are_named() {
         ..file(Kind::Requested, path, "B")
     };
     let mut reference = Reference::default();
-    reference.add([Item::Record(record("/a", "A")), Item::Ban(Digest::of(b"X"))]);
-    (reference.bundle, reference.mode) = (Some(Digest::of(b"new")), Some("enforce".into()));
+    for (name, serial, path, content, banned) in
+        [("new", 2, "/a", "A", "X"), ("old", 1, "/o", "O", "A")]
+    {
+        let manifest = Manifest {
+            serial,
+            mode: Some(Mode::Enforce),
+            ..Manifest::default()
+        };
+        let ban = Item::Ban(Digest::of(banned.as_bytes()));
+        let items = [Item::Record(record(path, content)), ban].into();
+        reference.add_bundle(Digest::of(name.as_bytes()), Bundle { manifest, items });
+    }
     for (entry, expected) in [
         (file(Kind::Ran, "/in/a/container", "A"), &[][..]),
+        (file(Kind::Ran, "/o", "O"), &[]),
         (file(Kind::Ran, "/a", "B"), &["modified"]),
         (file(Kind::Ran, "/b", "B"), &["not-enrolled"]),
         (file(Kind::Ran, "/x", "X"), &["revoked"]),

@@ -64,17 +64,9 @@ pub(crate) fn profiles_after(delta: &Delta) -> anyhow::Result<Option<String>> {
         .transpose()
 }
 
-/// Of the host or of an image.
-pub(super) fn any_record(item: &Item) -> Option<&Record> {
-    match item {
-        Item::Record(record) | Item::ImageFile(record) => Some(record),
-        _ => None,
-    }
-}
-
 pub(super) fn records(policy: &Policy) -> impl Iterator<Item = (&Item, &Record)> {
     (policy.items.iter())
-        .filter_map(|item| Some((item, any_record(item)?)))
+        .filter_map(|item| Some((item, item.any_record()?)))
         .filter(|(_, record)| record.origin.source == SOURCE)
 }
 

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use memchr::memmem;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use super::{Bundle, Manifest, Refusal, applied::any_record};
+use super::{Bundle, Manifest, Refusal};
 use crate::{
     policy::{Digest, Item, Record},
     signature::{self, Certificate, Claims, Fault, Signer},
@@ -151,7 +151,7 @@ impl Envelope {
                 Line::ImageFile(record) => Item::ImageFile(record),
                 Line::Ban(digest) => Item::Ban(digest),
             };
-            (any_record(&item).map_or(Ok(()), Record::validate))
+            (item.any_record().map_or(Ok(()), Record::validate))
                 .map_err(|error| malformed(format_args!("line {}: {error}", line.0)))?;
             Ok(item)
         });
@@ -178,7 +178,7 @@ fn parse<T: DeserializeOwned>((number, line): (usize, &[u8])) -> Result<T, Refus
 /// Without a byte order mark, blank lines, or white space around a line.
 fn canonical(file: &[u8]) -> Vec<u8> {
     let file = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
-    let lines = file.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii);
+    let lines = (file.split(|byte| b"\r\n".contains(byte))).map(<[u8]>::trim_ascii);
     let mut text = Vec::with_capacity(file.len() + 1);
     for line in lines.filter(|line| !line.is_empty()) {
         text.extend_from_slice(line);

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Applied, Bundle, Envelope, Host, Refusal, SOURCE,
-    applied::{self, APPLIED, BANS, LOCAL_BANS, any_record},
+    applied::{self, APPLIED, BANS, LOCAL_BANS},
 };
 use crate::{
     policy::{Delta, Edit, Item, ModeSetting, Origin, Policy, Record, Scope, State},
@@ -76,7 +76,7 @@ pub(crate) fn replace(
     mut new: Applied,
     items: &BTreeSet<Item>,
 ) -> anyhow::Result<Delta> {
-    new.records = items.iter().filter_map(any_record).count();
+    new.records = items.iter().filter_map(Item::any_record).count();
     let mut edits = vec![applied::write(APPLIED, Some(&new))?];
     if !new.manifest.signers.is_empty() {
         let old = Store::of(policy)?;

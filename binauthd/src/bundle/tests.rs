@@ -287,6 +287,8 @@ fn the_first_format_is_still_read_however_it_was_saved() {
     let text = str::from_utf8(SAMPLE).unwrap();
     let windows = format!("\u{feff}{}", text.replace('\n', " \r\n\r\n"));
     assert_eq!(take_sample(windows.as_bytes()).unwrap(), policy);
+    let classic_mac = text.replace('\n', "\r");
+    assert_eq!(take_sample(classic_mac.as_bytes()).unwrap(), policy);
     for (file, cause) in [
         (&*text.replace("bundle 1", "bundle 2"), "version 2"),
         (&text[..200], "truncated"),

@@ -60,9 +60,9 @@ struct Verify {
     /// The challenge that the host was given
     #[arg(long, value_name = "HEX")]
     nonce: Nonce,
-    /// The bundle that the host should have
+    /// The bundle that the host should have. Repeat it for the earlier ones that it had since it booted
     #[arg(long, value_name = "FILE", group = "reference")]
-    bundle: Option<PathBuf>,
+    bundle: Vec<PathBuf>,
     /// Also accept the records of this backup; may be repeated
     #[arg(long, value_name = "FILE", group = "reference")]
     backup: Vec<PathBuf>,
@@ -145,14 +145,13 @@ fn load<T>(
 impl Verify {
     fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let mut reference = Reference::default();
-        if let Some(path) = &self.bundle {
-            let envelope = load(path, |file| {
-                Ok(Envelope::open(&bundle::read_limited(file)?)?)
+        for path in &self.bundle {
+            let (sha256, bundle) = load(path, |file| {
+                let envelope = Envelope::open(&bundle::read_limited(file)?)?;
+                envelope.claimed_signer()?;
+                Ok((envelope.sha256(), envelope.bundle()?))
             })?;
-            let bundle = envelope.bundle()?;
-            reference.bundle = Some(envelope.sha256());
-            reference.mode = bundle.manifest.mode.map(|mode| mode.to_string());
-            reference.add(bundle.items);
+            reference.add_bundle(sha256, bundle);
         }
         for path in &self.backup {
             reference.add(load(path, |file| Ok(backup::read(file)?))?);

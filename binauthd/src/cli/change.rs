@@ -35,11 +35,12 @@ pub(super) fn apply_allowing(
     imports: &[Risk],
     options: ChangeArgs,
 ) -> anyhow::Result<Summary> {
-    modules::require_tame(&edits, imports)?;
-    complete(edits.iter_mut().filter_map(|edit| match edit {
+    let records = Vec::from_iter(edits.iter_mut().filter_map(|edit| match edit {
         Edit::Add(record) | Edit::Replace(record) => Some(record),
         _ => None,
     }));
+    modules::require_tame(records.iter().map(|record| &**record), imports)?;
+    complete(records.into_iter());
     Ok(Client::connect()?.change(&edits, options)?)
 }
 

@@ -9,7 +9,7 @@ use crate::{
     },
     host::{
         fitness::{self, Check},
-        service,
+        node, service,
     },
     paths,
     policy::RawPath,
@@ -71,7 +71,11 @@ fn config() -> Check {
 }
 
 fn boot() -> Check {
-    if service::is_enabled() {
+    if node::has_pod() {
+        let detail =
+            "binauthd runs in a pod, so after a reboot nothing is enforced until that starts";
+        Check::passed("service", detail)
+    } else if service::is_enabled() {
         Check::passed("service", "binauthd starts at boot")
     } else {
         Check::failed(

@@ -22,7 +22,8 @@ pub(super) fn checks(status: &Status) -> Vec<Check> {
             .map(|limit| Check::passed("kernel", format!("note: {limit}"))),
     );
     // A fault in it has a check of its own.
-    let Ok(Config { profiles, .. }) = Config::load(paths::CONFIG_DIR.as_ref()) else {
+    let config = Config::load(paths::CONFIG_DIR.as_ref()).and_then(Config::with_bundle_in_force);
+    let Ok(Config { profiles, .. }) = config else {
         return checks;
     };
     match host_mounts().and_then(|mounts| Cgroups::find(&mounts)) {

@@ -154,6 +154,9 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
+    if !matches!(command, Command::Node(_)) {
+        node::leave_pod()?;
+    }
     match command {
         Command::Init(command) => command.run(output),
         Command::Enroll(command) => command.run(output),

@@ -7,7 +7,7 @@ use anyhow::Context;
 use super::exit::Stop;
 use crate::{
     config::Config,
-    policy::{Edit, Record, State},
+    policy::{Record, State},
     software::package::Manager,
     sources::module::{self, Risk},
     text::Escaped,
@@ -26,17 +26,17 @@ pub(crate) fn note_expansion(record: &mut Record) {
 }
 
 /// Declines a change that enrols a module, other than a package's, which could take over the kernel.
-pub(super) fn require_tame(edits: &[Edit], allowed: &[Risk]) -> anyhow::Result<()> {
+pub(super) fn require_tame<'a>(
+    records: impl IntoIterator<Item = &'a Record>,
+    allowed: &[Risk],
+) -> anyhow::Result<()> {
     // Most changes hold no module, and need no configuration.
     let standing = LazyCell::new(|| {
         Config::in_force()
             .map(|config| config.allowed_module_imports)
             .unwrap_or_default()
     });
-    for edit in edits {
-        let (Edit::Add(record) | Edit::Replace(record)) = edit else {
-            continue;
-        };
+    for record in records {
         let path = record.path.as_path();
         let is_packaged = [Manager::Dpkg, Manager::Rpm]
             .iter()
@@ -64,7 +64,7 @@ fn objection(record: &Record, imports: &[(Risk, String)]) -> String {
     let risks =
         std::collections::BTreeSet::from_iter(imports.iter().map(|(risk, _)| risk.to_string()));
     format!(
-        "the module {} imports what a rootkit needs:{}\nNothing was changed. If you expect that of it, enrol it with \
+        "the module {} imports what a rootkit needs:{}\nNothing was changed. If you expect that of it, repeat the command with \
          --allow-imports {}, or list that under allowed_module_imports in the configuration.",
         record.path,
         String::from_iter(lines),

@@ -8,7 +8,7 @@ use std::{
     io::{self, Write},
     os::{
         fd::AsFd,
-        unix::fs::{MetadataExt, PermissionsExt, symlink},
+        unix::fs::{MetadataExt, symlink},
     },
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -16,9 +16,10 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use indicatif::ProgressBar;
 use rustix::{
     process::{Pid, Signal, kill_process},
-    thread::{LinkNameSpaceType, move_into_link_name_space},
+    thread::move_into_link_name_space,
 };
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -38,10 +39,11 @@ use crate::{
     text::counted,
     trust,
 };
-use indicatif::ProgressBar;
 
 const ENABLED_SERVICE: &str = "/etc/systemd/system/sysinit.target.wants/binauthd.service";
 const CONTAINER_HOST: &str = include_str!("../../../packaging/profiles/container-host.toml");
+/// Set by the DaemonSet, and so for `kubectl exec` too.
+const IN_POD: &str = "BINAUTH_NODE";
 const SIGNERS: &str = "signers.pem";
 const SETTINGS: &str = "config.toml";
 /// The first is ours, and the second the ConfigMap's.
@@ -64,14 +66,8 @@ struct Pod {
 impl Node {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let pod = Pod::read(&self.directory)?;
-        let host = File::open("/proc/1/ns/mnt")
-            .context("cannot reach the host; the pod must be privileged")?;
-        ensure!(
-            host.metadata()?.ino() != fs::metadata("/proc/self/ns/mnt")?.ino(),
-            "this is for a pod with `hostPID: true`; on a host, run `binauth init`"
-        );
         let start = thread::spawn(move || {
-            enter(&host).context("cannot enter the host's mounts; the pod must be privileged")?;
+            enter_host()?;
             pod.set_up_host()?;
             Command::new(&pod.daemon)
                 .spawn()
@@ -88,15 +84,25 @@ impl Node {
     }
 }
 
-fn enter(mounts: &File) -> io::Result<()> {
+/// Has any other command that is run in the pod see the node's files.
+pub(super) fn leave_pod() -> anyhow::Result<()> {
+    std::env::var_os(IN_POD).map_or(Ok(()), |_| enter_host())
+}
+
+/// With the host's cgroups too, so that other processes' are seen by their full paths.
+fn enter_host() -> anyhow::Result<()> {
+    const UNPRIVILEGED: &str = "cannot enter the host's mounts; the pod must be privileged";
+    let open = |kind| File::open(format!("/proc/1/ns/{kind}")).context(UNPRIVILEGED);
+    let (mounts, cgroups) = (open("mnt")?, open("cgroup")?);
+    ensure!(
+        mounts.metadata()?.ino() != fs::metadata("/proc/self/ns/mnt")?.ino(),
+        "this is for a pod with `hostPID: true`; on a host, run `binauth init`"
+    );
     sys::unshare_working_directory()?;
-    move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount))?;
-    // So that the daemon sees other processes' cgroups by their full paths.
-    let cgroups = File::open("/proc/1/ns/cgroup")?;
-    Ok(move_into_link_name_space(
-        cgroups.as_fd(),
-        Some(LinkNameSpaceType::ControlGroup),
-    )?)
+    [mounts, cgroups]
+        .iter()
+        .try_for_each(|space| move_into_link_name_space(space.as_fd(), None))
+        .context(UNPRIVILEGED)
 }
 
 async fn supervise(mut daemon: Child) -> anyhow::Result<Outcome> {
@@ -165,10 +171,9 @@ impl Pod {
     }
 
     fn configure(&self) -> io::Result<()> {
-        // As binauthd.service has it. The kubelet made the directory readable by all.
+        // As binauthd.service has it.
         rustix::process::umask(0o077.into());
         fs::create_dir_all(paths::STATE_DIR)?;
-        fs::set_permissions(paths::STATE_DIR, fs::Permissions::from_mode(0o700))?;
         let drop_ins = Path::new(paths::CONFIG_DIR).join("conf.d");
         fs::create_dir_all(&drop_ins)?;
         fs::create_dir_all(paths::RUN_DIR)?;

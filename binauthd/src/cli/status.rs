@@ -63,12 +63,16 @@ fn describe(status: &Status) -> String {
     );
     let bundle = status.bundle.iter().map(|it| format!("Bundle:     {it}\n"));
     let poll = status.poll.iter().map(|it| format!("Source:     {it}\n"));
-    let bundle = String::from_iter(bundle.chain(poll));
+    let measured = status.measurements.iter().map(|list| {
+        let state = if list.complete { "" } else { ", INCOMPLETE" };
+        format!("Measured:   {} entries{state}\n", list.entries)
+    });
+    let fleet = String::from_iter(bundle.chain(poll).chain(measured));
     format!(
         "Mode:       {mode}\n\
          Enforcing:  {enforcing}\n\
          Policy:     {} records, serial {}\n\
-         {bundle}\
+         {fleet}\
          Cache:      {entries} entries, {hits} hits, {misses} misses{}{profiles}{seal}{limits}{warnings}",
         status.records,
         status.serial,

@@ -207,6 +207,8 @@ pub(crate) struct Status {
     pub(crate) bundle: Option<crate::bundle::BundleStatus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) poll: Option<crate::bundle::PollStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) measurements: Option<crate::attest::ListStatus>,
     pub(crate) cache: CacheStatus,
     /// The host key is sealed to the TPM.
     #[serde(default)]

@@ -46,10 +46,12 @@ impl Core {
         };
         let (added, removed) = (count(&delta.added), count(&delta.removed));
         if !delta.is_empty() && !options.dry_run {
-            match reconfiguration {
-                Some(new) => self.apply_with(delta, new)?,
-                None => self.apply(delta, new_mode)?,
-            }
+            let applied = match reconfiguration {
+                Some(new) => self.apply_with(delta, new),
+                None => self.apply(delta, new_mode),
+            };
+            self.measure_state();
+            applied?;
             let mode = new_mode
                 .map(|setting| format!(", mode {}", setting.mode))
                 .unwrap_or_default();
@@ -117,7 +119,6 @@ impl Core {
             self.push_mode();
         }
         self.keep_seal();
-        self.measure_state();
         updated.context("the change is stored, and binauthd keeps trying to apply it")
     }
 

@@ -119,6 +119,7 @@ impl Core {
             upcoming,
             cache_capacity,
             features: Features::NONE.and_if(has_pins, Features::PINS),
+            postponed: Features::NONE,
             never_enforces: self.switch.is_some(),
             seal_lifted_until: self.seal_lifted_until,
         };

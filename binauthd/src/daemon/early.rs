@@ -17,7 +17,6 @@ use crate::{
     config::Config,
     host::{filesystems::Filesystems, fitness},
     kernel::{self, Hooks, Setup},
-    paths,
     policy::Mode,
     store::{Store, StorePaths},
     text::Escaped,
@@ -49,8 +48,7 @@ pub(super) fn stand_in_for_init() {
     }
 }
 
-/// Attaches the rules for files only. Profiles, the other rules and the seal need a daemon. The
-/// root filesystem is still read-only.
+/// Attaches all the rules that work without a daemon. The root filesystem is still read-only.
 pub(super) fn attach() -> anyhow::Result<()> {
     ensure!(
         !kernel::are_hooks_pinned(),
@@ -62,10 +60,7 @@ pub(super) fn attach() -> anyhow::Result<()> {
     }
     fitness::require(fitness::settings())?;
     let policy = Store::peek(&StorePaths::host())?;
-    let measures = Config::load(paths::CONFIG_DIR.as_ref()).is_ok_and(|it| it.attestation.measure);
-    let filesystems = Filesystems::read(&Config::from_text(&format!(
-        "attestation.measure = {measures}"
-    ))?)?;
+    let filesystems = Filesystems::read(&Config::in_force()?)?;
     // The clock may not be set yet, so a mode with a deadline waits for the daemon.
     let mode = policy.mode();
     let enforces = switch.is_none() && [mode.mode, mode.final_mode()] == [Mode::Enforce; 2];
@@ -75,6 +70,7 @@ pub(super) fn attach() -> anyhow::Result<()> {
         upcoming: None,
         cache_capacity: 0,
         features: Features::NONE,
+        postponed: Features::BY_PROGRAM.and(Features::CONTAINERS),
         never_enforces: switch.is_some(),
         seal_lifted_until: 0,
     };

@@ -16,6 +16,7 @@ use tracing::{error, info};
 
 use super::{
     Daemon, bundles, core::Core, events, explain::explain, join::join, lock, lockout::Essentials,
+    measure,
 };
 use crate::{
     bundle,
@@ -64,12 +65,8 @@ pub(super) fn handle(
         Request::Identify { descriptor } => {
             encode([super::identify::identify(daemon, caller, descriptor)?])
         }
-        Request::Attest { nonce } => {
-            encode(super::measure::report(daemon, nonce.as_ref())?.into_parts())
-        }
-        Request::Measure { descriptor } => {
-            encode([super::measure::request(daemon, caller, descriptor)?])
-        }
+        Request::Attest { nonce } => encode(measure::report(daemon, nonce.as_ref())?.into_parts()),
+        Request::Measure { descriptor } => encode([measure::request(daemon, caller, descriptor)?]),
         Request::Records { under } => {
             let core = daemon.core();
             encode(BTreeSet::from_iter(
@@ -221,6 +218,7 @@ pub(super) fn commit(
     options: Options,
     plan: impl FnOnce(&Core) -> anyhow::Result<Delta>,
 ) -> anyhow::Result<Summary> {
+    measure::catch_up(daemon);
     let mut core = current(daemon);
     let delta = plan(&core)?;
     let summary = core.commit(&delta, options);
@@ -236,6 +234,7 @@ pub(super) fn commit(
 }
 
 pub(super) fn reload(daemon: &Daemon, options: Options) -> anyhow::Result<Summary> {
+    measure::catch_up(daemon);
     let mut core = current(daemon);
     let summary = core
         .reload(options)

@@ -24,8 +24,7 @@ pub(super) const LIMIT: &str = "this kernel cannot hash a file as it is opened, 
 pub(super) struct Held(HashMap<RawPath, OwnedFd>);
 
 pub(super) fn is_needed(features: Features) -> bool {
-    features.has_any(Features::SCRIPTS.and(Features::PINS))
-        && !features.has_any(Features::HASH_AT_OPEN)
+    features.are_unhashed_at_open(Features::SCRIPTS.and(Features::PINS))
 }
 
 impl Held {

@@ -12,7 +12,7 @@ use super::{Daemon, handlers::Caller};
 use crate::{
     control::protocol::Identity,
     host::peer::Process,
-    policy::{Digest, RawPath},
+    policy::{Digest, Item, RawPath},
 };
 
 /// The most that anyone but root can have the daemon hash in one request.
@@ -77,8 +77,9 @@ pub(super) fn identify(
     // The content decides. A process can forge its path, so that only chooses among equals.
     let record = (core.policy.records_at(&path))
         .chain(core.policy.image_files_at(&path))
-        .chain(core.policy.records())
-        .find(|record| record.sha256 == sha256 && !core.policy.is_banned(sha256));
+        .chain(core.policy.items.iter().filter_map(Item::any_record))
+        .find(|record| record.sha256 == sha256)
+        .filter(|_| !core.policy.is_banned(sha256));
     Ok(Identity {
         pid: process.pid,
         id: record.map(|record| record.origin.id.clone()),

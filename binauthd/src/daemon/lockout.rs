@@ -1,10 +1,12 @@
 //! Declines changes that would keep the administrator from putting things right.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
+
+use binauth_common::{decision::Layer, rules::Trust};
 
 use super::core::Core;
 use crate::{
-    host::{essentials, file},
+    host::{essentials, file, node},
     policy::{Circumstances, Facts, RawPath, Reason, View},
     text::counted,
 };
@@ -23,22 +25,37 @@ const WAYS_IN: [&str; 7] = [
     "/user.slice/user-0.slice/session-1.scope",
 ];
 
-/// The worst verdict under the profiles of those, for an administrator whom no record names.
-fn verdict(view: View<'_>, facts: &Facts) -> Reason {
-    let profiles = WAYS_IN.map(|cgroup| view.profiles.of_cgroup(cgroup, |_| true));
-    let may_refuse = profiles
-        .iter()
-        .filter(|profile| profile.word.enforces(true));
-    let numbers =
-        std::collections::BTreeSet::from_iter(may_refuse.map(|profile| profile.word.number()));
-    let reasons = numbers
-        .into_iter()
-        .map(|number| view.assess_in(facts, &Circumstances::anyone(number)).reason);
-    reasons.max().unwrap_or(Reason::Enrolled)
+struct Essential {
+    path: RawPath,
+    facts: Facts,
+    /// For a file of an image, the cgroup of its container.
+    container: Option<String>,
+}
+
+impl Essential {
+    /// The worst under the profiles that it runs in, for an administrator whom no record names.
+    fn verdict(&self, view: View<'_>) -> Reason {
+        let (cgroups, layer, trust) = match &self.container {
+            Some(cgroup) => (vec![cgroup.as_str()], Layer::LOWER, Some(Trust::CACHED)),
+            None => (WAYS_IN.into(), Layer::NONE, None),
+        };
+        let profiles = (cgroups.iter()).map(|cgroup| view.profiles.of_cgroup(cgroup, |_| true));
+        let may_refuse = profiles.filter(|profile| profile.word.enforces(true));
+        let numbers = BTreeSet::from_iter(may_refuse.map(|profile| profile.word.number()));
+        let reasons = numbers.into_iter().map(|number| {
+            let case = Circumstances {
+                layer,
+                trust,
+                ..Circumstances::anyone(number)
+            };
+            view.assess_in(&self.facts, &case).reason
+        });
+        reasons.max().unwrap_or(Reason::Enrolled)
+    }
 }
 
 /// The essential files, read once so that they can be held against two policies.
-pub(super) struct Essentials(Vec<(RawPath, Facts)>);
+pub(super) struct Essentials(Vec<Essential>);
 
 #[derive(Debug, thiserror::Error)]
 pub(super) struct LockOut(Vec<(RawPath, Reason)>);
@@ -76,15 +93,23 @@ impl Essentials {
         // A file that cannot be read cannot be run either, whatever the policy says.
         let files = essentials::find().into_iter().filter_map(|path| {
             let facts = file::facts(&path, &core.filesystems.mounts, hash).ok()?;
-            Some((path.into(), facts))
+            Some(Essential {
+                path: path.into(),
+                facts,
+                container: None,
+            })
         });
-        Self(files.collect())
+        let of_pod = (node::own_pod().into_iter()).map(|(cgroup, facts)| Essential {
+            path: facts.place.path.as_path().into(),
+            facts,
+            container: Some(cgroup),
+        });
+        Self(files.chain(of_pod).collect())
     }
 
     /// Leaves out what is refused already, so that a damaged host can be mended step by step.
     pub(super) fn allowed_by(mut self, view: View<'_>) -> Self {
-        self.0
-            .retain(|(_, facts)| verdict(view, facts) == Reason::Enrolled);
+        self.0.retain(|file| file.verdict(view) == Reason::Enrolled);
         self
     }
 
@@ -92,7 +117,7 @@ impl Essentials {
         let reasons = self
             .0
             .iter()
-            .map(|(path, facts)| (path.clone(), verdict(view, facts)));
+            .map(|file| (file.path.clone(), file.verdict(view)));
         reasons
             .filter(|(_, reason)| *reason != Reason::Enrolled)
             .collect()

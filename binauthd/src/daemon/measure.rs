@@ -114,6 +114,13 @@ impl Core {
     }
 }
 
+/// Lists what has run so far, so that the next entry comes after it.
+pub(super) fn catch_up(daemon: &Daemon) {
+    if daemon.measurer.is_open() {
+        daemon.events.flush();
+    }
+}
+
 /// Covers whatever ran before it was asked for.
 pub(super) fn report(daemon: &Daemon, nonce: Option<&Nonce>) -> anyhow::Result<Report> {
     ensure!(
@@ -154,9 +161,8 @@ pub(super) fn request(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyho
         uid: Some(caller.uid),
         ..Entry::new(Kind::Requested, Some(caller.hash(file)?))
     };
-    daemon
-        .measurer
-        .with_list(|list| Ok(list.add(entry.clone())?))?;
+    catch_up(daemon);
+    (daemon.measurer).with_list(|list| Ok(list.add(entry.clone())?))?;
     (daemon.measurer.extend()).context("the file is in the list, but the PCR does not cover it")?;
     Ok(entry)
 }

@@ -15,7 +15,7 @@ use tracing::error;
 
 use super::lock;
 use crate::{
-    attest::{Entry, Kind, List, Nonce, Report},
+    attest::{Entry, Kind, List, ListStatus, Nonce, Report},
     kernel, paths,
     policy::Digest,
     tpm::{Pcr, Tpm, TpmError},
@@ -124,6 +124,10 @@ impl Measurer {
         work: impl FnOnce(&mut List) -> anyhow::Result<T>,
     ) -> anyhow::Result<T> {
         work(lock(&self.list).as_mut().context(OFF)?)
+    }
+
+    pub(super) fn status(&self) -> Option<ListStatus> {
+        lock(&self.list).as_ref().map(List::status)
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {

@@ -314,6 +314,6 @@ fn render(daemon: &Daemon) -> String {
         "Lines that are missing from the journal.",
         tally.unlogged + daemon.log.dropped_lines(),
     );
-    super::bundle_metrics::render(&mut page, &status);
+    super::fleet_metrics::render(&mut page, &status);
     page.0
 }

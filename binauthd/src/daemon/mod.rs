@@ -1,7 +1,6 @@
 //! The `binauthd` service. It keeps the kernel's copy of the policy up to date and reports what
 //! the hooks did; no verdict waits for it.
 
-mod bundle_metrics;
 mod bundle_profiles;
 mod bundles;
 mod changes;
@@ -9,6 +8,7 @@ mod core;
 mod early;
 mod events;
 mod explain;
+mod fleet_metrics;
 mod handlers;
 mod held;
 mod identify;

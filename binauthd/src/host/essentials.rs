@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::dependencies;
+use super::{dependencies, node};
 
 /// Looked for in each of [`PROGRAM_DIRECTORIES`].
 const PROGRAMS: [&str; 23] = [
@@ -60,32 +60,11 @@ pub(crate) fn find() -> Vec<PathBuf> {
     let roots = (programs.chain(own).chain(HELPERS.map(PathBuf::from)))
         .chain(root_shell(&read("/etc/passwd")))
         .chain(plugins())
-        .chain(node_programs());
+        .chain(node::programs());
     let found = dependencies::closure(roots)
         .into_iter()
         .map(|file| file.path);
     found.filter(|path| path.is_file()).collect()
-}
-
-/// Without these a Kubernetes node could not fetch the bundle that mends it.
-fn node_programs() -> Vec<PathBuf> {
-    const NAMES: [&str; 5] = [
-        "kubelet",
-        "containerd",
-        "containerd-shim-runc-v2",
-        "runc",
-        "crio",
-    ];
-    if !Path::new(crate::paths::CONFIG_MAP).is_symlink() {
-        return Vec::new();
-    }
-    let directories =
-        PROGRAM_DIRECTORIES
-            .iter()
-            .chain(&["/usr/local/bin", "/usr/local/sbin", "/opt/bin"]);
-    Vec::from_iter(
-        directories.flat_map(|directory| NAMES.map(|name| Path::new(directory).join(name))),
-    )
 }
 
 fn read(path: impl AsRef<Path>) -> String {

@@ -10,6 +10,7 @@ pub(crate) mod file;
 pub(crate) mod filesystems;
 pub(crate) mod fitness;
 mod library_cache;
+pub(crate) mod node;
 pub(crate) mod peer;
 pub(crate) mod processes;
 pub(crate) mod running;

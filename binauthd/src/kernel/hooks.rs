@@ -45,6 +45,8 @@ pub(crate) struct Setup<'a> {
     pub(crate) cache_capacity: u32,
     /// Besides those of the profiles and of the kernel.
     pub(crate) features: Features,
+    /// Left out, though a profile has them.
+    pub(crate) postponed: Features,
     /// Under the boot switch no profile enforces, whatever its own mode.
     pub(crate) never_enforces: bool,
     pub(crate) seal_lifted_until: u64,
@@ -84,18 +86,21 @@ impl Hooks {
         prepare: impl FnOnce(&Prober, Features),
     ) -> Result<Self, KernelError> {
         let profiles = setup.view.profiles;
-        if profiles.features.has_any(Features::CONTAINERS) {
+        let wanted = setup
+            .features
+            .and(profiles.features)
+            .without(setup.postponed);
+        if wanted.has_any(Features::CONTAINERS) {
             sys::load_overlayfs();
         }
         let shape = Shape::read()?;
-        let features = setup.features.and(profiles.features).and(shape.features);
+        let features = wanted.and(shape.features);
         let mut instance = Instance::zeroed();
         (SystemRandom::new().fill(bytemuck::bytes_of_mut(&mut instance)))
             .map_err(|_| std::io::Error::other("no random numbers"))?;
         let (least, most) = FIRST_CACHE_ENTRIES;
         // Where the daemon hashes every script in advance, they would crowd the cache at once.
-        let holds_scripts =
-            features.has_any(Features::SCRIPTS) && !features.has_any(Features::HASH_AT_OPEN);
+        let holds_scripts = features.are_unhashed_at_open(Features::SCRIPTS);
         let entries = setup.view.policy.record_count() * if holds_scripts { 3 } else { 1 };
         let entries = entries.next_power_of_two().clamp(least, most);
         let pins = Pins::prepare(instance.id, setup.cache_capacity.max(entries as u32))?;

@@ -20,7 +20,7 @@ impl Delta {
 
     /// Whether something that ran before might not run afterwards.
     pub(crate) fn can_refuse_more(&self) -> bool {
-        self.removed.iter().any(|item| item.record().is_some())
+        self.removed.iter().any(|item| item.any_record().is_some())
             || self.added.iter().any(|item| matches!(item, Item::Ban(_)))
     }
 

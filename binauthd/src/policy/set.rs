@@ -29,6 +29,14 @@ impl Item {
         }
     }
 
+    /// Of the host or of an image.
+    pub(crate) fn any_record(&self) -> Option<&Record> {
+        match self {
+            Self::Record(record) | Self::ImageFile(record) => Some(record),
+            _ => None,
+        }
+    }
+
     pub(crate) fn is_mode(&self) -> bool {
         matches!(self, Self::Mode(_))
     }

@@ -8,6 +8,7 @@ use std::{
 
 use super::{IN_TRANSIT, PROVENANCE, Provenance};
 use crate::{
+    bundle,
     policy::{Edit, RawPath, Record, State},
     software::{
         Purl,
@@ -33,7 +34,9 @@ pub(crate) fn reconcile(
     unstarted: Unstarted,
     paths_of: PathsOf<'_>,
 ) -> anyhow::Result<Vec<Edit>> {
-    records.retain(|record| record.state != State::Retired);
+    // A bundle may list the next version beside this one, and only the next bundle withdraws either.
+    records
+        .retain(|record| record.state != State::Retired && record.origin.source != bundle::SOURCE);
     // Within a path, pending records come first: they win over an older record of equal content.
     records.sort_by(|a, b| a.path.cmp(&b.path).then(b.state.cmp(&a.state)));
     let mut judge = Judge {

@@ -92,3 +92,18 @@ fn a_mistake_writes_no_bundle() {
         "test ! -e b; {CREATE} --serial 1 --output b --signer next.pem --signer root.pem"
     ));
 }
+
+#[test]
+fn a_packaged_module_is_known_decompressed_too() {
+    let lab = Lab::new();
+    lab.sh(&format!(
+        r"install -D -m 644 program deb/lib/modules/1/a.ko; xz deb/lib/modules/1/a.ko
+        mkdir -m 755 deb/DEBIAN
+        printf 'Package: a\nVersion: 1\nArchitecture: all\n' >deb/DEBIAN/control
+        dpkg-deb --build deb a.deb; {CREATE} --serial 1 --output b a.deb"
+    ));
+    let record = &lines(&lab, "binauth bundle show --json --records b")[1];
+    let digest = |path| lab.sh(&format!("sha256sum {path} | cut -c-64"));
+    assert_eq!(record["sha256"], digest("deb/lib/modules/1/a.ko.xz"));
+    assert_eq!(record["expanded"], digest("program"));
+}

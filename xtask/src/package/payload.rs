@@ -47,6 +47,7 @@ const COMMON: &[Entry] = &[
     (Checkout("packaging/config.toml"), "etc/binauth/config.toml", Config),
     (Checkout("README.md"), "usr/share/doc/binauth/README.md", Data),
     (Checkout("packaging/profiles"), "usr/share/binauth/profiles", Data),
+    (Checkout("packaging/monitoring"), "usr/share/binauth/monitoring", Data),
     (Checkout("docs"), "usr/share/doc/binauth/docs", Data),
     (Manual("man1"), "usr/share/man/man1", Compressed),
     (Manual("man8"), "usr/share/man/man8", Compressed),

@@ -14,6 +14,7 @@ use crate::{
         change::complete,
         exit::Stop,
         import::report_omitted,
+        modules,
         output::{progress, warn},
         packages,
         scope::ScopeArgs,
@@ -27,6 +28,7 @@ use crate::{
         installed,
         layout::packaged,
         lists::{Format, List},
+        module::Risk,
         tree,
     },
     transaction::Provenance,
@@ -47,6 +49,9 @@ pub(super) struct Content {
     any_location: bool,
     #[command(flatten)]
     scope: ScopeArgs,
+    /// Let kernel modules among the files import these kinds of symbol
+    #[arg(long, value_name = "KINDS", value_delimiter = ',')]
+    allow_imports: Vec<Risk>,
     /// A container image, named as for `binauth image enroll`. May be repeated
     #[arg(long, value_name = "IMAGE")]
     image: Vec<OsString>,
@@ -74,7 +79,9 @@ impl Content {
             bail!(Stop::Usage(message.into()));
         }
         let mut records = self.of_files(&files)?;
-        for incoming in packages::read(&archives, Provenance::Administrator)? {
+        for incoming in
+            packages::read_with(Archive::open_expanded, &archives, Provenance::Administrator)?
+        {
             records.extend(of_package(&incoming.archive));
         }
         let mut list = List::new(self.format, None);
@@ -115,6 +122,7 @@ impl Content {
         if !harvest.skipped.is_empty() {
             bail!("no bundle was written, since hosts would withdraw what it left out");
         }
+        modules::require_tame(&harvest.records, &self.allow_imports)?;
         complete(harvest.records.iter_mut());
         let scope = Some(self.scope.resolve()?).filter(|scope| **scope != *Scope::OPEN);
         for record in &mut harvest.records {
@@ -167,8 +175,11 @@ fn unstage(records: &mut [Record], paths: &[PathBuf], root: &Path) -> anyhow::Re
 /// By the paths that the package gives; each host resolves them for itself.
 fn of_package(archive: &Archive) -> Vec<Record> {
     let origin = Arc::new(archive.package.origin());
-    let files =
-        (archive.payload.code.iter()).map(|(path, &content)| packaged(path, content, &origin));
+    let expanded = |digest| archive.payload.expanded.as_ref()?.get(&digest).copied();
+    let files = archive.payload.code.iter().map(|(path, &content)| Record {
+        expanded: expanded(content.0).map(Box::new),
+        ..packaged(path, content, &origin)
+    });
     // dpkg runs maintainer scripts from several places.
     let scripts = archive.scripts.code.iter().map(|(path, &content)| Record {
         any_location: true,

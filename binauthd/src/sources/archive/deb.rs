@@ -27,7 +27,11 @@ const MAX_TAR_HEADER: u64 = 64 << 10;
 
 type ControlFiles = BTreeMap<String, Vec<u8>>;
 
-pub(super) fn read(mut file: impl BufRead, observe: Observer<'_>) -> anyhow::Result<Archive> {
+pub(super) fn read(
+    mut file: impl BufRead,
+    empty: Payload,
+    observe: Observer<'_>,
+) -> anyhow::Result<Archive> {
     file.consume(MAGIC.len());
     let mut control = None;
     loop {
@@ -39,11 +43,14 @@ pub(super) fn read(mut file: impl BufRead, observe: Observer<'_>) -> anyhow::Res
         } else if let Some(method) = method("data.tar") {
             let (package, scripts) = control.context("it has no control.tar")?;
             let payload = match method {
-                "" => payload(decompress(method, member)?)?,
-                _ => payload(BufReader::with_capacity(
-                    1 << 16,
-                    Observed(decompress(method, member)?, observe),
-                ))?,
+                "" => payload(empty, decompress(method, member)?)?,
+                _ => payload(
+                    empty,
+                    BufReader::with_capacity(
+                        1 << 16,
+                        Observed(decompress(method, member)?, observe),
+                    ),
+                )?,
             };
             return Ok(Archive {
                 package,
@@ -163,8 +170,7 @@ impl Scripts {
     }
 }
 
-fn payload(data: impl Read) -> anyhow::Result<Payload> {
-    let mut payload = Payload::default();
+fn payload(mut payload: Payload, data: impl Read) -> anyhow::Result<Payload> {
     for_each_entry(data, |entry| {
         let path = payload.admit(&entry.path_bytes())?;
         match entry.header().entry_type() {

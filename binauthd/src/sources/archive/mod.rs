@@ -8,7 +8,7 @@ pub(super) mod stream;
 mod tests;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     ffi::OsStr,
     fs::File,
     io::{self, BufRead, BufReader, Read},
@@ -18,7 +18,7 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 
-use super::classify::Head;
+use super::{classify::Head, module};
 use crate::{
     policy::{Digest, RawPath},
     software::package::Package,
@@ -40,6 +40,8 @@ pub(crate) struct Archive {
 pub(crate) struct Payload {
     pub(crate) code: BTreeMap<PathBuf, (Digest, u64)>,
     pub(crate) symlinks: Vec<(PathBuf, PathBuf)>,
+    /// If they are asked for, the digests of compressed modules' content, by those of their files.
+    pub(crate) expanded: Option<HashMap<Digest, Digest>>,
     name_bytes: usize,
 }
 
@@ -67,15 +69,32 @@ impl Archive {
 
     /// `observe` sees what a .deb's data member decompresses to, if it is compressed.
     pub(crate) fn open_observed(path: &Path, observe: Observer<'_>) -> anyhow::Result<Self> {
+        Self::open_into(Payload::default(), path, observe)
+    }
+
+    /// Decompresses its kernel modules too, for a host that will not do that once they are on disk.
+    pub(crate) fn open_expanded(path: &Path) -> anyhow::Result<Self> {
+        let payload = Payload {
+            expanded: Some(HashMap::new()),
+            ..Payload::default()
+        };
+        Self::open_into(payload, path, &mut |_| ())
+    }
+
+    fn open_into(payload: Payload, path: &Path, observe: Observer<'_>) -> anyhow::Result<Self> {
         let file = File::open(path).map_err(anyhow::Error::from);
-        file.and_then(|file| Self::read(BufReader::with_capacity(1 << 16, file), observe))
+        file.and_then(|file| Self::read(BufReader::with_capacity(1 << 16, file), payload, observe))
             .with_context(|| format!("cannot read the package {}", RawPath::from(path)))
     }
 
-    fn read(mut file: impl BufRead, observe: Observer<'_>) -> anyhow::Result<Self> {
+    fn read(
+        mut file: impl BufRead,
+        payload: Payload,
+        observe: Observer<'_>,
+    ) -> anyhow::Result<Self> {
         let archive = match file.fill_buf()? {
-            start if start.starts_with(deb::MAGIC) => deb::read(file, observe),
-            start if start.starts_with(rpm::MAGIC) => rpm::read(file),
+            start if start.starts_with(deb::MAGIC) => deb::read(file, payload, observe),
+            start if start.starts_with(rpm::MAGIC) => rpm::read(file, payload),
             _ => bail!("it is neither a .deb nor an .rpm"),
         };
         archive.map_err(|error| match error.downcast_ref().map(io::Error::kind) {
@@ -120,11 +139,19 @@ impl Payload {
         ensure!(size <= stream::MAX_EXPANDED, stream::TOO_LARGE);
         let mut data = stream::Exactly::new(data, size);
         let head = Head::read(&mut data)?;
-        if head.kind(&path, mode).is_some() {
-            self.code.insert(path, Digest::read(head.0.chain(data))?);
-        } else {
-            stream::drain(data)?;
+        if head.kind(&path, mode).is_none() {
+            return Ok(stream::drain(data)?);
         }
+        let data = head.0.chain(data);
+        let content = match &mut self.expanded {
+            Some(known) if module::is_compressed(&path) => {
+                let module::Expanded { stored, module } = module::expand(&path, data)?;
+                known.insert(stored.0, module.0);
+                stored
+            }
+            _ => Digest::read(data)?,
+        };
+        self.code.insert(path, content);
         Ok(())
     }
 

@@ -27,7 +27,7 @@ const ARCH: u32 = 1022;
 const SOURCE_RPM: u32 = 1044;
 const PAYLOAD_COMPRESSOR: u32 = 1125;
 
-pub(super) fn read(mut file: impl BufRead) -> anyhow::Result<Archive> {
+pub(super) fn read(mut file: impl BufRead, empty: Payload) -> anyhow::Result<Archive> {
     drain(Exactly::new(&mut file, LEAD_SIZE))?;
     let signature = Header::read(&mut file)?;
     drain(Exactly::new(&mut file, signature.padding()))?;
@@ -51,7 +51,7 @@ pub(super) fn read(mut file: impl BufRead) -> anyhow::Result<Archive> {
         .unwrap_or(if is_gzip { "gzip" } else { "" });
     Ok(Archive {
         package,
-        payload: payload(decompress(method, file)?)?,
+        payload: payload(empty, decompress(method, file)?)?,
         scripts: Scripts::default(),
     })
 }
@@ -99,8 +99,7 @@ impl Member {
     }
 }
 
-fn payload(mut data: impl Read) -> anyhow::Result<Payload> {
-    let mut payload = Payload::default();
+fn payload(mut payload: Payload, mut data: impl Read) -> anyhow::Result<Payload> {
     // Of an inode's names, only the last comes with the content.
     let mut earlier_names = HashMap::<u32, Vec<PathBuf>>::new();
     loop {

@@ -44,7 +44,7 @@ fn deb(data: &[u8]) -> Vec<u8> {
 }
 
 fn read(package: &[u8]) -> anyhow::Result<Archive> {
-    Archive::read(package, &mut |_| ())
+    Archive::read(package, Payload::default(), &mut |_| ())
 }
 
 fn complaint(package: &[u8]) -> String {

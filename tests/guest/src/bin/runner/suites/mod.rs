@@ -31,6 +31,7 @@ mod workloads;
 pub(crate) fn all() -> Vec<Suite> {
     // The longest first, so that the last guests end together.
     vec![
+        fleet::kubernetes::suite(),
         workloads::suite(),
         packages::core_packages(),
         doors::suite(),
@@ -47,7 +48,6 @@ pub(crate) fn all() -> Vec<Suite> {
         tpm::suite(),
         tpm::initramfs(),
         fleet::suite(),
-        fleet::kubernetes::suite(),
         daemon::suite(),
         unfit::suite(),
     ]

@@ -162,3 +162,8 @@ pub(crate) fn sealed_memfd(content: &[u8]) -> fs::File {
 pub(crate) fn path_of(file: &fs::File) -> String {
     format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd())
 }
+
+/// By another tool than binauth.
+pub(crate) fn digest(path: &str) -> String {
+    super::sh(&format!("sha256sum {path}"))[..64].into()
+}

@@ -1,6 +1,6 @@
 //! `binauth bundle apply`.
 
-use std::{fs, time::Instant};
+use std::fs;
 
 use super::{apply, create, create_as, programs};
 use crate::support::*;
@@ -15,7 +15,7 @@ pub(super) fn a_bundle_replaces_the_last_and_its_bans_win() {
     assert_runs("first");
     assert_eq!(apply("1").succeeds().json()["changed"], false);
 
-    let digest = sh("sha256sum local | cut -c-64");
+    let digest = digest("local");
     let serial = create("2.gz", &format!("second --ban {digest}"));
     binauth!("bundle", "diff", "2.gz").says("2 added, 0 changed, 1 removed");
     apply("2.gz").succeeds();
@@ -135,18 +135,26 @@ pub(super) fn ten_changes_among_100_000_records_touch_ten() {
     }
     assert_eq!(apply("1").succeeds().json()["added"], 100_000);
 
+    // The lock-out check writes requests to a map, so a dry run gives the number to subtract.
+    let checking = map_writes(|| {
+        binauth!("bundle", "apply", "--dry-run", "2").succeeds();
+    });
+    let applying = map_writes(|| {
+        let summary = apply("2").succeeds().json();
+        assert_eq!([&summary["added"], &summary["removed"]], [10, 10]);
+    });
+    let writes = applying - checking;
+    // Six for each record, and two for each flight of the canary.
+    assert!((40..=80).contains(&writes), "{writes}");
+}
+
+fn map_writes(work: impl FnOnce()) -> i32 {
     // 2 and 3 are BPF_MAP_UPDATE_ELEM and BPF_MAP_DELETE_ELEM.
-    sh("cd /sys/kernel/tracing/events/syscalls/sys_enter_bpf
-        echo 'cmd == 2 || cmd == 3' >filter; echo 1 >enable");
-    let started = Instant::now();
-    let summary = apply("2").succeeds().json();
-    let seconds = started.elapsed().as_secs_f32();
-    let writes = sh("cd /sys/kernel/tracing; echo 0 >events/enable; grep -c sys_bpf trace");
-    let figures = format!("{writes} map writes in {seconds:.1} s\n");
-    fs::write("/share/ten-changes", &figures).unwrap();
-    assert_eq!([&summary["added"], &summary["removed"]], [10, 10]);
-    assert!(
-        (20..200).contains(&writes.parse::<u32>().unwrap()),
-        "{figures}"
+    sh(
+        "cd /sys/kernel/tracing; : >trace; cd events/syscalls/sys_enter_bpf
+        echo 'cmd == 2 || cmd == 3' >filter; echo 1 >enable",
     );
+    work();
+    let count = sh("cd /sys/kernel/tracing; echo 0 >events/enable; grep -c sys_bpf trace");
+    count.parse().unwrap()
 }

@@ -7,7 +7,7 @@ use std::{
 
 use guest_tests::{Boot, Suite};
 
-use super::{super::strings, PKI};
+use super::super::strings;
 use crate::support::*;
 
 const CLUSTER: &str = include_str!("../../../../../cluster.sh");
@@ -45,10 +45,15 @@ fn eventually(script: &str) {
 }
 
 /// Signs a bundle and puts it in the ConfigMap.
-fn publish(serial: u32, images: &str) {
+fn publish(serial: u32, images: &[&str]) {
+    let images = String::from_iter(
+        images
+            .iter()
+            .map(|name| format!(" --image /share/{name}.tar")),
+    );
     sh(&format!(
         "tool/usr/bin/binauth bundle create --key fleet.key --cert fleet.pem --serial {serial} \
-            --output bundle.gz --mode enforce --image /share/binauth.oci.tar {images} tool \
+            --output bundle.gz --mode enforce {images} tool \
             /usr/local/bin /usr/bin/containerd /usr/bin/containerd-shim-runc-v2 /usr/bin/ctr /usr/sbin/runc
         kubectl --namespace=binauth create configmap binauth --from-file=signers.pem=fleet.pem \
             --from-file=bundle=bundle.gz --dry-run=client --output=yaml | kubectl apply --server-side --filename=-"
@@ -78,10 +83,11 @@ fn the_daemon_set_enforces_across_its_pods() {
     ));
     fs::write("binauth.yaml", DAEMON_SET).unwrap();
     sh("kubectl apply --filename=binauth.yaml");
-    publish(1, "--image /share/pause.tar --image /share/app.tar");
+    publish(1, &["binauth.oci", "pause", "app"]);
     wait_for_bundle(1);
     let first = ready_pod();
     assert_eq!(metric("binauth_enforcing"), 1.0);
+    sh(&format!("{IN_POD} binauth doctor"));
 
     sh(r#"kubectl run app --image=localhost/app:1 \
         --overrides='{"spec": {"hostNetwork": true, "tolerations": [{"operator": "Exists"}]}}'"#);
@@ -98,6 +104,13 @@ fn the_daemon_set_enforces_across_its_pods() {
         .iter()
         .find(|event| event["path"].as_str().unwrap().ends_with("/echo"));
     assert_eq!(event.expect("no event")["pod"], "default/app");
+    let identify =
+        format!("{IN_POD} binauth identify --json $(pgrep --full '^/bin/busybox sleep')");
+    let identity = try_sh(&identify).succeeds().json();
+    assert!(
+        identity["id"].as_str().unwrap().starts_with("pkg:oci/app"),
+        "{identity}"
+    );
 
     PROGRAM.unenrolled("b");
     let replacement = thread::spawn(move || {
@@ -112,7 +125,18 @@ fn the_daemon_set_enforces_across_its_pods() {
     replacement.join().unwrap();
     assert_eq!(attempt(), "refused\nalpha");
 
-    publish(2, "--image /share/pause.tar");
-    wait_for_bundle(2);
+    // Without either of these images the pod could never start again.
+    for (serial, kept, refused) in [
+        (2, "pause", "/usr/bin/binauthd"),
+        (3, "binauth.oci", "/pause/busybox"),
+    ] {
+        publish(serial, &[kept]);
+        eventually(&format!(
+            "{IN_POD} binauth status --json | grep 'lock you out.*{refused}'"
+        ));
+    }
+    assert_eq!(metric("binauth_bundle_serial"), 1.0);
+    publish(4, &["binauth.oci", "pause"]);
+    wait_for_bundle(4);
     try_sh("kubectl exec app -- busybox true").fails();
 }

@@ -3,6 +3,7 @@
 mod applying;
 pub(super) mod kubernetes;
 mod polling;
+mod upgrading;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -10,11 +11,10 @@ use guest_tests::{Boot, Suite};
 
 use crate::support::*;
 
-const PKI: &str = include_str!("../../../../../../pki.sh");
-
 pub(super) fn suite() -> Suite {
     Suite {
         name: "fleet".into(),
+        fixture: Some("transactions".into()),
         kernel: Some("6.12".into()),
         boots: vec![Boot {
             tests: tests![
@@ -24,8 +24,8 @@ pub(super) fn suite() -> Suite {
                 applying::a_bad_bundle_changes_nothing,
                 applying::a_bundle_hands_over_to_the_next_signer,
                 applying::a_bundle_brings_profiles_and_a_sealed_host_takes_it,
-                #[soak]
                 applying::ten_changes_among_100_000_records_touch_ten,
+                upgrading::a_sealed_host_installs_only_what_its_bundle_lists,
                 polling::a_file_is_followed_through_a_rollout,
                 polling::a_url_is_followed_through_an_outage,
             ],

@@ -108,7 +108,7 @@ pub(super) fn a_banned_digest_is_refused_everywhere() {
     enter_test_directory();
     write_executable("one", &PROGRAM.saying("taboo"));
     assert_eq!(sh("binauth enroll one >/dev/null; ./one"), "taboo");
-    let digest = &sh("sha256sum one")[..64];
+    let digest = &digest("one");
     binauth!("revoke", "--digest", digest).succeeds();
     assert_refused("one");
     assert_eq!(explained("one"), "revoked");

@@ -3,6 +3,7 @@
 mod changing;
 mod config;
 mod control;
+mod identity;
 mod modes;
 mod reading;
 mod store;
@@ -30,6 +31,8 @@ pub(super) fn suite() -> Suite {
         control::a_user_may_look_but_not_change,
         control::a_user_sees_only_their_own_events,
         control::malformed_messages_change_nothing,
+        identity::a_process_is_known_by_its_content,
+        identity::a_user_may_ask_of_a_peer_and_of_no_stranger,
         config::a_bad_config_is_named_and_the_old_one_kept,
         config::a_config_that_a_user_can_write_is_refused,
         config::a_failed_metrics_bind_stops_nothing,
@@ -43,6 +46,7 @@ pub(super) fn suite() -> Suite {
         name: "service".into(),
         disks_mib: vec![64],
         boots: vec![Boot {
+            modules: super::strings(&["unix_diag"]),
             tests,
             ..Boot::default()
         }],

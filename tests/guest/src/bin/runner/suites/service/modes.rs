@@ -49,7 +49,7 @@ pub(super) fn c17_a_lock_out_is_declined() {
         .exits(1)
         .says("libc.so.6")
         .says("--force");
-    binauth!("revoke", "--digest", sh(&format!("sha256sum {libc}"))[..64])
+    binauth!("revoke", "--digest", digest(libc))
         .exits(1)
         .says("libc.so.6");
     binauth!("revoke", "/usr/lib/x86_64-linux-gnu/security/pam_unix.so")

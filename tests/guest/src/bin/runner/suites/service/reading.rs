@@ -57,7 +57,7 @@ pub(super) fn list_shows_what_init_enrolled() {
         .iter()
         .find(|record| record["path"] == "/usr/bin/ls")
         .unwrap();
-    assert_eq!(ls["sha256"], sh("sha256sum /usr/bin/ls")[..64]);
+    assert_eq!(ls["sha256"], digest("/usr/bin/ls"));
     assert_eq!(ls["size"], fs::metadata("/usr/bin/ls").unwrap().len());
     assert_eq!(ls["source"], "dpkg");
     assert!(

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use super::list::entries;
+use serde_json::Value;
+
+use super::list::{NONCE, entries};
 use crate::support::*;
 
 /// systemd runs it before any unit.
@@ -11,12 +13,15 @@ const GENERATOR: &str = "/etc/systemd/system-generators/probe";
 pub(super) fn make_an_initramfs() {
     PROGRAM.enrolled("/srv/a");
     PROGRAM.unenrolled("/srv/b");
+    PROGRAM.unenrolled("/srv/work/b");
     write_executable(
         GENERATOR,
-        b"#!/bin/sh\n{ /srv/a; /srv/b; echo $?; } >>/run/probed\n",
+        b"#!/bin/sh\n{ /srv/a; /srv/b; echo $?; /srv/work/b; } >>/run/probed\n",
     );
     enroll(GENERATOR);
-    sh("printf '[attestation]\\nmeasure = true\\n' >/etc/binauth/conf.d/measure.toml
+    sh("printf '%s\\n' attestation.measure=true 'profile.host.workspaces=[\"/srv/work\"]' \
+            >/etc/binauth/conf.d/early.toml
+        binauth reload
         binauth rekey
         printf '%s\\n' MODULES=list COMPRESSLEVEL=1 RESUME=none BINAUTH_EARLY=y >/etc/initramfs-tools/conf.d/test
         printf '%s\\n' virtio_pci virtio_blk crc32c_generic ext4 >>/etc/initramfs-tools/modules
@@ -28,19 +33,35 @@ pub(super) fn make_an_initramfs() {
 pub(super) fn enforcement_precedes_init() {
     assert_eq!(
         fs::read_to_string("/run/probed").unwrap(),
-        format!("{A}\n126\n")
+        format!("{A}\n126\n{B}\n")
     );
     assert_healthy();
     assert_enforcing();
+}
+
+pub(super) fn the_whole_boot_is_attested() {
+    enter_test_directory();
     let entries = entries();
     assert!(entries.iter().any(|entry| entry["path"] == GENERATOR));
-    assert!(entries.iter().any(|entry| entry["hook"] == "module"));
+    // The initramfs lacks it, so it was loaded to mount /share.
+    let is_9p = |entry: &&Value| entry["path"].to_string().contains("/9p.ko");
+    assert_eq!(entries.iter().find(is_9p).unwrap()["hook"], "module");
+
+    sh(&format!(
+        "binauth attest key >key.pem; binauth backup backup
+        binauth attest --json --nonce {NONCE} >report"
+    ));
+    let verify = "binauth attest verify --json report --key key.pem --backup backup --nonce";
+    let difference = try_sh(&format!("{verify} {NONCE}")).exits(1).json();
+    assert_eq!(difference["path"], "/srv/work/b");
+    let stale = try_sh(&format!("{verify} {}", NONCE.replace('0', "1")));
+    stale.exits(1).says("another nonce");
 }
 
 pub(super) fn the_boot_switch_holds_from_the_start() {
     assert_eq!(
         fs::read_to_string("/run/probed").unwrap(),
-        format!("{A}\n{B}\n0\n")
+        format!("{A}\n{B}\n0\n{B}\n")
     );
     assert_healthy();
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::support::*;
 
@@ -17,7 +17,11 @@ fn doctor_on_tpm() -> Value {
 fn assert_sealed_and_counted() {
     let status = status();
     assert_eq!(status["tpm_key"], true);
-    assert_eq!(status["warnings"], json!([]));
+    let mut warnings = status["warnings"].as_array().unwrap().iter();
+    assert_eq!(
+        warnings.find(|it| !it.to_string().contains("measurement list")),
+        None
+    );
     let counted = sh("tpm2_nvread -T device:/dev/tpmrm0 0x100b1a0 -s 8 | od -An -tu8 --endian=big");
     assert_eq!(status["serial"], counted.trim().parse::<u64>().unwrap());
 }

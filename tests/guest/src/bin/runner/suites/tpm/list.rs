@@ -4,10 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use super::digest;
 use crate::support::*;
 
-const NONCE: &str = "00112233445566778899aabbccddeeff";
+pub(super) const NONCE: &str = "00112233445566778899aabbccddeeff";
 
 /// The entries of a list that is complete.
 #[track_caller]
@@ -36,6 +35,7 @@ fn assert_incomplete(cause: &str) {
     );
     assert_eq!(lines.last().unwrap()["complete"], false);
     assert_ne!(status()["warnings"], json!([]));
+    assert_eq!(metric("binauth_measurements_complete"), 0.0);
 }
 
 pub(super) fn a_list_that_begins_after_boot_says_so() {
@@ -64,10 +64,32 @@ pub(super) fn each_file_is_listed_once_and_in_order() {
     );
     let change = entries.iter().position(|entry| entry["serial"] == serial);
     assert!(change.is_some() && change < entries.iter().position(|entry| entry["path"] == path));
+    assert_eq!(metric("binauth_measurements_complete"), 1.0);
     // It ran before the hooks did.
     assert_eq!(
         about(&entries, "/usr/lib/systemd/systemd")[0][1],
         digest("/proc/1/exe")
+    );
+}
+
+pub(super) fn a_change_of_policy_keeps_its_place() {
+    enter_test_directory();
+    many_scripts("many", 100);
+    sh("binauth enroll many; for script in many/*; do $script; done; binauth revoke many");
+    let entries = entries();
+    let is_script = |entry: &Value| {
+        entry["path"]
+            .as_str()
+            .is_some_and(|path| path.contains("/many/"))
+    };
+    let mut policies = (0..entries.len()).filter(|&index| entries[index]["kind"] == "policy");
+    let (revoked, enrolled) = (policies.next_back().unwrap(), policies.next_back().unwrap());
+    assert_eq!(
+        entries[enrolled..revoked]
+            .iter()
+            .filter(|entry| is_script(entry))
+            .count(),
+        100
     );
 }
 

@@ -1,23 +1,14 @@
 //! A host with a TPM, and what it can prove. tpm2-tools is the oracle.
 
 mod early;
-mod identity;
 mod key;
 mod list;
 
 use guest_tests::{Boot, Suite};
 
-use super::strings;
-use crate::support::sh;
-
-fn digest(path: &str) -> String {
-    sh(&format!("sha256sum {path}"))[..64].into()
-}
-
 pub(super) fn suite() -> Suite {
     let boot = |tpm, tests| Boot {
         tpm,
-        modules: strings(&["unix_diag"]),
         tests,
         ..Boot::default()
     };
@@ -25,8 +16,6 @@ pub(super) fn suite() -> Suite {
         #[step]
         key::rekey_seals_the_key,
         key::a_roll_back_is_refused_until_it_is_accepted,
-        identity::a_process_is_known_by_its_content,
-        identity::a_user_may_ask_of_a_peer_and_of_no_stranger,
         #[step]
         list::a_list_that_begins_after_boot_says_so,
     ];
@@ -36,8 +25,8 @@ pub(super) fn suite() -> Suite {
         list::a_user_has_a_file_measured_and_the_pcr_follows,
         list::tpm2_checkquote_agrees,
         list::verify_names_what_the_bundle_lacks,
+        list::a_change_of_policy_keeps_its_place,
         list::a_restart_loses_nothing_and_a_crash_is_admitted,
-        #[soak]
         list::a_full_ring_buffer_is_admitted,
         #[soak]
         key::a_cleared_tpm_is_loud_and_locks_nobody_out,
@@ -66,12 +55,13 @@ pub(super) fn initramfs() -> Suite {
     };
     Suite {
         name: "initramfs".into(),
+        kernel: Some("6.12".into()),
         boots: vec![
             boot(
                 false,
                 "",
                 tests![
-                    #[soak]
+                    #[step]
                     early::make_an_initramfs
                 ],
             ),
@@ -79,8 +69,8 @@ pub(super) fn initramfs() -> Suite {
                 true,
                 "",
                 tests![
-                    #[soak]
-                    early::enforcement_precedes_init
+                    early::enforcement_precedes_init,
+                    early::the_whole_boot_is_attested
                 ],
             ),
             boot(

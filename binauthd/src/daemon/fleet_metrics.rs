@@ -1,4 +1,4 @@
-//! The bundle's part of `/metrics`.
+//! The part of `/metrics` about the bundle and the measurement list.
 
 use super::metrics::Page;
 use crate::{bundle::PollState, control::protocol::Status};
@@ -32,6 +32,18 @@ pub(super) fn render(page: &mut Page, status: &Status) {
                 expires.as_second(),
             );
         }
+    }
+    if let Some(list) = status.measurements {
+        page.single(
+            "measurements",
+            "Entries in the measurement list.",
+            list.entries,
+        );
+        page.single(
+            "measurements_complete",
+            "0 if something may have run unrecorded since the boot.",
+            u8::from(list.complete),
+        );
     }
     if let Some(poll) = &status.poll {
         let states = PollState::ALL.map(|state| {

@@ -8,7 +8,6 @@ use std::{
     process::{Command, Stdio},
 };
 
-use super::digest;
 use crate::support::*;
 
 pub(super) fn a_process_is_known_by_its_content() {
