@@ -109,6 +109,7 @@ layout! {
         task_files: "task_struct.files",
         lookup_filename: "nameidata.name",
         filename_text: "filename.name",
+        files_next: "files_struct.next_fd",
         files_table: "files_struct.fdt",
         table_files: "fdtable.fd",
         qstr_name: "qstr.name",

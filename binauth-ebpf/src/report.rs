@@ -97,11 +97,16 @@ pub fn conclude(finding: &mut Finding, reason: Reason) -> Verdict {
     }
     // Notices are hints. They leave half the buffer to refusals.
     if let Some(kind) = finding.kind
-        && EVENTS.query(BPF_RB_AVAIL_DATA.into()) < RING_BYTES / 2
+        && is_ring_half_free()
     {
         send(finding, kind, reason);
     }
     Verdict::Allow
+}
+
+#[inline(always)]
+fn is_ring_half_free() -> bool {
+    EVENTS.query(BPF_RB_AVAIL_DATA.into()) < RING_BYTES / 2
 }
 
 verified_once! {
@@ -155,7 +160,9 @@ pub fn refuse(finding: &mut Finding, reason: Reason, enforces: bool) -> Verdict 
     } else {
         Kind::WouldDeny
     };
-    if !requests::claim_canary() && !send(finding, kind, reason) {
+    // Anyone can cause refusals, and they must not crowd out the measurements.
+    let has_room = || !(enforces && kernel::has(Features::MEASURE)) || is_ring_half_free();
+    if !(requests::claim_canary() || has_room() && send(finding, kind, reason)) {
         count_unreported(finding.hook, enforces, reason);
     }
     match reason {

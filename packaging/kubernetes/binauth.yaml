@@ -51,17 +51,17 @@ spec:
               containerPort: 9746
           # The first start hashes the node's packages.
           startupProbe:
-            tcpSocket: {port: metrics}
+            tcpSocket: {host: 127.0.0.1, port: metrics}
             periodSeconds: 5
             failureThreshold: 180
           # Ready means that the hooks have just seen the canary.
           readinessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {host: 127.0.0.1, path: /healthz, port: metrics}
             periodSeconds: 15
             timeoutSeconds: 10
           # Not /healthz: a restart mends no kernel setting, and a large bundle delays the answer.
           livenessProbe:
-            tcpSocket: {port: metrics}
+            tcpSocket: {host: 127.0.0.1, port: metrics}
             periodSeconds: 30
             timeoutSeconds: 10
           resources:

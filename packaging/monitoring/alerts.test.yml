@@ -40,6 +40,8 @@ tests:
       - {series: 'binauth_events_dropped_total{job="binauth",instance="attacked"}', values: 0+5x120}
       - {series: 'binauth_measurements_complete{job="binauth",instance="well"}', values: 1x120}
       - {series: 'binauth_measurements_complete{job="binauth",instance="attacked"}', values: 0x120}
+      - {series: 'binauth_bundle_signers_expiry_timestamp_seconds{job="binauth",instance="well"}', values: 9999999x120}
+      - {series: 'binauth_bundle_signers_expiry_timestamp_seconds{job="binauth",instance="stale"}', values: 999999x120}
     promql_expr_test:
       - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 90m
@@ -54,6 +56,7 @@ tests:
           - {labels: '{alertname="BinauthBundleChangedLocally",instance="auditing"}', value: 1}
           - {labels: '{alertname="BinauthBundleNotTaken",instance="stale"}', value: 1}
           - {labels: '{alertname="BinauthBundleExpiring",instance="stale"}', value: 1}
+          - {labels: '{alertname="BinauthSignerExpiring",instance="stale"}', value: 1}
           - {labels: '{alertname="BinauthMeasurementsIncomplete",instance="attacked"}', value: 1}
           - {labels: '{alertname="BinauthEventsDropped",instance="attacked"}', value: 1}
     alert_rule_test:
@@ -65,3 +68,14 @@ tests:
           - exp_labels: {job: binauth, instance: attacked, reason: modified, severity: warning}
             exp_annotations:
               summary: attacked refused code as modified. See binauth events.
+  - interval: 1m
+    input_series:
+      - {series: 'binauth_bundle_poll_state{job="binauth",instance="starved",state="waiting"}', values: 1x4400}
+    alert_rule_test:
+      - {alertname: BinauthRolloutStalled, eval_time: 2d, exp_alerts: []}
+      - alertname: BinauthRolloutStalled
+        eval_time: 73h
+        exp_alerts:
+          - exp_labels: {job: binauth, instance: starved, state: waiting, severity: warning}
+            exp_annotations:
+              summary: No rollout has reached starved for three days.

@@ -59,6 +59,17 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The bundle of {{ $labels.instance }} expires within three days, and then no new host takes it."
+      - alert: BinauthSignerExpiring
+        expr: binauth_bundle_signers_expiry_timestamp_seconds - time() < 21 * 86400
+        labels: {severity: critical}
+        annotations:
+          summary: "Within three weeks {{ $labels.instance }} will trust no valid signer, and take no bundle."
+      - alert: BinauthRolloutStalled
+        expr: binauth_bundle_poll_state{state="waiting"} == 1
+        for: 3d
+        labels: {severity: warning}
+        annotations:
+          summary: "No rollout has reached {{ $labels.instance }} for three days."
       - alert: BinauthMeasurementsIncomplete
         expr: binauth_measurements_complete == 0
         labels: {severity: warning}

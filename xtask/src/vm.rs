@@ -29,6 +29,9 @@ pub struct Options {
     /// Add this to the kernel's command line
     #[arg(long, value_name = "SETTING")]
     append: Vec<String>,
+    /// Make the clock count instructions, as the benchmark does
+    #[arg(long)]
+    count_instructions: bool,
     /// A program and its arguments, or one argument that is a shell script
     #[arg(last = true)]
     command: Vec<String>,
@@ -55,6 +58,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     }
     let mut machine = Machine {
         modules: options.modules.clone(),
+        count_instructions: options.count_instructions,
         ..Machine::quick(options.kernel)
     };
     machine.command_line.extend_from_slice(&options.append);

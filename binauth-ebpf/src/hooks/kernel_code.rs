@@ -91,12 +91,13 @@ fn judge_module(finding: &Finding) -> Reason {
     result.err().unwrap_or(Reason::Enrolled)
 }
 
-/// For the event only: kmod still has the module's file open. Failing that, the caller's program.
+/// For the event only: the module's file is the last that kmod opened. Failing that, the caller's
+/// program.
 #[inline(always)]
 fn file_being_loaded() -> Untyped<File> {
-    const FIRST_OWN_DESCRIPTOR: u32 = 3;
     let task = kernel::current_task().untyped();
-    let file = task.files().table().files().at_index(FIRST_OWN_DESCRIPTOR);
+    let latest = task.files().next_descriptor().wrapping_sub(1);
+    let file = task.files().table().files().at_index(latest);
     if file.inode().is_regular() {
         file
     } else {

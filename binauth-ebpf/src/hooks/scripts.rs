@@ -115,6 +115,7 @@ fn conclude_script(finding: &mut Finding, reason: Reason, is_bytecode: bool) -> 
     let target = &finding.target;
     if check::lacks_record(reason) {
         if location::is_below(target, Grant::script_directory(target.profile.number())) {
+            report::measure(finding);
             return Verdict::Allow;
         }
         // Python compiles the enrolled source instead, so there is nothing to explain.

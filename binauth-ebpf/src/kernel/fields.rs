@@ -163,6 +163,7 @@ fields! {
     }
     Untyped<Files> {
         table: Untyped<FileTable> = files_table,
+        next_descriptor: u32 = files_next,
     }
     Untyped<FileTable> {
         files: Untyped<Untyped<File>> = table_files,

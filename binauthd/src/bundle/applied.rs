@@ -21,6 +21,7 @@ pub(crate) struct Applied {
     pub(crate) manifest: Manifest,
     pub(crate) sha256: Digest,
     pub(crate) signer: String,
+    pub(crate) fingerprint: Digest,
     pub(crate) time: Timestamp,
     pub(crate) records: usize,
 }

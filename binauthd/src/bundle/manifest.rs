@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Refusal;
-use crate::{policy::Mode, signature::Certificate};
+use crate::{
+    policy::{Digest, Mode},
+    signature::Certificate,
+};
 
 /// A key that this version does not know may be a restriction, so it is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,13 +116,7 @@ impl Manifest {
                 Some(from) => format!("{percent}% from {from:.0}"),
                 None => format!("{percent}%"),
             });
-        let signers = (self.signers.iter()).map(|signer| {
-            format!(
-                "{} ({:.16})",
-                signer.name(),
-                signer.fingerprint().to_string()
-            )
-        });
+        let signers = (self.signers.iter()).map(|it| signer_label(&it.name(), it.fingerprint()));
         [
             ("serial", Some(self.serial.to_string())),
             ("created", Some(format!("{:.0}", self.created))),
@@ -130,4 +127,9 @@ impl Manifest {
             ("signers", listed(signers.collect())),
         ]
     }
+}
+
+/// Two keys may have one name.
+pub(crate) fn signer_label(name: &str, fingerprint: Digest) -> String {
+    format!("{} ({:.16})", name.escape_debug(), fingerprint.to_string())
 }

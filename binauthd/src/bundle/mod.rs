@@ -15,11 +15,14 @@ use std::collections::BTreeSet;
 
 pub(crate) use applied::{Applied, held_by_bundle, profiles, profiles_after};
 pub(crate) use envelope::{Envelope, read_limited};
-pub(crate) use manifest::{Host, Manifest, Role, Stage};
+pub(crate) use manifest::{Host, Manifest, Role, Stage, signer_label};
 pub(crate) use settings::Settings;
 pub(crate) use status::{BundleStatus, PollState, PollStatus};
 
-use crate::{policy::Item, signature::Fault};
+use crate::{
+    policy::Item,
+    signature::{Fault, FaultKind},
+};
 
 /// The `source` of the records that a bundle brought.
 pub(crate) const SOURCE: &str = "bundle";
@@ -62,4 +65,15 @@ pub(crate) enum Refusal {
         "{what} belongs to bundle {serial}; only a newer bundle or `binauth bundle remove` changes it"
     )]
     Held { what: String, serial: u64 },
+}
+
+impl Refusal {
+    pub(crate) fn is_damage(&self) -> bool {
+        match self {
+            Self::Signature(fault) => {
+                matches!(fault.kind, FaultKind::Altered | FaultKind::Malformed)
+            }
+            other => matches!(other, Self::Malformed(_)),
+        }
+    }
 }

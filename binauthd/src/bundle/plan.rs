@@ -10,7 +10,7 @@ use super::{
     applied::{self, APPLIED, BANS, LOCAL_BANS},
 };
 use crate::{
-    policy::{Delta, Edit, Item, ModeSetting, Origin, Policy, Record, Scope, State},
+    policy::{Delta, Edit, Item, Mode, ModeSetting, Origin, Policy, Record, Scope, State},
     sources::layout::Layout,
     trust::Store,
 };
@@ -38,6 +38,7 @@ pub(crate) fn admit(policy: &Policy, envelope: &Envelope, host: &Host) -> anyhow
             manifest,
             sha256,
             signer: signer.name(),
+            fingerprint: signer.fingerprint(),
             time: host.now,
             records: 0,
         }))
@@ -86,7 +87,9 @@ pub(crate) fn replace(
     }
     let mut delta = exchange(policy, items, edits)?;
     // A pause that will end in the bundle's mode runs its course.
-    if let Some(mode) = (new.manifest.mode).filter(|&mode| mode != policy.mode().final_mode()) {
+    let now = policy.mode();
+    let is_reached = |mode| mode == now.final_mode() && (mode == Mode::Enforce || mode == now.mode);
+    if let Some(mode) = new.manifest.mode.filter(|&mode| !is_reached(mode)) {
         let switch = policy.plan_mode(ModeSetting::lasting(mode));
         delta.added.extend(switch.added);
         delta.removed.extend(switch.removed);

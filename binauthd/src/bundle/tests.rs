@@ -248,6 +248,17 @@ fn a_pause_outlasts_a_bundle_that_enforces() {
 }
 
 #[test]
+fn a_bundle_that_audits_ends_a_trial() {
+    let mut member = Member::new();
+    let trial = member.policy.mode().then(Mode::Enforce, Some(year(2031)));
+    member.policy.apply(&member.policy.plan_mode(trial));
+    let mut auditing = bundle(1, &[], &[]);
+    auditing.manifest.mode = Some(Mode::Audit);
+    member.take(&auditing).unwrap();
+    assert_eq!(member.policy.mode(), ModeSetting::lasting(Mode::Audit));
+}
+
+#[test]
 fn a_diff_pairs_the_records_of_a_path() {
     let old = bundle(1, &[("/gone", "g"), ("/same", "s"), ("/tool", "1")], &["x"]);
     let new = bundle(2, &[("/new", "n"), ("/same", "s"), ("/tool", "2")], &[]);

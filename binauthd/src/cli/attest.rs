@@ -22,7 +22,7 @@ use crate::{
     host::file::open_regular,
     paths,
     policy::{Digest, RawPath},
-    text::counted,
+    text::{Escaped, counted},
     tpm::{AttestationKey, Pcr, Tpm},
 };
 
@@ -177,9 +177,11 @@ impl Verify {
                 format_args!("{:13} {}", found.difference, found.entry),
             )?;
         }
+        let began = (report.lines.first()).and_then(|start| start.entry.detail.as_deref());
         output.prose(format_args!(
-            "The TPM vouches for {}, with {}.",
+            "The TPM vouches for {} since {}, with {}.",
             counted(report.lines.len(), "measurement"),
+            Escaped(began.unwrap_or("an unknown time").as_bytes()),
             counted(differences.len(), "difference")
         ))?;
         Ok(Outcome::success_if(differences.is_empty()))

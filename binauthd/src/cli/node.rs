@@ -29,7 +29,7 @@ use tokio::{
 use super::{change, exit::Outcome, output::warn};
 use crate::{
     files,
-    host::fitness,
+    host::{fitness, node},
     paths,
     policy::{Edit, Policy},
     signature::Certificate,
@@ -46,8 +46,6 @@ const CONTAINER_HOST: &str = include_str!("../../../packaging/profiles/container
 const IN_POD: &str = "BINAUTH_NODE";
 const SIGNERS: &str = "signers.pem";
 const SETTINGS: &str = "config.toml";
-/// The first is ours, and the second the ConfigMap's.
-const DROP_INS: [&str; 2] = ["00-node.toml", "node.toml"];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Node {
@@ -59,7 +57,8 @@ pub(crate) struct Node {
 struct Pod {
     config_map: PathBuf,
     daemon: PathBuf,
-    signers: Vec<Certificate>,
+    /// Needed only the first time.
+    signers: anyhow::Result<Vec<Certificate>>,
     settings: Vec<u8>,
 }
 
@@ -68,10 +67,9 @@ impl Node {
         let pod = Pod::read(&self.directory)?;
         let start = thread::spawn(move || {
             enter_host()?;
+            let mut daemon = Command::new(&pod.daemon);
             pod.set_up_host()?;
-            Command::new(&pod.daemon)
-                .spawn()
-                .context("cannot start binauthd")
+            daemon.spawn().context("cannot start binauthd")
         });
         let daemon = start
             .join()
@@ -131,7 +129,7 @@ impl Pod {
         };
         let settings = directory.join(SETTINGS);
         Ok(Self {
-            signers: trust::files::certificates(&[directory.join(SIGNERS)])?,
+            signers: trust::files::certificates(&[directory.join(SIGNERS)]),
             settings: match settings.exists() {
                 true => trust::files::read(&settings)?,
                 false => Vec::new(),
@@ -141,7 +139,7 @@ impl Pod {
         })
     }
 
-    fn set_up_host(&self) -> anyhow::Result<()> {
+    fn set_up_host(self) -> anyhow::Result<()> {
         fitness::require(fitness::settings().into_iter().chain([fitness::btf()]))?;
         ensure!(
             fs::symlink_metadata(ENABLED_SERVICE).is_err(),
@@ -152,11 +150,16 @@ impl Pod {
         if StorePaths::host().hold_a_store() {
             return Ok(());
         }
-        let mut harvest = installed::harvest(&ProgressBar::hidden())?;
+        let signers = self.signers?;
+        // An image-based node has no packages, and its bundle lists its files.
+        let mut harvest = match installed::managers().next() {
+            Some(_) => installed::harvest(&ProgressBar::hidden())?,
+            None => Default::default(),
+        };
         change::complete(harvest.records.iter_mut());
         let mut policy = Policy::default();
         let mut store = trust::Store::default();
-        store.set_bundle_signers(&self.signers);
+        store.set_bundle_signers(&signers);
         let signers = store.edits_since(&trust::Store::default())?;
         policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add).chain(signers))?);
         Store::create(StorePaths::host(), &policy)?
@@ -179,18 +182,23 @@ impl Pod {
         fs::create_dir_all(paths::RUN_DIR)?;
         files::remove(paths::CONFIG_MAP.as_ref())?;
         symlink(&self.config_map, paths::CONFIG_MAP)?;
+        let runtimes = node::runtimes();
+        let runtimes = toml::Value::from(Vec::from_iter(
+            runtimes.iter().filter_map(|path| path.to_str()),
+        ));
         let defaults = format!(
             "# Written by `binauth node` at each start.\n\
              bundle.source = \"{}/bundle\"\n\
              bundle.interval = \"30s\"\n\
              metrics.listen = \"0.0.0.0:9746\"\n\
-             {CONTAINER_HOST}",
+             self_copying = {runtimes}\n",
             paths::CONFIG_MAP
         );
-        for (name, text) in DROP_INS
-            .into_iter()
-            .zip([defaults.as_bytes(), &self.settings])
-        {
+        for (name, text) in [
+            ("00-node.toml", CONTAINER_HOST.as_bytes()),
+            ("01-node.toml", defaults.as_bytes()),
+            ("node.toml", &self.settings),
+        ] {
             files::replace(&drop_ins.join(name), |file| file.write_all(text))?;
         }
         Ok(())

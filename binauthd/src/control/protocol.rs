@@ -207,6 +207,9 @@ pub(crate) struct Status {
     pub(crate) bundle: Option<crate::bundle::BundleStatus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) poll: Option<crate::bundle::PollStatus>,
+    /// When the last certificate that is trusted for bundles expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) signers_expire: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) measurements: Option<crate::attest::ListStatus>,
     pub(crate) cache: CacheStatus,

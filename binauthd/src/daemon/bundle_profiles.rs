@@ -2,14 +2,14 @@
 
 use anyhow::Context;
 
-use super::{core::Core, seal, startup};
+use super::{core::Core, startup};
 use crate::{
     bundle, config::Config, control::protocol::Declined, host::filesystems::Filesystems,
     policy::Delta,
 };
 
 pub(super) struct Reconfiguration {
-    config: Config,
+    pub(super) config: Config,
     pub(super) filesystems: Filesystems,
 }
 
@@ -22,7 +22,6 @@ impl Core {
         };
         let config =
             (self.config.with_bundle(&text)).map_err(|error| Declined(error.to_string()))?;
-        seal::require_signer(&config, &self.policy)?;
         let filesystems = Filesystems::read(&config).context("cannot read the mount table")?;
         Ok(Some(Reconfiguration {
             config,

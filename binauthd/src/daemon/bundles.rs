@@ -1,7 +1,7 @@
 //! Verifies and applies bundles. No caller's word counts here, only the signature.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use tracing::info;
 
 use super::{Daemon, handlers};
@@ -9,7 +9,10 @@ use crate::{
     bundle::{Applied, Envelope, plan},
     control::protocol::{Options, Status, Summary},
     sys,
+    trust::Store,
 };
+
+const SIGNER_NOTICE: SignedDuration = SignedDuration::from_hours(21 * 24);
 
 /// Takes the file in pieces of base64.
 pub(super) fn receive(
@@ -61,7 +64,14 @@ pub(super) fn add_status(daemon: &Daemon, status: &mut Status) {
         Ok(applied) => status.bundle = applied.map(|applied| applied.status(&core.policy, now)),
         Err(error) => status.warnings.push(format!("{error:#}")),
     }
+    let trust = Store::of(&core.policy).ok();
     drop(core);
+    status.signers_expire = trust.and_then(|trust| trust.bundle_signers_expiry());
+    if let Some(at) = (status.signers_expire).filter(|at| at.duration_since(now) < SIGNER_NOTICE) {
+        status.warnings.push(format!(
+            "after {at:.0} no certificate that is trusted for bundles is valid; change the signer first"
+        ));
+    }
     if let Some(bundle) = &status.bundle
         && let Some(at) = bundle.expires.filter(|&at| at <= now)
     {

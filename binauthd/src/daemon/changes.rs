@@ -7,8 +7,8 @@ use tracing::info;
 use super::{
     core::Core,
     held,
-    lockout::{Essentials, LockOut},
-    seal, startup,
+    lockout::{self, Essentials, LockOut},
+    startup,
 };
 use crate::{
     config::Config,
@@ -34,6 +34,12 @@ impl Core {
             _ => None,
         });
         let reconfiguration = self.reconfiguration(delta)?;
+        // Signers and a bundle's profiles are both documents.
+        let mut items = delta.added.iter().chain(&delta.removed);
+        if items.any(|item| matches!(item, Item::Document { .. })) {
+            let config = (reconfiguration.as_ref()).map_or(&self.config, |new| &new.config);
+            (self.policy).preview(delta, |policy| lockout::require_way_out(config, policy))?;
+        }
         if !options.force {
             let filesystems = reconfiguration.as_ref().map(|new| &new.filesystems);
             self.check_lock_out(delta, new_mode, filesystems)?;
@@ -80,7 +86,8 @@ impl Core {
         let essentials = if starts_enforcing {
             Essentials::read(self)
         } else if delta.can_refuse_more() || new_filesystems.is_some() {
-            Essentials::read(self).allowed_by(self.view())
+            let next = new_filesystems.unwrap_or(&self.filesystems);
+            Essentials::read(self).at_stake(self, next.view(&self.policy))
         } else {
             return Ok(());
         };
@@ -152,12 +159,11 @@ impl Core {
         let changed = config != self.config;
         if changed {
             self.require_unsealed()?;
-            seal::require_signer(&config, &self.policy)?;
+            lockout::require_way_out(&config, &self.policy)?;
         }
         if (distrusts_more || config.profiles != self.config.profiles) && !options.force {
-            Essentials::read(self)
-                .allowed_by(self.view())
-                .require(filesystems.view(&self.policy))?;
+            let next = filesystems.view(&self.policy);
+            Essentials::read(self).at_stake(self, next).require(next)?;
         }
         if !options.dry_run {
             let earlier = std::mem::replace(&mut self.config, config);

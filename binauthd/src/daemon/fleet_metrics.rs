@@ -33,6 +33,13 @@ pub(super) fn render(page: &mut Page, status: &Status) {
             );
         }
     }
+    if let Some(expiry) = status.signers_expire {
+        page.single(
+            "bundle_signers_expiry_timestamp_seconds",
+            "When the last certificate that is trusted for bundles expires.",
+            expiry.as_second(),
+        );
+    }
     if let Some(list) = status.measurements {
         page.single(
             "measurements",

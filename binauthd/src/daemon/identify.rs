@@ -11,7 +11,10 @@ use anyhow::ensure;
 use super::{Daemon, handlers::Caller};
 use crate::{
     control::protocol::Identity,
-    host::peer::Process,
+    host::{
+        file,
+        peer::{self, Process},
+    },
     policy::{Digest, Item, RawPath},
 };
 
@@ -57,6 +60,9 @@ pub(super) fn identify(
     caller: Caller,
     descriptor: i32,
 ) -> anyhow::Result<Identity> {
+    // Closing our copy of a file could wait for the caller's own FUSE server.
+    let kind = fs::read_link(file::descriptor_path(caller.pid, descriptor))?;
+    ensure!(!kind.is_absolute(), peer::NO_PROCESS);
     let handle = caller.descriptor(descriptor)?;
     let is_peer = handle.metadata()?.file_type().is_socket();
     let process = match is_peer {

@@ -2,12 +2,18 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use binauth_common::{decision::Layer, rules::Trust};
+use binauth_common::{
+    decision::Layer,
+    profile::{Features, Profile},
+    rules::Trust,
+};
 
-use super::core::Core;
+use super::{core::Core, seal};
 use crate::{
+    config::Config,
+    control::protocol::Declined,
     host::{essentials, file, node},
-    policy::{Circumstances, Facts, RawPath, Reason, View},
+    policy::{Circumstances, Facts, Policy, RawPath, Reason, View},
     text::counted,
 };
 
@@ -33,15 +39,22 @@ struct Essential {
 }
 
 impl Essential {
+    fn profiles<'a>(&self, view: View<'a>) -> impl Iterator<Item = Profile> + use<'_, 'a> {
+        let own = self.container.as_deref();
+        let cgroups = own
+            .into_iter()
+            .chain(WAYS_IN.into_iter().filter(move |_| own.is_none()));
+        cgroups.map(move |cgroup| view.profiles.of_cgroup(cgroup, |_| true).word)
+    }
+
     /// The worst under the profiles that it runs in, for an administrator whom no record names.
     fn verdict(&self, view: View<'_>) -> Reason {
-        let (cgroups, layer, trust) = match &self.container {
-            Some(cgroup) => (vec![cgroup.as_str()], Layer::LOWER, Some(Trust::CACHED)),
-            None => (WAYS_IN.into(), Layer::NONE, None),
+        let (layer, trust) = match self.container {
+            Some(_) => (Layer::LOWER, Some(Trust::CACHED)),
+            None => (Layer::NONE, None),
         };
-        let profiles = (cgroups.iter()).map(|cgroup| view.profiles.of_cgroup(cgroup, |_| true));
-        let may_refuse = profiles.filter(|profile| profile.word.enforces(true));
-        let numbers = BTreeSet::from_iter(may_refuse.map(|profile| profile.word.number()));
+        let may_refuse = self.profiles(view).filter(|profile| profile.enforces(true));
+        let numbers = BTreeSet::from_iter(may_refuse.map(Profile::number));
         let reasons = numbers.into_iter().map(|number| {
             let case = Circumstances {
                 layer,
@@ -107,9 +120,17 @@ impl Essentials {
         Self(files.chain(of_pod).collect())
     }
 
-    /// Leaves out what is refused already, so that a damaged host can be mended step by step.
-    pub(super) fn allowed_by(mut self, view: View<'_>) -> Self {
-        self.0.retain(|file| file.verdict(view) == Reason::Enrolled);
+    /// Leaves out what is refused already, so that a damaged host can be mended step by step, unless
+    /// the `next` profiles begin to enforce that refusal.
+    pub(super) fn at_stake(mut self, core: &Core, next: View<'_>) -> Self {
+        let (view, host_enforces) = (core.view(), core.enforces());
+        let begins = |(old, new): (Profile, Profile)| {
+            new.enforces(host_enforces) && !old.enforces(host_enforces)
+        };
+        self.0.retain(|file| {
+            file.verdict(view) == Reason::Enrolled
+                || file.profiles(view).zip(file.profiles(next)).any(begins)
+        });
         self
     }
 
@@ -131,4 +152,16 @@ impl Essentials {
             Err(LockOut(refused))
         }
     }
+}
+
+/// Declines settings under which the daemon could take no further change.
+pub(super) fn require_way_out(config: &Config, policy: &Policy) -> Result<(), Declined> {
+    let in_pod = node::own_cgroup().map(|own| config.profiles.of_cgroup(&own, |_| true).word);
+    if in_pod.is_some_and(|own| own.has(Features::BPF) && !own.has(Features::AUDIT_BPF)) {
+        return Err(Declined(
+            "binauth's own pod could not load its hooks; set `bpf = \"open\"` in its profile"
+                .into(),
+        ));
+    }
+    seal::require_signer(config, policy)
 }

@@ -1,9 +1,18 @@
 //! What goes into the measurement list, and every way in which it can come to lack something.
 
-use std::{collections::HashSet, fs, os::fd::AsRawFd, path::Path};
+use std::{
+    collections::HashSet,
+    fs::{self, File},
+    io::Seek,
+    os::fd::AsRawFd,
+    path::Path,
+};
 
 use anyhow::{Context, ensure};
-use binauth_common::event::{Hook, Kind as EventKind};
+use binauth_common::{
+    event::{Hook, Kind as EventKind},
+    state::Counters,
+};
 
 use super::{Daemon, core::Core, handlers::Caller};
 use crate::{
@@ -13,40 +22,37 @@ use crate::{
         file::{self, open_regular},
         processes,
     },
-    kernel::KernelEvent,
     paths,
-    policy::{Digest, Mode, RawPath},
+    policy::{Digest, Mode, RawPath, Reason},
 };
 
 pub(super) const NO_HOOKS: &str = "the hooks did not run";
 
-/// Other hooks' refusals are of acts, after which no new file runs.
-const CODE_HOOKS: [Hook; 6] = [
-    Hook::Exec,
-    Hook::Mmap,
-    Hook::Mprotect,
-    Hook::Script,
-    Hook::Module,
-    Hook::Kexec,
-];
-
-/// The kind of entry that an event calls for, if any.
-pub(super) fn kind_of(event: &KernelEvent) -> Option<Kind> {
-    match event.kind {
-        EventKind::Ran => Some(Kind::Ran),
-        EventKind::WouldDeny if CODE_HOOKS.contains(&event.hook) => Some(Kind::WouldDeny),
-        _ => None,
-    }
+/// Whether such an event belongs in the list. Other refusals are of acts, after which no new file
+/// runs.
+pub(super) fn is_wanted(kind: EventKind, hook: Hook, reason: Reason) -> bool {
+    let is_of_content = match hook {
+        Hook::Ptrace | Hook::Bpf | Hook::Call => false,
+        // Of a pinned file.
+        Hook::Open => !matches!(reason, Reason::CodeInjection | Reason::Sealed),
+        // To the code of running processes.
+        Hook::Write => reason == Reason::InUse,
+        Hook::Exec | Hook::Mmap | Hook::Mprotect | Hook::Script | Hook::Module | Hook::Kexec => {
+            true
+        }
+    };
+    kind == EventKind::Ran || kind == EventKind::WouldDeny && is_of_content
 }
 
 impl Core {
-    pub(super) fn start_measuring(&self, is_boot: bool, were_hooks_pinned: bool) {
+    pub(super) fn start_measuring(&self, is_boot: bool, is_ring_kept: bool) {
         let has_list = Path::new(paths::MEASUREMENTS).exists();
         if has_list || self.config.attestation.measure && is_boot {
             self.open_list();
         }
-        if has_list && !were_hooks_pinned {
-            self.measurer.gap("the hooks were detached");
+        if has_list && !is_ring_kept {
+            self.measurer
+                .gap("the hooks were detached, or replaced by an incompatible version");
         }
         self.measure_state();
     }
@@ -101,14 +107,17 @@ impl Core {
         let Some(statistics) = self.statistics() else {
             return measurer.gap(NO_HOOKS);
         };
-        let would_deny = |hook| statistics.counters.unreported[hook as usize][0];
-        if statistics.counters.unmeasured > 0
-            || CODE_HOOKS
-                .map(would_deny)
-                .as_flattened()
-                .iter()
-                .any(|count| *count > 0)
-        {
+        let Counters {
+            unmeasured,
+            unreported,
+            ..
+        } = statistics.counters;
+        let has_lost = |(&hook, [would_deny, _]): (&Hook, [[u64; _]; 2])| {
+            let mut by_reason = Reason::ALL.iter().zip(would_deny);
+            by_reason
+                .any(|(&reason, count)| count > 0 && is_wanted(EventKind::WouldDeny, hook, reason))
+        };
+        if unmeasured > 0 || Hook::ALL.iter().zip(unreported).any(has_lost) {
             measurer.gap("the kernel's ring buffer was full");
         }
     }
@@ -117,14 +126,14 @@ impl Core {
 /// Lists what has run so far, so that the next entry comes after it.
 pub(super) fn catch_up(daemon: &Daemon) {
     if daemon.measurer.is_open() {
-        daemon.events.flush();
+        daemon.events.flush_measurements();
     }
 }
 
 /// Covers whatever ran before it was asked for.
 pub(super) fn report(daemon: &Daemon, nonce: Option<&Nonce>) -> anyhow::Result<Report> {
     ensure!(
-        daemon.events.flush(),
+        daemon.events.flush_measurements(),
         "binauthd is behind with its events; try again"
     );
     let mut core = daemon.core();
@@ -147,12 +156,7 @@ pub(super) fn request(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyho
         })
     };
     has_room()?;
-    // The caller's own open file, so it proves the right to read.
-    let file = caller.descriptor(descriptor)?;
-    ensure!(
-        file.metadata()?.is_file(),
-        "only regular files are measured"
-    );
+    let file = local_file(daemon, caller, descriptor)?;
     let entry = Entry {
         path: Some(RawPath::from(fs::read_link(format!(
             "/proc/self/fd/{}",
@@ -165,4 +169,19 @@ pub(super) fn request(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyho
     (daemon.measurer).with_list(|list| Ok(list.add(entry.clone())?))?;
     (daemon.measurer.extend()).context("the file is in the list, but the PCR does not cover it")?;
     Ok(entry)
+}
+
+/// The caller's own open file, so that it proves the right to read. Others could stall the daemon,
+/// or, as in /proc, show it more than they show the caller.
+fn local_file(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyhow::Result<File> {
+    const OTHER: &str = "only regular files on local filesystems are measured";
+    let device = file::place_of_descriptor(caller.pid, descriptor)?.device;
+    let magic = daemon.core().filesystems.magic(device).context(OTHER)?;
+    let mut file = caller.descriptor(descriptor)?;
+    ensure!(
+        rustix::fs::fstatfs(&file)?.f_type as u32 == magic && file.metadata()?.is_file(),
+        OTHER
+    );
+    file.rewind()?;
+    Ok(file)
 }

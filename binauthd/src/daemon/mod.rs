@@ -49,7 +49,12 @@ use tokio::{
 };
 use tracing::{error, info};
 
-use self::{core::Core, events::Events, logging::Log, warm::Warmer};
+use self::{
+    core::Core,
+    events::{Events, Inboxes},
+    logging::Log,
+    warm::Warmer,
+};
 use crate::{
     config::Config, control::protocol::Options, host::filesystems::MOUNT_TABLE, paths, text,
 };
@@ -147,10 +152,11 @@ fn run(log: Log) -> anyhow::Result<()> {
     let mount_table =
         File::open(MOUNT_TABLE).with_context(|| format!("cannot open {MOUNT_TABLE}"))?;
     let is_boot = !Path::new(paths::STARTED).exists();
-    let were_hooks_pinned = crate::kernel::are_hooks_pinned();
+    let is_ring_kept = crate::kernel::is_ring_kept();
     let core = startup::start()?;
-    core.start_measuring(is_boot, were_hooks_pinned);
-    let (events, inbox) = Events::new(core.hooks.is_some(), core.measurer.clone())?;
+    core.start_measuring(is_boot, is_ring_kept);
+    let (events, Inboxes { to_report, to_list }) =
+        Events::new(core.hooks.is_some(), core.measurer.clone())?;
     let daemon = Arc::new(Daemon {
         config: watch::Sender::new(core.config.clone()),
         warmer: Warmer::new(&core.policy, is_boot),
@@ -165,7 +171,8 @@ fn run(log: Log) -> anyhow::Result<()> {
     daemon.spawn("mounts", move |daemon| follow_mounts(daemon, &mount_table))?;
     daemon.spawn("pcr", |daemon| daemon.measurer.follow())?;
     daemon.spawn("ring", |daemon| daemon.events.pump())?;
-    daemon.spawn("events", move |daemon| events::report(daemon, &inbox))?;
+    daemon.spawn("events", move |daemon| events::report(daemon, &to_report))?;
+    daemon.spawn("list", move |daemon| events::list(daemon, to_list))?;
     for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
         daemon.spawn("warm", warm::work)?;
     }

@@ -118,10 +118,20 @@ fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memo
             (memory.pending, memory.taken) = (None, Some(digest));
             daemon.poller.note(PollState::Current, None);
         }
-        Err(error) if matches!(error.downcast_ref(), Some(Refusal::Waiting { .. })) => {
-            note(PollState::Waiting, error)
-        }
-        Err(error) => note(PollState::Refused, error),
+        Err(error) => match error.downcast_ref::<Refusal>() {
+            Some(Refusal::Waiting { .. }) => note(PollState::Waiting, error),
+            Some(refusal) => {
+                // The next download may be whole.
+                if refusal.is_damage() {
+                    *memory = Memory::default();
+                }
+                note(PollState::Refused, error)
+            }
+            None => note(
+                PollState::Refused,
+                error.context("the source's bundle is not taken"),
+            ),
+        },
     }
 }
 

@@ -12,7 +12,7 @@ use tracing::{error, warn};
 
 use super::{
     core::{BootSwitch, Core},
-    logging,
+    lockout, logging,
     seal::{self, Seal},
 };
 use crate::{
@@ -96,7 +96,7 @@ pub(super) fn boot_switch() -> Option<BootSwitch> {
 fn config(policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
     let load = || {
         let config = Config::load(paths::CONFIG_DIR.as_ref())?;
-        seal::require_signer(&config.with_bundle(&bundle::profiles(policy)?)?, policy)?;
+        lockout::require_way_out(&config.with_bundle(&bundle::profiles(policy)?)?, policy)?;
         anyhow::Ok(config)
     };
     let fault = match load() {

@@ -92,6 +92,7 @@ impl Core {
             records: self.policy.record_count(),
             bundle: None,
             poll: None,
+            signers_expire: None,
             measurements: self.measurer.status(),
             cache: cache.unwrap_or_default(),
             tpm_key: self.store.is_key_sealed(),

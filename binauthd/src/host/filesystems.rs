@@ -105,9 +105,12 @@ impl Filesystems {
 
     /// Whether reading from `device` cannot hang on a server.
     pub(crate) fn is_local(&self, device: Device) -> bool {
-        self.trusted
-            .get(&device)
-            .is_some_and(|filesystem| filesystem.magic != 0)
+        self.magic(device).is_some()
+    }
+
+    /// The kind of a local filesystem, as statfs gives it.
+    pub(crate) fn magic(&self, device: Device) -> Option<u32> {
+        Some(self.trusted.get(&device)?.magic).filter(|&magic| magic != 0)
     }
 }
 

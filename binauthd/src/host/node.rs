@@ -1,8 +1,8 @@
 //! What a Kubernetes node that runs binauthd in a pod needs in order to fetch the next bundle.
 
 use std::{
+    collections::BTreeSet,
     fs,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -12,14 +12,17 @@ use crate::{
     policy::{Device, Facts, FilePlace},
 };
 
-const PROGRAMS: [&str; 6] = [
+const SERVICES: [&str; 7] = [
     "kubelet",
+    "k3s",
+    "rke2",
     "containerd",
     "containerd-shim-runc-v2",
     "crio",
-    "runc",
-    "crun",
+    "conmon",
 ];
+/// These run a private copy of themselves.
+const RUNTIMES: [&str; 2] = ["runc", "crun"];
 const DIRECTORIES: [&str; 5] = [
     "/usr/bin",
     "/usr/sbin",
@@ -33,16 +36,47 @@ pub(crate) fn has_pod() -> bool {
     fs::metadata(paths::CONFIG_MAP).is_ok()
 }
 
-/// Where the kubelet and the runtime may be.
-pub(super) fn programs() -> impl Iterator<Item = PathBuf> {
-    (DIRECTORIES.iter().filter(|_| has_pod()))
-        .flat_map(|directory| PROGRAMS.map(|name| Path::new(directory).join(name)))
+/// Where the kubelet and the runtime are.
+pub(super) fn programs() -> Vec<PathBuf> {
+    find(&[&SERVICES[..], &RUNTIMES].concat())
+}
+
+pub(crate) fn runtimes() -> Vec<PathBuf> {
+    find(&RUNTIMES)
+}
+
+/// In the usual directories, and beside the services that run.
+fn find(names: &[&str]) -> Vec<PathBuf> {
+    if !has_pod() {
+        return Vec::new();
+    }
+    let is_roots_service = |pid: &i32| {
+        processes::cgroup(*pid).is_ok_and(|cgroup| cgroup.starts_with("/system.slice/"))
+            && processes::identity(*pid).is_ok_and(|(uid, _)| uid == 0)
+    };
+    let beside = processes::pids()
+        .filter(is_roots_service)
+        .filter_map(|pid| {
+            let program = processes::program(pid);
+            let is_known = SERVICES
+                .iter()
+                .any(|name| program.as_path().ends_with(name));
+            Some(program.as_path().parent().filter(|_| is_known)?.to_owned())
+        });
+    let paths = (DIRECTORIES.map(PathBuf::from).into_iter().chain(beside))
+        .flat_map(|directory| names.iter().map(move |name| directory.join(name)));
+    Vec::from_iter(BTreeSet::from_iter(paths.flat_map(fs::canonicalize)))
+}
+
+/// That of this process, if it is in the pod.
+pub(crate) fn own_cgroup() -> Option<String> {
+    has_pod().then(|| processes::cgroup(std::process::id() as i32).ok())?
 }
 
 /// The images' programs that run in the daemon's pod, the sandbox's included, with their cgroups.
 pub(crate) fn own_pod() -> Vec<(String, Facts)> {
-    let own = processes::cgroup(std::process::id() as i32).unwrap_or_default();
-    let Some(pod) = Path::new(&own).parent().filter(|_| has_pod()) else {
+    let own = own_cgroup().unwrap_or_default();
+    let Some(pod) = Path::new(&own).parent() else {
         return Vec::new();
     };
     let mut found = Vec::from_iter(processes::pids().filter_map(|pid| {
@@ -60,17 +94,16 @@ fn image_program(pid: i32) -> Option<Facts> {
     let link = PathBuf::from(format!("/proc/{pid}/exe"));
     let program = file::open_regular(&link).ok()?;
     let path = fs::read_link(&link).ok()?;
-    let inside = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/").ok()?);
-    let (about, there) = (program.metadata().ok()?, fs::metadata(inside).ok()?);
     let is_on_overlay = rustix::fs::fstatfs(&program).ok()?.f_type == libc::OVERLAYFS_SUPER_MAGIC;
-    (is_on_overlay && about.ino() == there.ino()).then_some(())?;
+    let is_runtime = RUNTIMES.iter().any(|name| path.ends_with(name));
+    (is_on_overlay && !is_runtime).then_some(())?;
     Some(Facts {
         place: FilePlace {
             device: Device(0),
             path,
         },
         sha256: file::sha256(&program).ok()?,
-        size: about.len(),
+        size: program.metadata().ok()?.len(),
         privileges: file::privileges(&program).ok()?,
     })
 }

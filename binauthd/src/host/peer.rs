@@ -20,12 +20,13 @@ pub(crate) struct Process {
     pub(crate) pid: i32,
 }
 
+pub(crate) const NO_PROCESS: &str = "the descriptor is neither a Unix socket nor a pidfd";
 const ENDED: &str = "the process has ended";
 
 fn pid_of(pidfd: &OwnedFd) -> anyhow::Result<i32> {
     let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()))?;
     let pid = (info.lines()).find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
-    let pid = pid.context("the descriptor is neither a Unix socket nor a pidfd")?;
+    let pid = pid.context(NO_PROCESS)?;
     ensure!(pid > 0, ENDED);
     Ok(pid)
 }

@@ -13,7 +13,7 @@ use std::io;
 
 pub(crate) use btf::{Shape, is_overlay_loaded};
 pub(crate) use hooks::{Hooks, Setup, Statistics};
-pub(crate) use pins::{are_hooks_pinned, detach};
+pub(crate) use pins::{are_hooks_pinned, detach, is_ring_kept};
 pub(crate) use probe::{Canary, Prober};
 pub(crate) use ring::{KernelEvent, Ring};
 pub(crate) use seal::SealMark;

@@ -33,6 +33,11 @@ pub(crate) fn are_hooks_pinned() -> bool {
     names().iter().any(|name| name.starts_with("hooks-"))
 }
 
+/// Whether attached hooks have been reporting to the ring buffer that this version reads.
+pub(crate) fn is_ring_kept() -> bool {
+    are_hooks_pinned() && channels().exists()
+}
+
 /// The pins of one set of hooks.
 pub(super) struct Pins {
     id: u64,

@@ -19,7 +19,7 @@ use binauth_common::{
 use super::{KernelError, pins};
 use crate::policy::{Device, Digest, FilePlace, Reason};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct KernelEvent {
     pub(crate) kind: Kind,
     pub(crate) hook: Hook,

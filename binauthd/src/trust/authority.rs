@@ -27,7 +27,16 @@ pub(crate) fn verify(
 
 impl Store {
     pub(crate) fn has_bundle_signer(&self) -> bool {
-        (self.entries.iter()).any(|entry| entry.anchor.usage == Usage::Bundles)
+        self.bundle_signers_expiry().is_some()
+    }
+
+    /// When the last certificate that is trusted for bundles expires.
+    pub(crate) fn bundle_signers_expiry(&self) -> Option<Timestamp> {
+        let anchors = self.entries.iter().map(|entry| &entry.anchor);
+        let for_bundles = anchors.filter(|anchor| anchor.usage == Usage::Bundles);
+        for_bundles
+            .map(|anchor| *anchor.certificate.validity.end())
+            .max()
     }
 
     /// Trusts exactly these for bundles.

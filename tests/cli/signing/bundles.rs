@@ -80,6 +80,13 @@ fn a_mistake_writes_no_bundle() {
         ("program absent", 3, "absent: missing"),
         ("--root stage program", 2, "not below --root"),
         ("--signer next.pem", 1, "--signer must cover"),
+        ("program stage", 1, "stage gives no record"),
+        ("--list /dev/null", 1, "/dev/null gives no record"),
+        (
+            "--rollout 5,100@2d --expires 1d",
+            2,
+            "after the bundle expires",
+        ),
         ("--rollout 101", 2, "percentage"),
     ] {
         lab.fails(

@@ -85,7 +85,11 @@ impl Content {
             records.extend(of_package(&incoming.archive));
         }
         let mut list = List::new(self.format, None);
-        self.list.iter().try_for_each(|file| list.read(file))?;
+        for file in &self.list {
+            let before = list.records.len() + list.bans.len();
+            list.read(file)?;
+            require_content(file, list.records.len() + list.bans.len() > before)?;
+        }
         report_omitted(&list.omitted);
         let mut is_complete = list.omitted.is_empty();
         records.extend(
@@ -122,6 +126,11 @@ impl Content {
         if !harvest.skipped.is_empty() {
             bail!("no bundle was written, since hosts would withdraw what it left out");
         }
+        for path in paths {
+            let real = path.canonicalize()?;
+            let mut found = harvest.records.iter().map(|record| record.path.as_path());
+            require_content(path, found.any(|found| found.starts_with(&real)))?;
+        }
         modules::require_tame(&harvest.records, &self.allow_imports)?;
         complete(harvest.records.iter_mut());
         let scope = Some(self.scope.resolve()?).filter(|scope| **scope != *Scope::OPEN);
@@ -134,6 +143,13 @@ impl Content {
         }
         Ok(harvest.records)
     }
+}
+
+/// After a failed build step, hosts would withdraw the software.
+fn require_content(path: &Path, has_any: bool) -> Result<(), Stop> {
+    let path = RawPath::from(path);
+    let refusal = || Stop::Declined(format!("{path} gives no record, so no bundle was written"));
+    has_any.then_some(()).ok_or_else(refusal)
 }
 
 fn report_skipped(skipped: &[Skipped]) {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use flate2::{Compression, write::GzEncoder};
 use jiff::{SignedDuration, Timestamp};
 
@@ -79,6 +79,12 @@ impl Create {
         };
         if manifest.expires.is_some_and(|at| at <= now) {
             warn("warning: the bundle has expired already, so no host will take it");
+        }
+        let is_too_late = |stage: &Stage| self.expires.is_some() && stage.from >= self.expires;
+        if self.rollout.iter().any(is_too_late) {
+            bail!(Stop::Usage(
+                "a stage of --rollout begins after the bundle expires".into()
+            ));
         }
         let (items, is_complete) = self.content.gather()?;
         let file = Bundle { manifest, items }.sign(&signer)?;

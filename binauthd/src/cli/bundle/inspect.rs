@@ -10,7 +10,7 @@ use crate::{
     bundle::{
         Applied, Bundle, Envelope, Manifest,
         diff::{self, Difference},
-        held_by_bundle,
+        held_by_bundle, signer_label,
     },
     cli::{exit::Outcome, output::Output},
     control::Client,
@@ -27,7 +27,7 @@ pub(crate) struct Show {
     /// Require that this signer, or one under this authority, signed it. May be repeated
     #[arg(long, value_name = "CERT")]
     trust: Vec<PathBuf>,
-    /// Print its records and bans too
+    /// Print its records, bans and profiles too
     #[arg(long)]
     records: bool,
 }
@@ -38,6 +38,7 @@ pub(super) struct Description<'a> {
     manifest: &'a Manifest,
     sha256: Digest,
     signer: String,
+    fingerprint: Digest,
     records: usize,
     bans: usize,
 }
@@ -51,6 +52,7 @@ impl<'a> Description<'a> {
             manifest: &bundle.manifest,
             sha256: envelope.sha256(),
             signer: signer.name(),
+            fingerprint: signer.fingerprint(),
             records: bundle.items.len() - bans,
             bans,
         }
@@ -78,8 +80,14 @@ impl Show {
         let signer = signer.map_err(&declined)?;
         let bundle = envelope.bundle().map_err(&declined)?;
         let description = Description::new(&bundle, &envelope, &signer);
+        let signer = signer_label(&signer.name(), signer.fingerprint());
+        let profiles = Some(bundle.manifest.profiles.lines().count()).filter(|&lines| lines > 0);
         let facts = bundle.manifest.settings().into_iter().chain([
-            ("signer", Some(format!("{signer} ({verdict})"))),
+            (
+                "profiles",
+                profiles.map(|lines| counted(lines, "line") + "; see --records"),
+            ),
+            ("signer", Some(format!("{signer}, {verdict}"))),
             ("sha256", Some(description.sha256.to_string())),
             ("content", Some(description.content())),
         ]);
@@ -151,7 +159,10 @@ impl Diff {
 fn intact(path: &Path) -> anyhow::Result<(Bundle, String)> {
     let open = |envelope: Envelope| {
         let signer = envelope.claimed_signer()?;
-        Ok((envelope.bundle()?, signer.name()))
+        Ok((
+            envelope.bundle()?,
+            signer_label(&signer.name(), signer.fingerprint()),
+        ))
     };
     Ok((Envelope::open(&read(path)?).and_then(open)).map_err(declined(path))?)
 }
@@ -159,9 +170,9 @@ fn intact(path: &Path) -> anyhow::Result<(Bundle, String)> {
 fn of_this_host() -> anyhow::Result<Option<(Bundle, String)>> {
     let policy = Client::connect()?.policy()?;
     let items = held_by_bundle(&policy)?;
-    Ok(Applied::of(&policy)?.map(
-        |Applied {
-             manifest, signer, ..
-         }| (Bundle { manifest, items }, signer),
-    ))
+    Ok(Applied::of(&policy)?.map(|applied| {
+        let signer = signer_label(&applied.signer, applied.fingerprint);
+        let manifest = applied.manifest;
+        (Bundle { manifest, items }, signer)
+    }))
 }

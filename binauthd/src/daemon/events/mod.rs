@@ -3,6 +3,7 @@
 //! One thread empties the ring buffer into a queue, so that it has room whatever else is slow.
 //! Another reports.
 
+mod backlog;
 mod describe;
 mod history;
 mod reporter;
@@ -17,12 +18,13 @@ use std::{
     time::Duration,
 };
 
+pub(super) use backlog::list;
 use binauth_common::event::{Hook, Kind};
 pub(super) use history::read as read_history;
 pub(super) use reporter::report;
 use rustix::event::{PollFd, PollFlags, poll};
 
-use self::history::History;
+use self::{backlog::Backlog, history::History};
 use super::{lock, measure, measurer::Measurer};
 use crate::{
     control::{Event, Verdict},
@@ -58,7 +60,14 @@ pub(super) struct Events {
     queue: SyncSender<Message>,
     history: Mutex<History>,
     tally: Mutex<Tally>,
+    backlog: Backlog,
     measurer: Arc<Measurer>,
+}
+
+/// What [`report`] and [`list`] read.
+pub(super) struct Inboxes {
+    pub(super) to_report: Receiver<Message>,
+    pub(super) to_list: Receiver<Message>,
 }
 
 fn verdict(event: &KernelEvent) -> Option<Verdict> {
@@ -66,20 +75,27 @@ fn verdict(event: &KernelEvent) -> Option<Verdict> {
         .then(|| Verdict::new(event.reason, event.kind == Kind::Denied))
 }
 
+fn await_queue(queue: &SyncSender<Message>, unfold: bool) -> bool {
+    let (done, wait) = mpsc::sync_channel(1);
+    queue.send(Message::Sync(unfold, done)).is_ok() && wait.recv_timeout(FLUSH_PATIENCE).is_ok()
+}
+
 impl Events {
     pub(super) fn new(
         has_hooks: bool,
         measurer: Arc<Measurer>,
-    ) -> Result<(Self, Receiver<Message>), KernelError> {
-        let (queue, inbox) = mpsc::sync_channel(QUEUE_LEN);
+    ) -> Result<(Self, Inboxes), KernelError> {
+        let (queue, to_report) = mpsc::sync_channel(QUEUE_LEN);
+        let (backlog, to_list) = Backlog::new();
         let events = Self {
             ring: has_hooks.then(Ring::open).transpose()?.map(Mutex::new),
             queue,
             history: Mutex::new(History::new(paths::EVENTS.into())),
             tally: Mutex::default(),
+            backlog,
             measurer,
         };
-        Ok((events, inbox))
+        Ok((events, Inboxes { to_report, to_list }))
     }
 
     /// Runs for as long as there is a ring buffer.
@@ -96,13 +112,17 @@ impl Events {
     fn drain(&self) {
         let Some(ring) = &self.ring else { return };
         lock(ring).drain(|event| {
-            if let Err(TrySendError::Full(Message::Kernel(event))) =
-                self.queue.try_send(Message::Kernel(event.into()))
+            if measure::is_wanted(event.kind, event.hook, event.reason)
+                && self.measurer.is_open()
+                && !self.backlog.push(&event)
+            {
+                self.measurer.gap("binauthd's queue was full");
+            }
+            if event.kind != Kind::Ran
+                && let Err(TrySendError::Full(Message::Kernel(event))) =
+                    self.queue.try_send(Message::Kernel(event.into()))
             {
                 self.count_dropped(&event);
-                if measure::kind_of(&event).is_some() {
-                    self.measurer.gap("binauthd's queue was full");
-                }
             }
         });
     }
@@ -128,28 +148,29 @@ impl Events {
         }
     }
 
-    fn await_queue(&self, unfold: bool) -> bool {
-        let (done, wait) = mpsc::sync_channel(1);
-        self.queue.send(Message::Sync(unfold, done)).is_ok()
-            && wait.recv_timeout(FLUSH_PATIENCE).is_ok()
-    }
-
-    /// Brings the history up to this moment, and says whether that was done in time.
-    pub(super) fn flush(&self) -> bool {
+    /// Brings the history up to this moment.
+    pub(super) fn flush(&self) {
         self.drain();
-        self.await_queue(true)
+        await_queue(&self.queue, true);
     }
 
-    /// The last flush. Later events stay in the ring buffer, for the next daemon.
+    /// Brings the measurement list up to this moment, and says whether that was done in time.
+    pub(super) fn flush_measurements(&self) -> bool {
+        self.drain();
+        await_queue(&self.backlog.queue, false)
+    }
+
+    /// The last of both flushes. Later events stay in the ring buffer, for the next daemon.
     pub(super) fn close(&self) -> bool {
         self.drain();
         std::mem::forget(self.ring.as_ref().map(lock));
-        self.await_queue(true)
+        await_queue(&self.queue, true);
+        await_queue(&self.backlog.queue, false)
     }
 
     pub(super) fn tally(&self) -> Tally {
         self.drain();
-        self.await_queue(false);
+        await_queue(&self.queue, false);
         lock(&self.tally).clone()
     }
 

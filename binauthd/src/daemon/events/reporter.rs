@@ -15,9 +15,8 @@ use super::{
     verdict,
 };
 use crate::{
-    attest::Entry,
     control::{Event, Verdict},
-    daemon::{Daemon, limit::Limit, lock, measure},
+    daemon::{Daemon, limit::Limit, lock},
     host::containers::Containers,
     kernel::KernelEvent,
     policy::{Digest, FilePlace, Reason},
@@ -96,12 +95,7 @@ pub(in crate::daemon) fn report(daemon: &Daemon, inbox: &Receiver<Message>) {
 
 impl Reporter<'_> {
     fn take(&mut self, event: &KernelEvent) {
-        let Daemon {
-            events,
-            warmer,
-            measurer,
-            ..
-        } = self.daemon;
+        let Daemon { events, warmer, .. } = self.daemon;
         let mut core = self.daemon.core();
         let local_path = host_path(&core.filesystems.mounts, &event.file).filter(|_| {
             core.filesystems.is_local(event.file.device) && !is_in_container(&core, event)
@@ -110,25 +104,7 @@ impl Reporter<'_> {
         if event.kind == Kind::Used {
             core.grow_crowded_cache();
         }
-        let measured = measure::kind_of(event)
-            .filter(|_| measurer.is_open())
-            .map(|kind| {
-                let path = host_path(&core.filesystems.mounts, &event.file);
-                (kind, path.filter(|_| !is_in_container(&core, event)))
-            });
         drop(core);
-        if let Some((kind, path)) = measured {
-            let has_writer = event.reason == Reason::OpenForWrite;
-            let mut hash = || {
-                self.digests
-                    .of(local_path.as_ref().filter(|_| !has_writer)?, event)
-            };
-            measurer.add(Entry {
-                path: path.or_else(|| Some(event.file.path.as_path().into())),
-                hook: Some(event.hook.to_string()),
-                ..Entry::new(kind, event.sha256.or_else(|| Some(hash()?.0)))
-            });
-        }
         match (local_path.clone(), event.kind, event.reason) {
             (Some(path), Kind::Used, _) => warmer.note_use(path),
             (Some(path), Kind::Changed, _) | (Some(path), _, Reason::DigestUnavailable) => {

@@ -7,6 +7,7 @@ use serde_json::{Deserializer, Value};
 
 use super::{List, MALFORMED, NOT_A_FILE, Parsed, parse_digest};
 use crate::{
+    bundle,
     policy::{Digest, Record},
     text::json_line,
 };
@@ -39,6 +40,10 @@ fn parse(list: &mut List, mut entry: Value) -> Parsed {
         return Ok(());
     }
     parse_digest(entry["sha256"].as_str().ok_or(MALFORMED)?.as_bytes())?;
+    // Or this host's next bundle would withdraw it.
+    if entry["source"] == bundle::SOURCE {
+        entry["source"] = Value::Null;
+    }
     for (key, default) in [("id", &list.origin.id), ("source", &list.origin.source)] {
         if entry[key].is_null() {
             entry[key] = default.as_str().into();

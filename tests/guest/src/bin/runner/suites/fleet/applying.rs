@@ -90,6 +90,7 @@ pub(super) fn a_bundle_hands_over_to_the_next_signer() {
     assert_eq!(status()["mode"], "audit");
     apply("new").succeeds();
     assert_enforcing();
+    assert_eq!(status()["signers_expire"], "2099-01-01T00:00:00Z");
     apply("old").exits(1).says("not trusted for bundles");
 }
 
@@ -109,6 +110,12 @@ pub(super) fn a_bundle_brings_profiles_and_a_sealed_host_takes_it() {
     assert_refused("work/a");
     binauth!("enroll", "mine").exits(1).says("sealed");
     binauth!("bundle", "remove").exits(1).says("sealed");
+    sh("binauth unseal --for 5m >request; binauth sign request --key /pki/fleet.key --cert /pki/fleet.pem
+        binauth unseal request.p7s");
+    binauth!("trust", "remove", "/pki/fleet.pem")
+        .exits(1)
+        .says("a key that can unseal");
+    binauth!("seal").succeeds();
     apply("sealed").succeeds();
     user_sh(&format!("{directory}/mine")).succeeds();
     assert_refused("mine");
@@ -119,6 +126,19 @@ pub(super) fn a_bundle_brings_profiles_and_a_sealed_host_takes_it() {
     apply("open").succeeds();
     in_lab().fails();
     enroll("mine");
+}
+
+pub(super) fn a_profile_that_begins_to_enforce_is_checked_for_lock_out() {
+    enter_test_directory();
+    let _restore =
+        Afterwards("binauth enroll /usr/sbin/sshd; binauth bundle remove; binauth mode enforce");
+    sh("binauth mode audit; binauth revoke --force /usr/sbin/sshd");
+    let profile = "[profile.ssh]\nunits = ['ssh.service']\nmode = 'enforce'";
+    fs::write("profiles.toml", profile).unwrap();
+    create("without", "--profiles profiles.toml");
+    create("with", "--profiles profiles.toml /usr/sbin/sshd");
+    apply("without").exits(1).says("/usr/sbin/sshd");
+    apply("with").succeeds();
 }
 
 /// Counts, by tracing, the daemon's writes to BPF maps.

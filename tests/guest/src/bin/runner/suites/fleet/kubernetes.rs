@@ -37,7 +37,7 @@ pub(crate) fn suite() -> Suite {
 /// Slower and more patient than [`wait_until`], as each look takes the cluster's CPU.
 #[track_caller]
 fn eventually(script: &str) {
-    let deadline = Instant::now() + Duration::from_secs(900);
+    let deadline = Instant::now() + Duration::from_secs(300);
     while try_sh(script).code != Some(0) && Instant::now() < deadline {
         thread::sleep(Duration::from_secs(5));
     }

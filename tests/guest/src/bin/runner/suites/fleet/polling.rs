@@ -74,12 +74,13 @@ impl Drop for Server {
     }
 }
 
-/// Serves `file` over HTTP with an `ETag`, and reports for each request whether it had that.
+/// Serves `file` over HTTP with an `ETag`, at first cut short, and reports for each request whether
+/// it had that tag.
 fn serve_tagged(file: Vec<u8>) -> (u16, mpsc::Receiver<bool>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let (port, (report, requests)) = (listener.local_addr().unwrap().port(), mpsc::channel());
     thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
+        for (number, mut stream) in listener.incoming().flatten().enumerate() {
             let lines = BufReader::new(&stream).lines().map_while(Result::ok);
             let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
             let is_known = head
@@ -87,6 +88,8 @@ fn serve_tagged(file: Vec<u8>) -> (u16, mpsc::Receiver<bool>) {
                 .any(|line| line.eq_ignore_ascii_case("if-none-match: \"1\""));
             let (status, body) = if is_known {
                 ("304 Not Modified", &[][..])
+            } else if number == 0 {
+                ("200 OK", &file[..100])
             } else {
                 ("200 OK", &file[..])
             };

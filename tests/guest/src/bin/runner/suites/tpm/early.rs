@@ -44,8 +44,9 @@ pub(super) fn the_whole_boot_is_attested() {
     let entries = entries();
     assert!(entries.iter().any(|entry| entry["path"] == GENERATOR));
     // The initramfs lacks it, so it was loaded to mount /share.
+    let modules = Vec::from_iter(entries.iter().filter(|entry| entry["hook"] == "module"));
     let is_9p = |entry: &&Value| entry["path"].to_string().contains("/9p.ko");
-    assert_eq!(entries.iter().find(is_9p).unwrap()["hook"], "module");
+    assert!(modules.iter().any(is_9p), "{modules:#?}");
 
     sh(&format!(
         "binauth attest key >key.pem; binauth backup backup

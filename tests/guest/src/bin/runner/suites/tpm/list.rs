@@ -102,6 +102,9 @@ pub(super) fn a_user_has_a_file_measured_and_the_pcr_follows() {
         (&json!(USER), &json!(digest("/etc/hostname")))
     );
     user_sh("binauth attest measure /etc/shadow").exits(1);
+    user_sh("binauth attest measure /proc/1/stat")
+        .exits(3)
+        .says("local filesystems");
     user_sh("binauth attest").exits(3).says("only root");
     wait_until("the PCR holds the end of the chain", || {
         let value = sh("tpm2_pcrread sha256:13").to_lowercase();
@@ -182,9 +185,27 @@ pub(super) fn verify_names_what_the_bundle_lacks() {
     assert_eq!(verify(), expected);
 }
 
+pub(super) fn what_an_exception_lets_through_is_listed() {
+    let directory = enter_test_directory();
+    let [built, pinned] = ["work/a", "pinned"].map(|name| format!("{directory}/{name}"));
+    let _settings = configured(&format!("profile.host.workspaces = ['{directory}/work']"));
+    write_executable(&built, &PROGRAM.saying(A));
+    assert_runs(&built);
+    let audit = auditing();
+    sh("echo one >pinned; binauth enroll --pin pinned; echo two >pinned; cat pinned");
+    sh("binauth revoke pinned");
+    drop(audit);
+    let entries = entries();
+    assert_eq!(about(&entries, &built), [json!(["ran", null])]);
+    assert!(about(&entries, &pinned).contains(&json!(["would-deny", digest(&pinned)])));
+}
+
 pub(super) fn a_restart_loses_nothing_and_a_crash_is_admitted() {
     let path = PROGRAM.enrolled(enter_test_directory() + "/a");
     sh("systemctl stop binauthd");
+    // More refusals than the ring buffer holds.
+    let stranger = PROGRAM.unenrolled("b");
+    (0..1500).for_each(|_| assert_refused(stranger));
     assert_runs(&path);
     sh(RESTART);
     assert_eq!(about(&entries(), &path).len(), 1);

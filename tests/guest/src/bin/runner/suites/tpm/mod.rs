@@ -21,11 +21,13 @@ pub(super) fn suite() -> Suite {
     ];
     let second = tests![
         key::the_next_boot_unseals_the_key,
+        // First, while the list holds only what the boot ran.
+        list::verify_names_what_the_bundle_lacks,
         list::each_file_is_listed_once_and_in_order,
         list::a_user_has_a_file_measured_and_the_pcr_follows,
         list::tpm2_checkquote_agrees,
-        list::verify_names_what_the_bundle_lacks,
         list::a_change_of_policy_keeps_its_place,
+        list::what_an_exception_lets_through_is_listed,
         list::a_restart_loses_nothing_and_a_crash_is_admitted,
         list::a_full_ring_buffer_is_admitted,
         #[soak]
