@@ -55,18 +55,18 @@ fn examine_closely<const CAN_HASH: bool>(
     tag: u64,
     conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
 ) -> Verdict {
-    let mut finding = Finding::of(file, hook);
+    let mut finding = Finding::of(file.untyped(), hook);
     // A workspace's tag is no pass for a module or a pinned file.
     let is_for_a_process = !matches!(hook, Hook::Open | Hook::Module | Hook::Kexec);
     if is_for_a_process && has_personal_tag(&finding.target, tag) != 0 {
         report::count(|counters| &mut counters.tag_hits[hook as usize]);
         return Verdict::Allow;
     }
-    if matches!(hook, Hook::Mmap | Hook::Mprotect) && is_plain_memory(file.inode()) != 0 {
+    if matches!(hook, Hook::Mmap | Hook::Mprotect) && is_plain_memory(file.untyped().inode()) != 0 {
         return Verdict::Allow;
     }
     // The file of a mapping on an overlay is not the one that the slot is for.
-    let tag = if finding.target.outer == file.inode() {
+    let tag = if finding.target.outer == file.untyped().inode() {
         tag
     } else {
         tag::NONE

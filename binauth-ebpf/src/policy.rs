@@ -105,8 +105,8 @@ struct GroupCheck {
 verified_once! {
     /// Index 0 stands for the real group, and the rest for the supplementary ones.
     fn check_group(check: &mut GroupCheck, digest: &Words, index: u32) -> u32 {
-        let cred = kernel::current_task().cred();
-        let gid = index.checked_sub(1).map_or(cred.gid(), |index| cred.untyped().groups().id(index));
+        let cred = kernel::current_task().untyped().cred();
+        let gid = index.checked_sub(1).map_or(cred.gid(), |index| cred.groups().id(index));
         let grant = Grant::audience(check.profile as u8, Audience::Group(gid));
         check.found = holds(&Rule { location: check.location, digest: *digest, grant }, check.generation).into();
         check.found.into()
@@ -181,7 +181,7 @@ impl Rules for Generation {
 
     #[inline(always)]
     fn has_a_group(&self, location: Location, digest: &Words, profile: u8) -> bool {
-        let groups = kernel::current_task().cred().untyped().groups();
+        let groups = kernel::current_task().untyped().cred().groups();
         let mut check = GroupCheck {
             location,
             generation: self.0,

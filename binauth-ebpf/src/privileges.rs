@@ -26,7 +26,7 @@ pub fn check(program: Typed<Binprm>, file: Typed<File>) -> Verdict {
 
 #[inline(never)]
 fn check_closely(new: Typed<Cred>, file: Typed<File>) -> Verdict {
-    let mut finding = Finding::of(file, Hook::Exec);
+    let mut finding = Finding::of(file.untyped(), Hook::Exec);
     let result = judge(new, file, &mut finding);
     if result != Reason::Enrolled && check::is_in_workspace(&finding.target, Reason::NotEnrolled) {
         return Verdict::Allow;
@@ -38,15 +38,15 @@ fn check_closely(new: Typed<Cred>, file: Typed<File>) -> Verdict {
 fn conferred(new: Typed<Cred>, inode: Typed<Inode>) -> Privileges {
     let mut privileges = Privileges::of_file(inode.mode().into(), inode.owner(), inode.group(), 0);
     // The owner can clear the bits after the kernel has acted on them.
-    let old = kernel::current_task().cred();
-    if new.euid() != old.euid() && new.euid() != new.uid() {
+    let old = || kernel::current_task().untyped().cred();
+    if new.euid() != new.uid() && new.euid() != old().euid() {
         privileges.set_user = Some(new.euid());
     }
-    if new.egid() != old.egid() && new.egid() != new.gid() {
+    if new.egid() != new.gid() && new.egid() != old().egid() {
         privileges.set_group = Some(new.egid());
     }
     // Root's capabilities, and those of a user namespace, do not come from the file.
-    if new.uid() != 0 && new.euid() != 0 && new.user_namespace().untyped().level() == 0 {
+    if new.uid() != 0 && new.euid() != 0 && new.untyped().user_namespace().level() == 0 {
         privileges.capabilities = new.untyped().permitted() & !new.untyped().ambient();
     }
     privileges

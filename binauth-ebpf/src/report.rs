@@ -11,7 +11,7 @@ use binauth_common::{
 
 use crate::{
     event::send,
-    kernel::{self, File, Typed, verified_once},
+    kernel::{self, File, Untyped, verified_once},
     maps::{COUNTERS, EVENTS},
     policy, profile, requests,
     target::Target,
@@ -59,10 +59,10 @@ pub struct Finding {
 
 impl Finding {
     #[inline(always)]
-    pub fn of(file: Typed<File>, hook: Hook) -> Self {
-        let target = Target::plain(file.inode(), file.dentry().untyped(), profile::current());
+    pub fn of(file: Untyped<File>, hook: Hook) -> Self {
+        let target = Target::plain(file.inode(), file.dentry(), profile::current());
         let mut finding = Self::new(target, hook);
-        finding.target.look_beneath(file.untyped());
+        finding.target.look_beneath(file);
         finding
     }
 

@@ -59,11 +59,11 @@ pub fn serve(file: Typed<File>) {
     };
     // First, while the stack is still shallow.
     let may_have_entry = matches!(request.op(), Op::BEGIN | Op::GUARD)
-        && is_plausible(file.inode(), file.dentry().untyped()) != 0;
+        && is_plausible(file.untyped().inode(), file.untyped().dentry()) != 0;
     if request.op() == Op::DESCRIBE {
         request
             .field(|request| &mut request.version)
-            .set(describe(file));
+            .set(describe(file.untyped()));
         request.answer(Answer::DONE);
     } else {
         answer(request, file, may_have_entry);
@@ -78,10 +78,10 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
     let answer = match request.op() {
         Op::HASH if kernel::sha256(file, &mut digest) => Answer::DONE,
         Op::IDENTIFY => {
-            version.set(file.inode().identity());
+            version.set(file.untyped().inode().identity());
             Answer::DONE
         }
-        Op::FINISH => cache::find(file.inode()).map_or(Answer::DECLINED, |entry| {
+        Op::FINISH => cache::find(file.untyped().inode()).map_or(Answer::DECLINED, |entry| {
             entry.lent_until().set(0);
             if entry.version().get() != version.get() {
                 return Answer::STALE;
@@ -89,7 +89,7 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
             entry.store_digest(version.get(), &digest);
             Answer::DONE
         }),
-        op if may_have_entry => match cache::find_or_insert(file.inode()) {
+        op if may_have_entry => match cache::find_or_insert(file.untyped().inode()) {
             None => Answer::DECLINED,
             Some(entry) if op == Op::GUARD => {
                 entry.guarded().set(1);
@@ -100,7 +100,7 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
                 kernel::barrier();
                 if entry.load_digest(version.get(), &mut digest) {
                     Answer::DONE
-                } else if file.inode().writers() > 0 {
+                } else if file.untyped().inode().writers() > 0 {
                     Answer::BUSY
                 } else {
                     entry
@@ -117,9 +117,9 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
 }
 
 #[inline(never)]
-fn describe(file: Typed<File>) -> u64 {
-    let mut target = Target::plain(file.inode(), file.dentry().untyped(), Profile(0));
-    target.look_beneath(file.untyped());
+fn describe(file: Untyped<File>) -> u64 {
+    let mut target = Target::plain(file.inode(), file.dentry(), Profile(0));
+    target.look_beneath(file);
     let subject = target.describe();
     u64::from(subject.trust.0) << 32 | u64::from(subject.layer.0)
 }

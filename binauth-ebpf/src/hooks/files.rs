@@ -72,7 +72,7 @@ fn file_open(context: LsmContext) -> i32 {
     if !cache::may_have_entry(inode) {
         return 0;
     }
-    guard::write(inode, file.dentry().untyped(), Cause::Write).errno()
+    guard::write(inode, file.untyped().dentry(), Cause::Write).errno()
 }
 
 /// For kernels whose hook takes `(dentry, attr)`.

@@ -53,9 +53,12 @@ fields! {
         gid: u32 = cred_gid,
         euid: u32 = cred_euid,
         egid: u32 = cred_egid,
-        user_namespace: Typed<UserNamespace> = cred_user_namespace,
     }
     Untyped<Cred> {
+        gid: u32 = cred_gid,
+        euid: u32 = cred_euid,
+        egid: u32 = cred_egid,
+        user_namespace: Untyped<UserNamespace> = cred_user_namespace,
         permitted: u64 = cred_permitted,
         ambient: u64 = cred_ambient,
         groups: Untyped<Groups> = cred_groups,
@@ -129,7 +132,6 @@ fields! {
         anonymous_pages: Typed<AnonymousPages> = vma_anonymous,
     }
     Typed<Task> {
-        cred: Typed<Cred> = task_cred,
         memory: Typed<Memory> = task_memory,
         reads: u64 = task_reads,
         thread: u32 = task_thread,
@@ -148,6 +150,7 @@ fields! {
         third: u64 = registers_third,
     }
     Untyped<Task> {
+        cred: Untyped<Cred> = task_cred,
         memory: Untyped<Memory> = task_memory,
         parent: Untyped<Task> = task_parent,
         pid: u32 = task_pid,

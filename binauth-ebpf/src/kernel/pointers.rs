@@ -8,6 +8,9 @@ use aya_ebpf::{
 };
 
 /// A pointer whose type the verifier tracks. Reading through it is one load, and helpers take it.
+///
+/// Loading a pointer through a hook's argument has the verifier search all the kernel's types by
+/// name, which slows the boot. Keep that to the path of a cache hit.
 #[repr(transparent)]
 pub struct Typed<T>(*mut c_void, PhantomData<T>);
 

@@ -1,7 +1,7 @@
 //! The host's mounts, and how far each filesystem is trusted.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     ffi::OsStr,
     fs, io,
     os::unix::ffi::OsStrExt,
@@ -59,7 +59,9 @@ impl Filesystems {
         let mounts = host_mounts()?;
         let root = mounts.holding("/".as_ref()).map(|mount| mount.device);
         let mut trusted = HashMap::new();
-        for mount in mounts.iter() {
+        // A container host binds one disk in hundreds of places.
+        let mut seen = HashSet::new();
+        for mount in mounts.iter().filter(|mount| seen.insert(mount.device)) {
             let Some(magic) = local_magic(mount) else {
                 continue;
             };
