@@ -10,7 +10,7 @@ use binauth_common::{
 };
 
 use crate::{
-    kernel::{self, Inode, Untyped, verified_once},
+    kernel::{self, Inode, Shared, Untyped, verified_once},
     maps::{FILESYSTEMS, PLACES, RULES, STATE},
     report,
 };
@@ -159,10 +159,16 @@ verified_once! {
     }
 }
 
+/// Not inlined, since the verifier copies the whole program for each lookup that it rewrites.
+#[inline(never)]
+fn find_place(first: u64, second: u64) -> Option<Shared<Place>> {
+    kernel::value(&PLACES, &Location(first, second))
+}
+
 impl Rules for Generation {
     #[inline(always)]
     fn place(&self, location: Location) -> Option<Place> {
-        kernel::value(&PLACES, &location).map(|place| Place {
+        find_place(location.0, location.1).map(|place| Place {
             smallest: place.field(|place| &mut place.smallest).get(),
             largest: place.field(|place| &mut place.largest).get(),
             records: 0,
