@@ -8,7 +8,6 @@ mod core;
 mod early;
 mod events;
 mod explain;
-mod fleet_metrics;
 mod handlers;
 mod held;
 mod identify;

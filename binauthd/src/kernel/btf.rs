@@ -8,8 +8,10 @@ use super::KernelError;
 
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const OVERLAY_PATH: &str = "/sys/kernel/btf/overlay";
+const MAGIC: u16 = 0xeb9f;
 
 mod kind {
+    pub(super) const POINTER: u32 = 2;
     pub(super) const STRUCT: u32 = 4;
     pub(super) const UNION: u32 = 5;
     pub(super) const ENUM: u32 = 6;
@@ -29,7 +31,8 @@ pub(crate) struct Shape {
     pub(super) setattr_has_idmap: bool,
     /// Those that depend on the kernel.
     pub(crate) features: Features,
-    pub(super) bytes: Vec<u8>,
+    /// See [`Btf::only_hooks`].
+    pub(super) hook_types: Vec<u8>,
 }
 
 /// Whether overlayfs is a module that has been loaded.
@@ -64,7 +67,7 @@ impl Shape {
             features: (Features::NONE.and_if(knows_overlay, Features::OVERLAY))
                 .and_if(post_open.is_some(), Features::HASH_AT_OPEN),
             layout,
-            bytes,
+            hook_types: btf.only_hooks(),
         })
     }
 }
@@ -106,7 +109,7 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
 impl<'a> Btf<'a> {
     /// Takes the kernel's BTF, and then that of one module.
     fn add(&mut self, bytes: &'a [u8]) -> Option<()> {
-        bytes.starts_with(&0xeb9f_u16.to_ne_bytes()).then_some(())?;
+        bytes.starts_with(&MAGIC.to_ne_bytes()).then_some(())?;
         let body = bytes.get(word(bytes, 1)? as usize..)?;
         let section = |index| {
             body.get(word(bytes, index)? as usize..)?
@@ -209,6 +212,27 @@ impl<'a> Btf<'a> {
             }
         }
         counts
+    }
+
+    /// BTF in which the LSM hooks keep their numbers and names, and every other type is blank. aya
+    /// needs only those numbers, and parsing and searching the whole for them slows the boot.
+    fn only_hooks(&self) -> Vec<u8> {
+        let (mut types, mut strings, mut needed) = (Vec::new(), vec![0], 0);
+        for entry in &self.types {
+            if entry.kind() == kind::FUNCTION && self.text_from(entry.name).starts_with(b"bpf_lsm_")
+            {
+                types.push([strings.len() as u32, kind::FUNCTION << 24, 0]);
+                strings.extend([self.name(entry.name), b"\0"].concat());
+                needed = types.len();
+            } else {
+                types.push([0, kind::POINTER << 24, 0]);
+            }
+        }
+        let types: &[u8] = bytemuck::cast_slice(&types[..needed]);
+        let (start, length) = (types.len() as u32, strings.len() as u32);
+        let magic: u32 = bytemuck::cast([MAGIC, u16::from_ne_bytes([1, 0])]);
+        let header = [magic, 24, 0, start, start, length];
+        [bytemuck::cast_slice(&header), types, &strings].concat()
     }
 
     /// The byte offset of `struct.member.member`.

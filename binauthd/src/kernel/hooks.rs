@@ -121,7 +121,7 @@ impl Hooks {
             programs::always(&shape),
             programs::optional(&shape, features),
         );
-        load_programs(&mut object, shape, always.iter().chain(&optional))?;
+        load_programs(&mut object, &shape, always.iter().chain(&optional))?;
 
         let mut maps = PolicyMaps::take(&mut object, capacity)?;
         let compiled = items.iter().filter_map(|item| compiler.item(item));
@@ -305,12 +305,11 @@ fn load(
 /// Passes the verifier with every program before any is attached.
 fn load_programs<'a>(
     object: &mut Ebpf,
-    shape: Shape,
+    shape: &Shape,
     programs: impl Iterator<Item = &'a Program>,
 ) -> Result<(), KernelError> {
-    let btf = Btf::parse(&shape.bytes, Endianness::default())
+    let btf = Btf::parse(&shape.hook_types, Endianness::default())
         .map_err(|error| KernelError::Btf(error.to_string()))?;
-    drop(shape);
     for &Program { name, hook } in programs {
         program(object, name)?
             .load(hook, &btf)

@@ -27,6 +27,7 @@ fn promtool() -> Result<Command> {
 }
 
 pub(super) fn the_alerts_fire_when_they_should() -> Result<()> {
+    (promtool()?.args(["check", "config", "prometheus.yml"])).run()?;
     promtool()?.args(["test", "rules", "alerts.test.yml"]).run()
 }
 

@@ -1,7 +1,6 @@
-//! Carries what the hooks report to the history, the journal and the counters.
+//! Carries what the hooks report to the history, the journal, the counters and the measurement list.
 //!
-//! One thread empties the ring buffer into a queue, so that it has room whatever else is slow.
-//! Another reports.
+//! One thread empties the ring buffer into queues, so that it has room whatever else is slow.
 
 mod backlog;
 mod describe;

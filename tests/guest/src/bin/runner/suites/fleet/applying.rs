@@ -100,7 +100,10 @@ pub(super) fn a_bundle_brings_profiles_and_a_sealed_host_takes_it() {
     let profiles =
         format!("[profile.lab]\nworkspaces = ['{directory}/work']\n[profile.host]\nsealed = true");
     fs::write("profiles.toml", profiles).unwrap();
-    create("sealing", "--profiles profiles.toml --signer /pki/fleet.pem");
+    create(
+        "sealing",
+        "--profiles profiles.toml --signer /pki/fleet.pem",
+    );
     create("sealed", "--profiles profiles.toml --user user mine");
     create("open", "");
     let in_lab = || binauth!("run", "--profile", "lab", "--", "work/a");

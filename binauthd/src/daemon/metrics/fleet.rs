@@ -1,6 +1,6 @@
 //! The part of `/metrics` about the bundle and the measurement list.
 
-use super::metrics::Page;
+use super::page::Page;
 use crate::{bundle::PollState, control::protocol::Status};
 
 pub(super) fn render(page: &mut Page, status: &Status) {
