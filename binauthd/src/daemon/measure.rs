@@ -145,17 +145,11 @@ pub(super) fn report(daemon: &Daemon, nonce: Option<&Nonce>) -> anyhow::Result<R
 
 /// Measures a file that the caller has open.
 pub(super) fn request(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyhow::Result<Entry> {
-    let has_room = || {
-        daemon.measurer.with_list(|list| {
-            let has_room = list.has_room_for_request(caller.uid);
-            ensure!(
-                has_room,
-                "the measurement list takes no more requests from you until the next boot"
-            );
-            Ok(())
-        })
-    };
-    has_room()?;
+    let has_room = (daemon.measurer).with_list(|list| Ok(list.has_room_for_request(caller.uid)))?;
+    ensure!(
+        has_room,
+        "the measurement list takes no more requests from you until the next boot"
+    );
     let file = local_file(daemon, caller, descriptor)?;
     let entry = Entry {
         path: Some(RawPath::from(fs::read_link(format!(
