@@ -44,20 +44,29 @@ fn eventually(script: &str) {
     sh(script);
 }
 
-/// Signs a bundle and puts it in the ConfigMap.
-fn publish(serial: u32, images: &[&str]) {
-    let images = String::from_iter(
-        images
-            .iter()
-            .map(|name| format!(" --image /share/{name}.tar")),
-    );
+fn sign_bundle(serial: u32, images: &[&str]) {
+    let images = (images.iter()).map(|name| format!(" --image /share/{name}.tar"));
     sh(&format!(
         "tool/usr/bin/binauth bundle create --key fleet.key --cert fleet.pem --serial {serial} \
-            --output bundle.gz --mode enforce {images} tool \
-            /usr/local/bin /usr/bin/containerd /usr/bin/containerd-shim-runc-v2 /usr/bin/ctr /usr/sbin/runc
-        kubectl --namespace=binauth create configmap binauth --from-file=signers.pem=fleet.pem \
-            --from-file=bundle=bundle.gz --dry-run=client --output=yaml | kubectl apply --server-side --filename=-"
+            --output bundle.gz --mode enforce {} tool /usr/local/bin /usr/bin/containerd \
+            /usr/bin/containerd-shim-runc-v2 /usr/bin/ctr /usr/sbin/runc",
+        String::from_iter(images)
     ));
+}
+
+fn set_config_map(sources: &str) {
+    sh(&format!(
+        "kubectl --namespace=binauth create configmap binauth {sources} --dry-run=client \
+            --output=yaml | kubectl apply --server-side --filename=-"
+    ));
+}
+
+/// Without this program of its own the pod could never start again.
+fn wait_for_lock_out(program: &str) {
+    eventually(&format!(
+        "{IN_POD} binauth status --json | grep 'lock you out.*{program}'"
+    ));
+    assert_eq!(metric("binauth_bundle_serial"), 1.0);
 }
 
 fn wait_for_bundle(serial: u32) {
@@ -83,7 +92,9 @@ fn the_daemon_set_enforces_across_its_pods() {
     ));
     fs::write("binauth.yaml", DAEMON_SET).unwrap();
     sh("kubectl apply --filename=binauth.yaml");
-    publish(1, &["binauth.oci", "pause", "app"]);
+    let with_bundle = "--from-file=signers.pem=fleet.pem --from-file=bundle=bundle.gz";
+    sign_bundle(1, &["binauth.oci", "pause", "app"]);
+    set_config_map(with_bundle);
     wait_for_bundle(1);
     let first = ready_pod();
     assert_eq!(metric("binauth_enforcing"), 1.0);
@@ -112,6 +123,15 @@ fn the_daemon_set_enforces_across_its_pods() {
         "{identity}"
     );
 
+    sign_bundle(2, &["pause"]);
+    set_config_map(with_bundle);
+    wait_for_lock_out("/usr/bin/binauthd");
+
+    // The next pod follows a URL.
+    sh("busybox httpd -p 127.0.0.1:8080 >/dev/null 2>&1");
+    let settings = "[bundle]\nsource = 'http://127.0.0.1:8080/bundle.gz'\ninterval = '5s'";
+    fs::write("config.toml", settings).unwrap();
+    set_config_map("--from-file=config.toml");
     PROGRAM.unenrolled("b");
     let replacement = thread::spawn(move || {
         sh(&format!("kubectl --namespace=binauth delete pod {first}"));
@@ -125,18 +145,9 @@ fn the_daemon_set_enforces_across_its_pods() {
     replacement.join().unwrap();
     assert_eq!(attempt(), "refused\nalpha");
 
-    // Without either of these images the pod could never start again.
-    for (serial, kept, refused) in [
-        (2, "pause", "/usr/bin/binauthd"),
-        (3, "binauth.oci", "/pause/busybox"),
-    ] {
-        publish(serial, &[kept]);
-        eventually(&format!(
-            "{IN_POD} binauth status --json | grep 'lock you out.*{refused}'"
-        ));
-    }
-    assert_eq!(metric("binauth_bundle_serial"), 1.0);
-    publish(4, &["binauth.oci", "pause"]);
+    sign_bundle(3, &["binauth.oci"]);
+    wait_for_lock_out("/pause/busybox");
+    sign_bundle(4, &["binauth.oci", "pause"]);
     wait_for_bundle(4);
     try_sh("kubectl exec app -- busybox true").fails();
 }
