@@ -111,7 +111,11 @@ fn batches(least: u32, operation: impl Fn() -> io::Result<()>) -> io::Result<()>
     };
     let count = least.max(BATCH_TIME.div_duration_f64(estimate) as u32);
     let start = Instant::now();
+    let mut ballast = Vec::new();
     for _ in 0..BATCHES {
+        // With some numbers of open files, every open takes the kernel's slow way to allocate one.
+        // This keeps such a number from lasting through all the batches.
+        ballast.push(File::open("/dev/null")?);
         println!(
             "{:.1}",
             timed(count, &operation)?.as_nanos() as f64 / f64::from(count)
