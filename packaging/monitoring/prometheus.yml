@@ -4,19 +4,6 @@ rule_files:
 
 scrape_configs:
   - job_name: binauth
-    # The DaemonSet's pods.
-    kubernetes_sd_configs:
-      - role: pod
-        namespaces:
-          names: [binauth]
-        selectors:
-          - role: pod
-            label: app.kubernetes.io/name=binauth
-    # Other hosts, which must set `metrics.listen` to an address that Prometheus can reach.
+    # Each host must set `metrics.listen` to an address that Prometheus can reach.
     static_configs:
-      - targets: []
-    relabel_configs:
-      # Named after the node, so that a series outlasts its pod.
-      - source_labels: [__meta_kubernetes_pod_node_name]
-        regex: (.+)
-        target_label: instance
+      - targets: ["web1.example.org:9746"]
