@@ -169,7 +169,8 @@ impl Policy {
         }
         // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
         if coming.len() > self.items.len() / 8 {
-            self.items.append(&mut coming.clone());
+            // A plain clone would scatter the paths among nodes that are about to be freed.
+            (self.items).append(&mut coming.iter().cloned().collect());
         } else {
             self.items.extend(coming.iter().cloned());
         }
