@@ -68,6 +68,21 @@ tests:
           - exp_labels: {job: binauth, instance: attacked, reason: modified, severity: warning}
             exp_annotations:
               summary: attacked refused code as modified. See binauth events.
+  # A first refusal of its kind counts. The old ones of a host that is new to Prometheus do not.
+  - interval: 1m
+    input_series:
+      - {series: 'binauth_enforcing{job="binauth",instance="probed"}', values: 1x60}
+      - {series: 'binauth_decisions_total{job="binauth",instance="probed",verdict="denied",reason="code-injection"}', values: _x30 1x30}
+      - {series: 'binauth_enforcing{job="binauth",instance="new"}', values: _x30 1x30}
+      - {series: 'binauth_decisions_total{job="binauth",instance="new",verdict="denied",reason="modified"}', values: _x30 4x30}
+    alert_rule_test:
+      - alertname: BinauthRefusals
+        eval_time: 32m
+        exp_alerts:
+          - exp_labels: {job: binauth, instance: probed, reason: code-injection, severity: warning}
+            exp_annotations:
+              summary: probed refused code as code-injection. See binauth events.
+      - {alertname: BinauthRefusals, eval_time: 45m, exp_alerts: []}
   - interval: 1m
     input_series:
       - {series: 'binauth_bundle_poll_state{job="binauth",instance="starved",state="waiting"}', values: 1x4400}

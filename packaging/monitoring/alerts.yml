@@ -21,7 +21,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} is in audit mode."
       - alert: BinauthRefusals
-        expr: sum without (hook, verdict) (increase(binauth_decisions_total{verdict="denied"}[10m])) > 0
+        # The rarer kinds have no series until their first refusal, which increase() would miss.
+        expr: |
+          sum without (hook, verdict) (
+            increase(binauth_decisions_total{verdict="denied"}[10m]) > 0
+            or
+            (binauth_decisions_total{verdict="denied"} > 0 unless binauth_decisions_total offset 10m)
+              and on (job, instance) binauth_enforcing offset 10m
+          )
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} refused code as {{ $labels.reason }}. See binauth events."
