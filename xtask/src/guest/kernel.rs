@@ -52,6 +52,7 @@ impl Kernel {
     /// The directory into which the kernel's package is unpacked, with `vmlinuz` at its top.
     pub fn unpacked(self) -> Result<PathBuf> {
         cache::entry(&format!("linux-{self}"), self.metapackage(), |directory| {
+            setup::apt_install(&["kmod"])?;
             setup::apt_update();
             let depends = (Command::new("apt-cache").env("LC_ALL", "C"))
                 .args(["depends", self.metapackage()])
