@@ -1,5 +1,6 @@
 # Merge this into Prometheus's configuration. The alerts expect the job to be called binauth.
-# Debian's build of Prometheus cannot discover pods.
+# Its account must be able to list and watch pods in the namespace binauth. Debian's build of
+# Prometheus cannot discover pods.
 scrape_configs:
   - job_name: binauth
     kubernetes_sd_configs:

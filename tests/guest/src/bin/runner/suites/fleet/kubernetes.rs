@@ -7,7 +7,7 @@ use std::{
 
 use guest_tests::{Boot, Suite};
 
-use super::super::strings;
+use super::{super::strings, prometheus};
 use crate::support::*;
 
 const CLUSTER: &str = include_str!("../../../../../cluster.sh");
@@ -99,6 +99,7 @@ fn the_daemon_set_enforces_across_its_pods() {
     let first = ready_pod();
     assert_eq!(metric("binauth_enforcing"), 1.0);
     sh(&format!("{IN_POD} binauth doctor"));
+    prometheus::start();
 
     sh(r#"kubectl run app --image=localhost/app:1 \
         --overrides='{"spec": {"hostNetwork": true, "tolerations": [{"operator": "Exists"}]}}'"#);
@@ -126,6 +127,7 @@ fn the_daemon_set_enforces_across_its_pods() {
     sign_bundle(2, &["pause"]);
     set_config_map(with_bundle);
     wait_for_lock_out("/usr/bin/binauthd");
+    prometheus::assert_it_shows_the_refusals();
 
     // The next pod follows a URL.
     sh("busybox httpd -p 127.0.0.1:8080 >/dev/null 2>&1");

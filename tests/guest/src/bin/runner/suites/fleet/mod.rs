@@ -3,6 +3,7 @@
 mod applying;
 pub(super) mod kubernetes;
 mod polling;
+mod prometheus;
 mod upgrading;
 
 use std::sync::atomic::{AtomicU64, Ordering};
