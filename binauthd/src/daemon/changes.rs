@@ -108,8 +108,9 @@ impl Core {
                 .context("cannot make room in the kernel; nothing was changed")?;
         }
         self.store.commit(&mut self.policy, delta)?;
-        let updated =
-            self.update_kernel(|hooks, _, filesystems| hooks.apply(delta, &filesystems.mounts));
+        let updated = self.update_kernel(|hooks, policy, filesystems| {
+            hooks.apply(delta, policy, &filesystems.mounts)
+        });
         if let Some(prober) = self.prober().filter(|_| held::is_needed(self.features())) {
             let removed = || delta.removed.iter().filter_map(Item::record);
             self.held.release(removed());

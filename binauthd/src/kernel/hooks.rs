@@ -1,7 +1,10 @@
 //! One attached set of hooks. Starting, upgrading and growing a map all attach a new set beside the
 //! old, prove it, and only then release the old.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
@@ -25,7 +28,7 @@ use super::{
     seal,
 };
 use crate::{
-    policy::{Compiler, Delta, Device, Item, Mounts, Policy, Profiles, RawPath, View},
+    policy::{Compiler, Delta, Device, Digest, Item, Mounts, Policy, Profiles, RawPath, View},
     sys::{self, Plain},
 };
 
@@ -63,6 +66,7 @@ pub(crate) struct Hooks {
     location_key: [u64; 2],
     /// Those that its rules were compiled for.
     profiles: Profiles,
+    implied_bans: BTreeSet<Digest>,
     pub(crate) features: Features,
     prober: Arc<Prober>,
     counters: PerCpuArray<MapData, Plain<Counters>>,
@@ -114,7 +118,8 @@ impl Hooks {
             .iter()
             .chain(upcoming)
             .map(|item| compiler.rule_count(item));
-        let rules = rules.sum::<usize>() + compiler.directories().rules.len();
+        let implied_bans = setup.view.policy.implied_bans();
+        let rules = rules.sum::<usize>() + compiler.directories().rules.len() + implied_bans.len();
         let capacity = (rules + MIN_RULES / 2).next_power_of_two().max(MIN_RULES);
         let mut object = load(&shape, instance, &pins, capacity as u32)?;
         let (always, optional) = (
@@ -124,7 +129,8 @@ impl Hooks {
         load_programs(&mut object, &shape, always.iter().chain(&optional))?;
 
         let mut maps = PolicyMaps::take(&mut object, capacity)?;
-        let compiled = items.iter().filter_map(|item| compiler.item(item));
+        let compiled = (items.iter().filter_map(|item| compiler.item(item)))
+            .chain(implied_bans.iter().copied().map(Compiler::ban));
         maps.change(compiled.chain([compiler.directories()]), std::iter::empty())?;
         maps.set_filesystems(setup.view.filesystems.clone())?;
         maps.set_word(word::MODE, setup.mode.0);
@@ -143,6 +149,7 @@ impl Hooks {
             maps,
             location_key: instance.location_key,
             profiles: profiles.clone(),
+            implied_bans,
             features,
             prober: prober.into(),
             counters: take_map(&mut object, "binauth_counts")?.try_into()?,
@@ -179,12 +186,28 @@ impl Hooks {
             <= self.maps.room()
     }
 
-    pub(crate) fn apply(&mut self, delta: &Delta, mounts: &Mounts) -> Result<(), KernelError> {
+    /// `delta` is what led to `policy`.
+    pub(crate) fn apply(
+        &mut self,
+        delta: &Delta,
+        policy: &Policy,
+        mounts: &Mounts,
+    ) -> Result<(), KernelError> {
+        let earlier = self.implied_bans.clone();
+        // Other changes must not cost a pass over the records.
+        if delta.added.iter().chain(&delta.removed).any(|item| {
+            matches!(item, Item::Ban(_)) || item.record().is_some_and(|it| it.expanded.is_some())
+        }) {
+            self.implied_bans = policy.implied_bans();
+        }
+        let ban = |digest: &Digest| Compiler::ban(*digest);
         let compiler = Self::compiler(self.location_key, &self.profiles, mounts);
         let compile = |item: &Item| compiler.item(item);
         self.maps.change(
-            delta.added.iter().filter_map(compile),
-            delta.removed.iter().filter_map(compile),
+            (delta.added.iter().filter_map(compile))
+                .chain(self.implied_bans.difference(&earlier).map(ban)),
+            (delta.removed.iter().filter_map(compile))
+                .chain(earlier.difference(&self.implied_bans).map(ban)),
         )
     }
 

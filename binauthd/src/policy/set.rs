@@ -120,6 +120,15 @@ impl Policy {
         self.items.contains(&Item::Ban(digest))
     }
 
+    /// The content of the compressed modules that are banned, which kmod may load in their place.
+    pub(crate) fn implied_bans(&self) -> BTreeSet<Digest> {
+        let banned = |record: &Record| {
+            let content = record.expanded.as_deref().copied();
+            content.filter(|_| self.is_banned(record.sha256))
+        };
+        self.records().filter_map(banned).collect()
+    }
+
     pub(crate) fn mode(&self) -> ModeSetting {
         match self.items.last() {
             Some(Item::Mode(setting)) => *setting,

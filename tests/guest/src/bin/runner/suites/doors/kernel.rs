@@ -54,6 +54,11 @@ pub(super) fn only_enrolled_modules_load() {
         );
     }
     enroll(&module);
+    binauth!("revoke", "--digest", digest(&module)).succeeds();
+    assert_eq!(load_each_way(&module), [false; 3]);
+    sh(RESTART);
+    assert_eq!(load_each_way(&module), [false; 3]);
+    binauth!("revoke", "--undo", "--digest", digest(&module)).succeeds();
     assert_eq!(load_each_way(&module), [true; 3]);
 
     let mut changed = fs::read("/share/plain.ko").unwrap();
