@@ -5,7 +5,7 @@ use std::{
     io::{self, Read, Write},
     os::{
         fd::{AsRawFd, OwnedFd},
-        unix::fs::MetadataExt,
+        unix::{fs::MetadataExt, net::UnixStream},
     },
     path::PathBuf,
 };
@@ -47,7 +47,14 @@ impl Process {
     /// The process that made the other end of a connected Unix socket.
     pub(crate) fn of_peer(socket: &File) -> anyhow::Result<Self> {
         let pid = sys::socket::peer_pid(socket).unwrap_or(0);
-        ensure!(pid > 0, "the descriptor is not a connected Unix socket");
+        // A listener gives the process that listens.
+        let is_connected = UnixStream::from(OwnedFd::from(socket.try_clone()?))
+            .peer_addr()
+            .is_ok();
+        ensure!(
+            pid > 0 && is_connected,
+            "the descriptor is not a connected Unix socket"
+        );
         match sys::socket::peer_pidfd(socket) {
             Err(error) if error.raw_os_error() == Some(libc::ENOPROTOOPT) => {}
             pidfd => return Self::of_pidfd(pidfd.context(ENDED)?),
@@ -126,7 +133,10 @@ fn peer_inode(socket: &File) -> io::Result<u32> {
 
 #[cfg(test)]
 mod tests {
-    use std::{os::unix::net::UnixStream, process::Command};
+    use std::{
+        os::unix::net::{UnixDatagram, UnixListener},
+        process::Command,
+    };
 
     use super::*;
 
@@ -142,8 +152,15 @@ mod tests {
 
     #[test]
     fn only_a_connected_socket_has_a_peer() {
-        let lonely = std::os::unix::net::UnixDatagram::unbound().unwrap();
-        assert!(Process::of_peer(&OwnedFd::from(lonely).into()).is_err());
+        let directory = tempfile::tempdir().unwrap();
+        let listener = UnixListener::bind(directory.path().join("socket")).unwrap();
+        for lonely in [
+            OwnedFd::from(listener),
+            UnixDatagram::unbound().unwrap().into(),
+        ] {
+            let error = Process::of_peer(&lonely.into()).err().unwrap();
+            assert!(error.to_string().contains("not a connected"), "{error}");
+        }
         let (ours, _theirs) = UnixStream::pair().unwrap();
         assert_eq!(
             sys::socket::peer_pid(&ours).unwrap(),
