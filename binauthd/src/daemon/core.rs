@@ -123,7 +123,7 @@ impl Core {
             never_enforces: self.switch.is_some(),
             seal_lifted_until: self.seal_lifted_until,
         };
-        let mut held = Held::default();
+        let (mut held, outgoing) = (Held::default(), kernel::Outgoing::note());
         let hooks = Hooks::attach(&setup, |prober, features| {
             self.guard_mapped_files(prober);
             if features.has_any(Features::BY_PROGRAM) {
@@ -132,6 +132,7 @@ impl Core {
             held.hold(self.policy.records(), features, &self.filesystems, prober);
         })?;
         (self.hooks, self.held) = (Some(hooks), held);
+        outgoing.wait_until_gone();
         self.has_seen_overlay = kernel::is_overlay_loaded();
         self.kernel_fault = None;
         sys::release_free_memory();

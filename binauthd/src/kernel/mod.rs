@@ -2,6 +2,7 @@
 
 mod btf;
 mod hooks;
+mod outgoing;
 mod pins;
 mod policy_maps;
 mod probe;
@@ -13,6 +14,7 @@ use std::io;
 
 pub(crate) use btf::{Shape, is_overlay_loaded};
 pub(crate) use hooks::{Hooks, Setup, Statistics};
+pub(crate) use outgoing::Outgoing;
 pub(crate) use pins::{are_hooks_pinned, detach, is_ring_kept};
 pub(crate) use probe::{Canary, Prober};
 pub(crate) use ring::{KernelEvent, Ring};

@@ -11,7 +11,7 @@ use std::{
 use aya::{maps::MapInfo, programs::links::FdLink};
 use binauth_common::MAP_LAYOUT_VERSION;
 
-use super::{KernelError, seal::MARK_PREFIX};
+use super::{KernelError, Outgoing, seal::MARK_PREFIX};
 use crate::{files, paths::PINS};
 
 pub(super) fn names() -> Vec<String> {
@@ -31,6 +31,15 @@ pub(super) fn channels() -> PathBuf {
 
 pub(crate) fn are_hooks_pinned() -> bool {
     names().iter().any(|name| name.starts_with("hooks-"))
+}
+
+/// The pins of every complete set of hooks.
+pub(super) fn links() -> impl Iterator<Item = PathBuf> {
+    let sets = names()
+        .into_iter()
+        .filter(|name| name.starts_with("hooks-"));
+    let entries = sets.flat_map(|name| fs::read_dir(path(&name))).flatten();
+    entries.flatten().map(|entry| entry.path())
 }
 
 /// Whether attached hooks have been reporting to the ring buffer that this version reads.
@@ -119,7 +128,9 @@ fn remove_all_but(kept: &[PathBuf]) -> io::Result<()> {
 
 /// Ends enforcement, once no daemon holds the links.
 pub(crate) fn detach() -> Result<(), KernelError> {
+    let outgoing = Outgoing::note();
     remove_all_but(&[])
         .and_then(|()| files::remove(PINS.as_ref()))
+        .map(|()| outgoing.wait_until_gone())
         .map_err(KernelError::Pins)
 }
