@@ -29,6 +29,7 @@ use crate::{
         archive::Archive,
         classify::{self, Kind},
         disk,
+        installed::{self, Phase},
     },
     text::shell_word,
     transaction::{Incoming, Provenance, Spool, Unstarted, apt::Plan},
@@ -139,7 +140,22 @@ fn before_apt(plan: &Plan) -> anyhow::Result<()> {
             new.provenance = Provenance::Signed;
         }
     }
+    if client.status()?.sealed {
+        keep_upgrades_in_place(&mut incoming)?;
+    }
     announce(&client, &incoming, &plan.removals)
+}
+
+/// The seal would decline records that let code move, and with them every upgrade of a package
+/// such as perl-base, whose scripts made their moves when it was installed.
+fn keep_upgrades_in_place(incoming: &mut [Incoming]) -> anyhow::Result<()> {
+    let installed = installed::packages(Manager::Dpkg)?;
+    for new in incoming {
+        new.may_move_code = !installed
+            .iter()
+            .any(|(old, phase)| old.name == new.archive.package.name && *phase == Phase::Installed);
+    }
+    Ok(())
 }
 
 /// What cannot be removed now is removed by the next transaction.

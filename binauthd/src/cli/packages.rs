@@ -9,6 +9,7 @@ use rayon::prelude::*;
 
 use super::output::progress;
 use crate::{
+    bundle,
     control::Client,
     policy::{Edit, Record, State},
     software::package::Manager,
@@ -38,6 +39,7 @@ pub(super) fn read_with(
         Ok(Incoming {
             archive,
             provenance,
+            may_move_code: true,
         })
     };
     paths.par_iter().with_max_len(1).map(read).collect()
@@ -81,9 +83,9 @@ pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Ve
         }
     }
     let mut current = HashMap::<_, Vec<_>>::new();
-    for record in records
-        .iter()
-        .filter(|record| record.state == State::Current)
+    // Only the next bundle withdraws a bundle's records, so they neither count nor give way.
+    for record in (records.iter())
+        .filter(|record| record.state == State::Current && record.origin.source != bundle::SOURCE)
     {
         current.entry(&record.path).or_default().push(record);
     }

@@ -16,6 +16,8 @@ use crate::{
 pub(crate) struct Incoming {
     pub(crate) archive: Archive,
     pub(crate) provenance: Provenance,
+    /// Whether code that its scripts might move can run wherever it lands.
+    pub(crate) may_move_code: bool,
 }
 
 /// Pending records for the `incoming` packages. `outgoing` names the packages being removed, and
@@ -71,7 +73,11 @@ impl Incoming {
                 Manager::Dpkg => diversions.place(path, &package.name),
                 Manager::Rpm => path,
             };
-            (path, content, scripts.move_directories)
+            (
+                path,
+                content,
+                scripts.move_directories && self.may_move_code,
+            )
         });
         // dpkg runs scripts from tmp.ci/ at first, and debconf under random names.
         let scripts = (scripts.code.iter()).map(|(path, content)| (&**path, content, true));
@@ -91,14 +97,15 @@ fn may_be_diverted<'a>(
     outgoing: &'a [String],
     diversions: &'a Diversions,
 ) -> impl Iterator<Item = &'a PathBuf> {
-    let new = incoming.iter().filter_map(|Incoming { archive, .. }| {
+    let movers = || incoming.iter().filter(|new| new.may_move_code);
+    let new = movers().filter_map(|Incoming { archive, .. }| {
         let named = archive.scripts.divert.as_ref()?;
         let links = archive.payload.symlinks.iter().map(|(path, _)| path);
         Some(named.iter().chain(archive.payload.code.keys()).chain(links))
     });
-    let undone = diversions.0.values().filter(|diversion| {
+    let undone = diversions.0.values().filter(move |diversion| {
         outgoing.contains(&diversion.holder)
-            || (incoming.iter()).any(|new| new.archive.package.name == diversion.holder)
+            || movers().any(|new| new.archive.package.name == diversion.holder)
     });
     new.flatten().chain(undone.map(|diversion| &diversion.to))
 }

@@ -66,6 +66,7 @@ impl Host {
                 scripts,
             },
             provenance: Provenance::Signed,
+            may_move_code: true,
         }
     }
 
@@ -156,10 +157,9 @@ fn an_interrupted_upgrade_keeps_both_versions_and_an_abandoned_one_the_old() {
 #[test]
 fn a_package_enrolled_by_hand_waits_for_its_installation() {
     let mut host = Host::new();
-    let archive = host.incoming("tool", "2", &UPGRADE[..1]).archive;
     host.announce(Incoming {
-        archive,
         provenance: Provenance::Administrator,
+        ..host.incoming("tool", "2", &UPGRADE[..1])
     });
     host.settle(&[("tool", "1", Phase::Installed)]);
     assert_eq!(host.records(State::Pending), ["bin tool@2"]);

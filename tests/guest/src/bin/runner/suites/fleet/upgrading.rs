@@ -41,3 +41,30 @@ pub(super) fn a_sealed_host_installs_only_what_its_bundle_lists() {
     install(1).succeeds();
     assert_eq!(status()["bundle"]["missing_records"], 0);
 }
+
+pub(super) fn a_sealed_host_upgrades_a_package_that_could_move_code() {
+    enter_test_directory();
+    sh("sh /share/use-repository; echo profile.host.sealed=true >sealed.toml");
+    let sealed = "--profiles sealed.toml /share/apt/mover_*.deb";
+    publish(&[], sealed);
+    try_sh("apt-get install --yes mover=1")
+        .fails()
+        .says("sealed");
+    publish(&[], "");
+    sh("apt-get install --yes mover=1");
+    publish(&[], sealed);
+    sh("apt-get install --yes mover=2");
+    assert_eq!(sh("mover hello"), "hello");
+    publish(&[], "");
+}
+
+pub(super) fn enrolling_the_packages_leaves_the_bundles_records() {
+    enter_test_directory();
+    sh("sh /share/use-repository; apt-get install --yes plain; binauth revoke /usr/bin/plain");
+    write_executable("next/usr/bin/plain", &PROGRAM.saying(A));
+    publish(&[], "--root next next");
+    assert_refused("/usr/bin/plain");
+    binauth!("enroll", "--packages").succeeds();
+    assert_eq!(sh("plain hello"), "hello");
+    assert_eq!(status()["bundle"]["missing_records"], 0);
+}
