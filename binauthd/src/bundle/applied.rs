@@ -77,6 +77,11 @@ pub(crate) fn held_by_bundle(policy: &Policy) -> anyhow::Result<BTreeSet<Item>> 
     Ok((records(policy).map(|(item, _)| item.clone()).chain(bans)).collect())
 }
 
+/// The bans that end when the bundle lifts them.
+pub(crate) fn bans_of_bundle_alone(policy: &Policy) -> anyhow::Result<BTreeSet<Digest>> {
+    Ok(&digests(policy, BANS)? - &digests(policy, LOCAL_BANS)?)
+}
+
 pub(super) fn digests(policy: &Policy, name: &str) -> anyhow::Result<BTreeSet<Digest>> {
     Ok(read(policy, name)?.unwrap_or_default())
 }

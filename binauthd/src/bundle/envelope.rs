@@ -119,7 +119,7 @@ impl Envelope {
         (store.verify_for_bundles(content, signature, now)).map_err(|error| {
             error
                 .downcast::<Fault>()
-                .map_or_else(malformed, Refusal::from)
+                .map_or_else(malformed, Refusal::Signature)
         })
     }
 
@@ -127,11 +127,11 @@ impl Envelope {
     pub(crate) fn claimed_signer(&self) -> Result<Certificate, Refusal> {
         let (content, signature) = self.parts();
         let examined = match signature::examine(Cursor::new(content), Some(signature), &[]) {
-            Err(signature::Error::Fault(fault)) => return Err(fault.into()),
+            Err(signature::Error::Fault(fault)) => return Err(Refusal::Signature(fault)),
             examined => examined.map_err(malformed)?,
         };
-        let intact = examined.accepted(|signature| Ok(signature.credentials.clone()))?;
-        Ok(intact.credentials.signer.leaf)
+        let intact = examined.accepted(|signature| Ok(signature.credentials.clone()));
+        Ok(intact.map_err(Refusal::Signature)?.credentials.signer.leaf)
     }
 
     /// The lines after the first, with their numbers.
@@ -141,7 +141,15 @@ impl Envelope {
     }
 
     pub(crate) fn manifest(&self) -> Result<Manifest, Refusal> {
-        parse((self.lines().next()).ok_or_else(|| malformed("it has no manifest"))?)
+        let manifest: Manifest =
+            parse((self.lines().next()).ok_or_else(|| malformed("it has no manifest"))?)?;
+        match manifest.unknown.keys().next() {
+            Some(key) => Err(malformed(format_args!(
+                "it has the setting `{}`, which needs a later binauth",
+                key.escape_debug()
+            ))),
+            None => Ok(manifest),
+        }
     }
 
     pub(crate) fn bundle(&self) -> Result<Bundle, Refusal> {

@@ -1,6 +1,10 @@
 //! What a bundle says of itself, and so which hosts take it and when.
 
-use std::{collections::BTreeSet, fmt, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -11,9 +15,7 @@ use crate::{
     signature::Certificate,
 };
 
-/// A key that this version does not know may be a restriction, so it is an error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub(crate) struct Manifest {
     pub(crate) serial: u64,
     pub(crate) created: Timestamp,
@@ -33,6 +35,10 @@ pub(crate) struct Manifest {
     /// Configuration, as TOML, that is read after the host's own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub(crate) profiles: String,
+    /// Such a key may be a restriction, so no bundle is taken with one. But the daemon must start
+    /// after a downgrade, with the bundle that a later version took.
+    #[serde(flatten)]
+    pub(crate) unknown: BTreeMap<String, serde_json::Value>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -13,7 +13,7 @@ mod tests;
 
 use std::collections::BTreeSet;
 
-pub(crate) use applied::{Applied, held_by_bundle, profiles, profiles_after};
+pub(crate) use applied::{Applied, bans_of_bundle_alone, held_by_bundle, profiles, profiles_after};
 pub(crate) use envelope::{Envelope, read_limited};
 pub(crate) use manifest::{Host, Manifest, Role, Stage, signer_label};
 pub(crate) use settings::Settings;
@@ -26,6 +26,8 @@ use crate::{
 
 /// The `source` of the records that a bundle brought.
 pub(crate) const SOURCE: &str = "bundle";
+/// How long ahead a certificate's end is warned of.
+pub(crate) const SIGNER_NOTICE: jiff::SignedDuration = jiff::SignedDuration::from_hours(21 * 24);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Bundle {
@@ -40,7 +42,7 @@ pub(crate) enum Refusal {
     #[error("not a usable bundle: {0}")]
     Malformed(String),
     #[error("the bundle is refused: {0}")]
-    Signature(#[from] Fault),
+    Signature(Fault),
     #[error("no signer is trusted for bundles; add one with `binauth trust add --for bundles`")]
     NoSigner,
     #[error("bundle {serial} expired at {at:.0}")]

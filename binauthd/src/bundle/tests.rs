@@ -259,6 +259,23 @@ fn a_bundle_that_audits_ends_a_trial() {
 }
 
 #[test]
+fn a_later_versions_setting_is_refused_in_a_bundle_and_borne_in_the_store() {
+    let (mut member, mut later) = (Member::new(), bundle(2, &[], &[]));
+    member.take(&bundle(1, &[], &[])).unwrap();
+    later.manifest.unknown.insert("novel".into(), true.into());
+    let refusal = member.take(&later).unwrap_err().to_string();
+    assert!(refusal.contains("`novel`"), "{refusal}");
+
+    let stored = Applied {
+        manifest: later.manifest,
+        ..Applied::of(&member.policy).unwrap().unwrap()
+    };
+    let delta = plan::replace(&member.policy, stored, &later.items).unwrap();
+    member.policy.apply(&delta);
+    member.take(&bundle(3, &[], &[])).unwrap();
+}
+
+#[test]
 fn a_diff_pairs_the_records_of_a_path() {
     let old = bundle(1, &[("/gone", "g"), ("/same", "s"), ("/tool", "1")], &["x"]);
     let new = bundle(2, &[("/new", "n"), ("/same", "s"), ("/tool", "2")], &[]);

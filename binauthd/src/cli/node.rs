@@ -28,6 +28,7 @@ use tokio::{
 
 use super::{change, exit::Outcome, output::warn};
 use crate::{
+    bundle::Applied,
     files,
     host::{fitness, node},
     paths,
@@ -57,7 +58,7 @@ pub(crate) struct Node {
 struct Pod {
     config_map: PathBuf,
     daemon: PathBuf,
-    /// Needed only the first time.
+    /// Needed only until the node has a bundle.
     signers: anyhow::Result<Vec<Certificate>>,
     settings: Vec<u8>,
 }
@@ -118,6 +119,14 @@ async fn supervise(mut daemon: Child) -> anyhow::Result<Outcome> {
     Ok(Outcome::Success)
 }
 
+/// The edits that have `policy` trust exactly these for bundles.
+fn trusting(policy: &Policy, signers: &[Certificate]) -> anyhow::Result<Vec<Edit>> {
+    let old = trust::Store::of(policy)?;
+    let mut new = old.clone();
+    new.set_bundle_signers(signers);
+    Ok(new.edits_since(&old)?)
+}
+
 impl Pod {
     fn read(directory: &Path) -> anyhow::Result<Self> {
         let from_host = |path: &Path| -> io::Result<_> {
@@ -148,19 +157,24 @@ impl Pod {
         self.configure()
             .with_context(|| format!("cannot configure the node in {}", paths::CONFIG_DIR))?;
         if StorePaths::host().hold_a_store() {
+            let (mut store, mut policy) = Store::open(StorePaths::host())?;
+            // Until a bundle names the signers, a wrong certificate could be mended in no other way.
+            if Applied::of(&policy)?.is_none() {
+                let delta = policy.plan(trusting(&policy, &self.signers?)?)?;
+                if !delta.is_empty() {
+                    store.commit(&mut policy, &delta)?;
+                }
+            }
             return Ok(());
         }
-        let signers = self.signers?;
+        let mut policy = Policy::default();
+        let signers = trusting(&policy, &self.signers?)?;
         // An image-based node has no packages, and its bundle lists its files.
         let mut harvest = match installed::managers().next() {
             Some(_) => installed::harvest(&ProgressBar::hidden())?,
             None => Default::default(),
         };
         change::complete(harvest.records.iter_mut());
-        let mut policy = Policy::default();
-        let mut store = trust::Store::default();
-        store.set_bundle_signers(&signers);
-        let signers = store.edits_since(&trust::Store::default())?;
         policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add).chain(signers))?);
         Store::create(StorePaths::host(), &policy)?
             .warnings()

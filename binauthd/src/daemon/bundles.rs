@@ -1,18 +1,16 @@
 //! Verifies and applies bundles. No caller's word counts here, only the signature.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use tracing::info;
 
 use super::{Daemon, handlers};
 use crate::{
-    bundle::{Applied, Envelope, plan},
+    bundle::{Applied, Envelope, SIGNER_NOTICE, plan},
     control::protocol::{Options, Status, Summary},
     sys,
     trust::Store,
 };
-
-const SIGNER_NOTICE: SignedDuration = SignedDuration::from_hours(21 * 24);
 
 /// Takes the file in pieces of base64.
 pub(super) fn receive(

@@ -75,13 +75,16 @@ fn staged_files_and_packages_get_the_paths_of_the_hosts() {
 #[test]
 fn a_mistake_writes_no_bundle() {
     let lab = Lab::new();
-    lab.sh("signer next next; mkdir stage");
+    lab.sh("signer next next; mkdir stage; { sha256sum $PWD/program; echo torn; } >list");
+    let torn = "--list list --format sha256sum";
     for (arguments, code, message) in [
         ("program absent", 3, "absent: missing"),
         ("--root stage program", 2, "not below --root"),
         ("--signer next.pem", 1, "--signer must cover"),
         ("program stage", 1, "stage gives no record"),
         ("--list /dev/null", 1, "/dev/null gives no record"),
+        (torn, 1, "--allow-skipped"),
+        ("--profiles /dev/null", 3, "/dev/null: it is empty"),
         (
             "--rollout 5,100@2d --expires 1d",
             2,
@@ -95,9 +98,25 @@ fn a_mistake_writes_no_bundle() {
             message,
         );
     }
+    lab.fails(&format!("{CREATE} --serial 0 --output b"), 2, "0 is not in");
     lab.sh(&format!(
-        "test ! -e b; {CREATE} --serial 1 --output b --signer next.pem --signer root.pem"
+        "test ! -e b; {CREATE} --serial 1 --output b --signer next.pem --signer root.pem
+        {CREATE} --serial 1 --output b {torn} --allow-skipped"
     ));
+}
+
+#[test]
+fn a_certificate_that_ends_before_its_bundle_is_warned_of() {
+    let lab = Lab::new();
+    lab.sh("signer vendor root -enddate $(date -u -d '30 days' +%Y%m%d%H%M%SZ)");
+    let warns = |options| {
+        let said = lab.sh(&format!("{CREATE} --serial 1 --output b {options} 2>&1"));
+        said.contains("certificate expires")
+    };
+    assert_eq!(
+        ["--expires 29d", "--expires 31d", "--rollout 5,100@31d"].map(warns),
+        [false, true, true]
+    );
 }
 
 #[test]

@@ -34,6 +34,8 @@ use crate::{
     transaction::Provenance,
 };
 
+const INCOMPLETE: &str = "no bundle was written, since hosts would withdraw what it left out";
+
 #[derive(Debug, clap::Args)]
 pub(super) struct Content {
     /// Files; directories to search for code; .deb and .rpm files, for what they will install
@@ -64,14 +66,16 @@ pub(super) struct Content {
     /// The tool that wrote the lists
     #[arg(long, ignore_case = true, default_value = "json", requires = "list")]
     format: Format,
+    /// Write the bundle even if entries of a list or files of --packages had to be left out
+    #[arg(long)]
+    allow_skipped: bool,
     /// Ban the content with this SHA-256. May be repeated
     #[arg(long, value_name = "HEX", value_delimiter = ',')]
     ban: Vec<Digest>,
 }
 
 impl Content {
-    /// The items, and whether nothing had to be left out.
-    pub(super) fn gather(&self) -> anyhow::Result<(BTreeSet<Item>, bool)> {
+    pub(super) fn gather(&self) -> anyhow::Result<BTreeSet<Item>> {
         let (archives, files): (Vec<_>, Vec<_>) =
             (self.paths.iter().cloned()).partition(|path| archive::is_package(path));
         if files.is_empty() && (self.any_location || *self.scope.resolve()? != *Scope::OPEN) {
@@ -104,6 +108,11 @@ impl Content {
             complete(harvest.records.iter_mut());
             records.extend(harvest.records);
         }
+        if !is_complete && !self.allow_skipped {
+            bail!(Stop::Declined(format!(
+                "{INCOMPLETE}; --allow-skipped accepts that"
+            )));
+        }
         let mut items = BTreeSet::from_iter(records.into_iter().map(Item::Record));
         items.extend(self.ban.iter().copied().chain(list.bans).map(Item::Ban));
         for name in &self.image {
@@ -116,7 +125,7 @@ impl Content {
                     .map(Item::ImageFile),
             );
         }
-        Ok((items, is_complete))
+        Ok(items)
     }
 
     fn of_files(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Record>> {
@@ -124,7 +133,7 @@ impl Content {
         let mut harvest = tree::harvest(paths, id.as_deref(), &progress("Hashing"));
         report_skipped(&harvest.skipped);
         if !harvest.skipped.is_empty() {
-            bail!("no bundle was written, since hosts would withdraw what it left out");
+            bail!(INCOMPLETE);
         }
         for path in paths {
             let real = path.canonicalize()?;

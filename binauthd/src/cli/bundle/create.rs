@@ -12,7 +12,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::{content::Content, declined, inspect::Description};
 use crate::{
-    bundle::{Bundle, Envelope, Manifest, Role, Stage},
+    bundle::{Bundle, Envelope, Manifest, Role, SIGNER_NOTICE, Stage},
     cli::{
         exit::{Outcome, Stop},
         output::{Output, warn},
@@ -33,7 +33,7 @@ pub(crate) struct Create {
     #[arg(long, required = true)]
     cert: Vec<PathBuf>,
     /// Higher than that of every earlier bundle
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     serial: u64,
     /// Where to write it. A name that ends in .gz has it compressed
     #[arg(long = "output", short = 'o', value_name = "FILE")]
@@ -76,6 +76,7 @@ impl Create {
             rollout: self.rollout.clone(),
             profiles: profiles(&self.profile_files)?,
             signers: files::certificates(&self.signer)?,
+            ..Manifest::default()
         };
         if manifest.expires.is_some_and(|at| at <= now) {
             warn("warning: the bundle has expired already, so no host will take it");
@@ -86,7 +87,15 @@ impl Create {
                 "a stage of --rollout begins after the bundle expires".into()
             ));
         }
-        let (items, is_complete) = self.content.gather()?;
+        let signer_ends = *signer.chain.leaf.validity.end();
+        let stages = self.rollout.iter().filter_map(|stage| stage.from);
+        let mut needed_at = stages.chain(self.expires).chain([now + SIGNER_NOTICE]);
+        if needed_at.any(|time| time > signer_ends) {
+            warn(format_args!(
+                "warning: no host will take the bundle after {signer_ends:.0}, when its signer's certificate expires"
+            ));
+        }
+        let items = self.content.gather()?;
         let file = Bundle { manifest, items }.sign(&signer)?;
 
         // Read back as a host will read it.
@@ -114,14 +123,20 @@ impl Create {
             description.content()
         );
         output.item(&description, text)?;
-        Ok(Outcome::success_if(is_complete))
+        Ok(Outcome::Success)
     }
 }
 
 /// The files as one text, without their comments.
 fn profiles(paths: &[PathBuf]) -> anyhow::Result<String> {
     let config = Config::from_read_files(paths.iter().cloned(), |path| {
-        files::read(path).map_err(|error| io::Error::other(error.root_cause().to_string()))
+        match files::read(path) {
+            // As a failed build step leaves it.
+            Ok(text) if text.trim_ascii().is_empty() => Err(io::Error::other(
+                "it is empty, and hosts would drop the settings that it lacks",
+            )),
+            read => read.map_err(|error| io::Error::other(error.root_cause().to_string())),
+        }
     })?;
     Config::default().with_bundle(&config.text)?;
     Ok(config.text)

@@ -48,6 +48,7 @@ pub(crate) fn all() -> Vec<Suite> {
         tpm::suite(),
         tpm::initramfs(),
         fleet::suite(),
+        fleet::node::suite(),
         daemon::suite(),
         unfit::suite(),
     ]

@@ -2,6 +2,7 @@
 
 mod applying;
 pub(super) mod kubernetes;
+pub(super) mod node;
 mod polling;
 mod prometheus;
 mod upgrading;
@@ -28,6 +29,8 @@ pub(super) fn suite() -> Suite {
                 applying::a_profile_that_begins_to_enforce_is_checked_for_lock_out,
                 applying::ten_changes_among_100_000_records_touch_ten,
                 upgrading::a_sealed_host_installs_only_what_its_bundle_lists,
+                upgrading::a_sealed_host_upgrades_a_package_that_could_move_code,
+                upgrading::enrolling_the_packages_leaves_the_bundles_records,
                 polling::a_file_is_followed_through_a_rollout,
                 polling::a_url_is_followed_through_an_outage,
             ],
