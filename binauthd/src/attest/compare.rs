@@ -1,13 +1,13 @@
 //! What a host ran, against what it was meant to run.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Serialize;
 
 use super::{Entry, Kind, Line};
 use crate::{
-    bundle::{Bundle, Manifest},
-    policy::{Digest, Item, RawPath},
+    bundle::{self, Bundle, Manifest},
+    policy::{Digest, Item, Policy, RawPath},
 };
 
 #[derive(Default)]
@@ -16,7 +16,12 @@ pub(crate) struct Reference {
     newest: Option<(Manifest, Digest)>,
     known: HashSet<Digest>,
     paths: HashSet<RawPath>,
-    banned: HashSet<Digest>,
+    /// The content of each compressed module.
+    expansions: HashMap<Digest, Digest>,
+    bundle_bans: BTreeSet<Digest>,
+    local_bans: BTreeSet<Digest>,
+    /// The most seconds from the boot to the start of the list.
+    max_delay: u64,
 }
 
 #[derive(Debug, Serialize)]
@@ -27,32 +32,57 @@ pub(crate) struct Difference<'a> {
 }
 
 impl Reference {
-    /// An older bundle's records excuse what ran under it, and its bans have been lifted or repeated.
-    pub(crate) fn add_bundle(&mut self, sha256: Digest, Bundle { manifest, items }: Bundle) {
-        let (bans, records): (Vec<_>, _) = items
-            .into_iter()
-            .partition(|item| item.any_record().is_none());
-        self.add(records);
-        if (self.newest.as_ref()).is_none_or(|(newest, _)| newest.serial < manifest.serial) {
-            self.newest = Some((manifest, sha256));
-            self.banned.clear();
-            self.add(bans);
+    pub(crate) fn new(max_delay: u64) -> Self {
+        Self {
+            max_delay,
+            ..Self::default()
         }
     }
 
-    pub(crate) fn add(&mut self, items: impl IntoIterator<Item = Item>) {
+    /// An older bundle's records excuse what ran under it, and its bans have been lifted or repeated.
+    pub(crate) fn add_bundle(&mut self, sha256: Digest, Bundle { manifest, items }: Bundle) {
+        let bans = self.add_records(items);
+        if (self.newest.as_ref()).is_none_or(|(newest, _)| newest.serial < manifest.serial) {
+            (self.newest, self.bundle_bans) = (Some((manifest, sha256)), bans);
+        }
+    }
+
+    /// The same goes for an earlier backup, and for the bundle that a backup holds.
+    pub(crate) fn add_backup(&mut self, items: BTreeSet<Item>) -> anyhow::Result<()> {
+        let backup = Policy { serial: 0, items };
+        let of_bundle = bundle::bans_of_bundle_alone(&backup)?;
+        self.local_bans = &self.add_records(backup.items) - &of_bundle;
+        if self.newest.is_none() {
+            self.bundle_bans = of_bundle;
+        }
+        Ok(())
+    }
+
+    /// Returns the bans among the items.
+    fn add_records(&mut self, items: BTreeSet<Item>) -> BTreeSet<Digest> {
+        let mut bans = BTreeSet::new();
         for item in items {
             match item {
                 Item::ImageFile(record) => drop(self.known.insert(record.sha256)),
                 Item::Record(record) => {
                     self.known.insert(record.sha256);
-                    self.known.extend(record.expanded.as_deref());
+                    if let Some(content) = record.expanded {
+                        self.known.insert(*content);
+                        self.expansions.insert(record.sha256, *content);
+                    }
                     self.paths.insert(record.path);
                 }
-                Item::Ban(digest) => drop(self.banned.insert(digest)),
+                Item::Ban(digest) => drop(bans.insert(digest)),
                 _ => {}
             }
         }
+        bans
+    }
+
+    fn banned(&self) -> HashSet<Digest> {
+        let bans = || self.bundle_bans.union(&self.local_bans);
+        let implied = bans().filter_map(|digest| self.expansions.get(digest));
+        bans().chain(implied).copied().collect()
     }
 
     pub(crate) fn differences<'a>(&self, lines: &'a [Line]) -> Vec<Difference<'a>> {
@@ -69,8 +99,9 @@ impl Reference {
             ];
             found.into_iter().map(move |difference| (difference, entry))
         });
+        let banned = self.banned();
         (entries()
-            .map(|entry| (self.judge(entry), entry))
+            .map(|entry| (self.judge(entry, &banned), entry))
             .chain(of_policy))
         .filter_map(|(difference, entry)| {
             difference.map(|difference| Difference { difference, entry })
@@ -79,15 +110,16 @@ impl Reference {
     }
 
     /// Content decides: a container's files have no path on the host.
-    fn judge(&self, entry: &Entry) -> Option<&'static str> {
+    fn judge(&self, entry: &Entry, banned: &HashSet<Digest>) -> Option<&'static str> {
         let is_expected_here = (entry.path.as_ref()).is_some_and(|path| self.paths.contains(path));
         match (entry.kind, entry.sha256) {
+            (Kind::Start, _) if entry.uptime > Some(self.max_delay) => Some("late-start"),
             (Kind::Start | Kind::Policy | Kind::Config, _) => None,
             (Kind::Gap, _) => Some("incomplete"),
             // A user can have anything measured, under any path.
             (Kind::Requested, _) if !is_expected_here || entry.uid != Some(0) => None,
             (_, None) => Some("unhashed"),
-            (_, Some(digest)) if self.banned.contains(&digest) => Some("revoked"),
+            (_, Some(digest)) if banned.contains(&digest) => Some("revoked"),
             (Kind::WouldDeny, Some(digest)) if self.known.contains(&digest) => Some("would-deny"),
             (_, Some(digest)) if self.known.contains(&digest) => None,
             _ if is_expected_here => Some("modified"),

@@ -10,6 +10,9 @@ use crate::{
     tpm::Pcr,
 };
 
+/// Rises with any new kind or key, which an earlier verifier would take for tampering.
+pub(super) const VERSION: u32 = 1;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Kind {
@@ -60,6 +63,11 @@ pub(crate) struct Entry {
     pub(crate) mode: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) pcr: Option<Pcr>,
+    /// Seconds since the boot.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) uptime: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) version: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) detail: Option<String>,
 }
@@ -70,6 +78,15 @@ impl Entry {
             kind,
             sha256,
             ..Self::default()
+        }
+    }
+
+    pub(crate) fn start(pcr: Pcr, value: Digest, uptime: u64) -> Self {
+        Self {
+            pcr: Some(pcr),
+            uptime: Some(uptime),
+            version: Some(VERSION),
+            ..Self::new(Kind::Start, Some(value))
         }
     }
 
@@ -96,6 +113,8 @@ impl Entry {
             ("serial", text(&self.serial)),
             ("mode", text(&self.mode)),
             ("pcr", text(&self.pcr)),
+            ("uptime", text(&self.uptime)),
+            ("version", text(&self.version)),
             ("detail", text(&self.detail)),
         ];
         (fields.into_iter()).filter_map(|(key, value)| Some((key, value?)))

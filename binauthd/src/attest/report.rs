@@ -8,7 +8,10 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Kind, Line, entry::extended};
+use super::{
+    Kind, Line,
+    entry::{VERSION, extended},
+};
 use crate::{
     policy::Digest,
     tpm::{AttestationKey, Pcr, Quote},
@@ -98,7 +101,12 @@ impl Report {
             }
             ensure!(end.is_none(), "line {number} follows the end of the report");
             match serde_json::from_slice(text) {
-                Ok(Part::Line(line)) => lines.push(*line),
+                Ok(Part::Line(line)) => match line.entry.version {
+                    None | Some(VERSION) => lines.push(*line),
+                    Some(other) => bail!(
+                        "its format is version {other}, and this binauth reads version {VERSION}"
+                    ),
+                },
                 Ok(Part::End(last)) => end = Some(last),
                 Err(_) => bail!("line {number} is cut short, or not from `binauth attest --json`"),
             }

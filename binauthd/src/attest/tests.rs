@@ -5,7 +5,7 @@ use proptest::prelude::*;
 use super::*;
 use crate::{
     bundle::{Bundle, Manifest},
-    policy::{Digest, Item, Mode},
+    policy::{Digest, Item, Mode, Record},
     testing::{record, seeded},
     text::json_line,
     tpm::emulator::Emulator,
@@ -23,7 +23,7 @@ fn file(kind: Kind, path: &str, content: &str) -> Entry {
 fn started(entries: impl IntoIterator<Item = Entry>) -> (tempfile::NamedTempFile, List) {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut list = List::open(file.path()).unwrap();
-    list.add(Entry::new(Kind::Start, Some(ZERO))).unwrap();
+    list.add(Entry::start(Pcr::default(), ZERO, 60)).unwrap();
     entries
         .into_iter()
         .for_each(|entry| list.add(entry).unwrap());
@@ -134,6 +134,9 @@ fn only_the_quoted_list_is_genuine() {
         altered[at] = byte;
         prop_assert!(!check(&altered, &expected).is_ok_and(|entries| entries != genuine));
     });
+    let later = text.replace(r#""version":1"#, r#""version":2,"new":0"#);
+    let error = check(later.as_bytes(), &expected).unwrap_err();
+    assert!(error.to_string().contains("is version 2"), "{error}");
     expected.start = Digest::of(b"other");
     assert!(check(text.as_bytes(), &expected).is_err());
 }
@@ -148,7 +151,7 @@ fn differences_are_named() {
         uid: Some(uid),
         ..file(Kind::Requested, path, "B")
     };
-    let mut reference = Reference::default();
+    let mut reference = Reference::new(60);
     for (name, serial, path, content, banned) in
         [("new", 2, "/a", "A", "X"), ("old", 1, "/o", "O", "A")]
     {
@@ -173,6 +176,7 @@ fn differences_are_named() {
         (requested(1000, "/a"), &[]),
         (Entry::default(), &["unhashed"]),
         (Entry::gap("lost"), &["incomplete"]),
+        (Entry::start(Pcr::default(), ZERO, 61), &["late-start"]),
         (policy(b"old", "audit"), &["other-bundle", "other-mode"]),
     ] {
         let entries = [policy(b"old", "audit"), policy(b"new", "enforce"), entry];
@@ -182,5 +186,42 @@ fn differences_are_named() {
             Vec::from_iter(found.iter().map(|found| found.difference)),
             expected
         );
+    }
+}
+
+#[test]
+fn only_the_bans_that_still_hold_count() {
+    let digest = |content: &str| Digest::of(content.as_bytes());
+    let module = Record {
+        expanded: Some(digest("module").into()),
+        ..record("/m.ko.xz", "compressed")
+    };
+    let of_bundle = Item::Document {
+        name: "bundle-bans".into(),
+        content: json_line(&[digest("bundle")]).unwrap(),
+    };
+    let contents = ["lifted", "bundle", "module"];
+    let lines = started(contents.map(|name| file(Kind::Ran, name, name)))
+        .1
+        .lines()
+        .unwrap();
+    for (has_bundle, expected) in [(false, &["bundle", "module"][..]), (true, &["module"])] {
+        let mut reference = Reference::new(60);
+        if has_bundle {
+            let (manifest, items) = Default::default();
+            reference.add_bundle(ZERO, Bundle { manifest, items });
+        }
+        let [lifted, bundle, local] =
+            ["lifted", "bundle", "compressed"].map(|name| Item::Ban(digest(name)));
+        reference
+            .add_backup([lifted, Item::Record(module.clone())].into())
+            .unwrap();
+        reference
+            .add_backup([bundle, local, of_bundle.clone()].into())
+            .unwrap();
+        let mut found = reference.differences(&lines);
+        found.retain(|found| found.difference == "revoked");
+        let paths = found.iter().flat_map(|found| &found.entry.path);
+        assert_eq!(Vec::from_iter(paths.map(ToString::to_string)), expected);
     }
 }

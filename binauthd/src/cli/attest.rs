@@ -13,6 +13,7 @@ use serde_json::json;
 use super::{
     exit::{Outcome, Stop},
     output::{Output, warn},
+    time,
 };
 use crate::{
     attest::{Entry, Expected, Nonce, Part, Reference, Report},
@@ -22,7 +23,7 @@ use crate::{
     host::file::open_regular,
     paths,
     policy::{Digest, RawPath},
-    text::{Escaped, counted},
+    text::counted,
     tpm::{AttestationKey, Pcr, Tpm},
 };
 
@@ -63,7 +64,7 @@ struct Verify {
     /// The bundle that the host should have. Repeat it for the earlier ones that it had since it booted
     #[arg(long, value_name = "FILE", group = "reference")]
     bundle: Vec<PathBuf>,
-    /// Also accept the records of this backup; may be repeated
+    /// Also accept the records of this backup. May be repeated, with the newest last
     #[arg(long, value_name = "FILE", group = "reference")]
     backup: Vec<PathBuf>,
     /// The host's `attestation.pcr`
@@ -72,6 +73,9 @@ struct Verify {
     /// What the PCR holds when the host has booted, if not zeros
     #[arg(long, value_name = "HEX")]
     start: Option<Digest>,
+    /// How long after the boot the list may have begun
+    #[arg(long, value_name = "TIME", default_value = "10m", value_parser = time::seconds)]
+    max_delay: u32,
 }
 
 impl Attest {
@@ -144,7 +148,7 @@ fn load<T>(
 
 impl Verify {
     fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let mut reference = Reference::default();
+        let mut reference = Reference::new(self.max_delay.into());
         for path in &self.bundle {
             let (sha256, bundle) = load(path, |file| {
                 let envelope = Envelope::open(&bundle::read_limited(file)?)?;
@@ -154,7 +158,9 @@ impl Verify {
             reference.add_bundle(sha256, bundle);
         }
         for path in &self.backup {
-            reference.add(load(path, |file| Ok(backup::read(file)?))?);
+            load(path, |file| {
+                reference.add_backup(backup::read(file)?.into_iter().collect())
+            })?;
         }
         let expected = Expected {
             key: load(&self.key, |file| {
@@ -177,11 +183,11 @@ impl Verify {
                 format_args!("{:13} {}", found.difference, found.entry),
             )?;
         }
-        let began = (report.lines.first()).and_then(|start| start.entry.detail.as_deref());
+        let began = (report.lines.first()).and_then(|start| start.entry.uptime);
         output.prose(format_args!(
-            "The TPM vouches for {} since {}, with {}.",
+            "The TPM vouches for {} since {} s after boot, with {}.",
             counted(report.lines.len(), "measurement"),
-            Escaped(began.unwrap_or("an unknown time").as_bytes()),
+            began.unwrap_or_default(),
             counted(differences.len(), "difference")
         ))?;
         Ok(Outcome::success_if(differences.is_empty()))

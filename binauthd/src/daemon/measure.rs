@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     fs::{self, File},
-    io::Seek,
+    io::{self, Seek},
     os::fd::AsRawFd,
     path::Path,
 };
@@ -20,13 +20,16 @@ use crate::{
     bundle::Applied,
     host::{
         file::{self, open_regular},
-        processes,
+        filesystems::local_magic,
+        processes::{self, Mapping},
     },
     paths,
-    policy::{Digest, Mode, RawPath, Reason},
+    policy::{Digest, Mode, Mounts, RawPath, Reason},
 };
 
 pub(super) const NO_HOOKS: &str = "the hooks did not run";
+/// A JIT compiler's memfd may be sparse, and terabytes long.
+const MAX_FOREIGN_FILE: u64 = 256 << 20;
 
 /// Whether such an event belongs in the list. Other refusals are of acts, after which no new file
 /// runs.
@@ -64,16 +67,38 @@ impl Core {
         // No hook saw these being mapped.
         let mut seen = HashSet::new();
         for mapping in processes::mappings() {
-            if self.filesystems.is_local(mapping.device)
-                && let Ok(file) = open_regular(&mapping.link)
-                && seen.insert((mapping.device, mapping.inode))
-            {
-                self.measurer.add(Entry {
-                    path: Some(mapping.path),
-                    ..Entry::new(Kind::Ran, file::sha256(&file).ok())
-                });
+            let identity = (mapping.device, mapping.inode);
+            if seen.contains(&identity) {
+                continue;
             }
+            let sha256 = match self.hash_mapped(&mapping) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+                hashed => hashed.ok(),
+            };
+            seen.insert(identity);
+            self.measurer.add(Entry {
+                path: Some(mapping.path),
+                ..Entry::new(Kind::Ran, sha256)
+            });
         }
+    }
+
+    /// Fails with `NotFound` if the mapping has ended. A filesystem that is mounted nowhere is a
+    /// memfd's or the initramfs, and a server's could stall the daemon.
+    fn hash_mapped(&self, mapping: &Mapping) -> io::Result<Digest> {
+        if self.filesystems.is_local(mapping.device) {
+            return file::sha256(&open_regular(&mapping.link)?);
+        }
+        let own = Mounts::parse(&fs::read(format!("/proc/{}/mountinfo", mapping.pid))?);
+        let mut mounts = own.iter().chain(self.filesystems.mounts.iter());
+        if mounts.any(|mount| mount.device == mapping.device && local_magic(mount).is_none()) {
+            return Err(io::ErrorKind::Unsupported.into());
+        }
+        let file = open_regular(&mapping.link)?;
+        if file.metadata()?.len() > MAX_FOREIGN_FILE {
+            return Err(io::ErrorKind::FileTooLarge.into());
+        }
+        file::sha256(&file)
     }
 
     /// Notes what has changed since it was last called, and what the kernel could not report.

@@ -15,7 +15,7 @@ use tracing::error;
 
 use super::lock;
 use crate::{
-    attest::{Entry, Kind, List, ListStatus, Nonce, Report},
+    attest::{Entry, List, ListStatus, Nonce, Report},
     kernel, paths,
     policy::Digest,
     tpm::{Pcr, Tpm, TpmError},
@@ -68,13 +68,9 @@ impl Measurer {
             let is_new = list.is_empty();
             if is_new {
                 // Without a TPM the chain starts as a PCR would.
-                let value = Tpm::open(paths::TPM.as_ref()).and_then(|tpm| tpm.read(pcr));
+                let value = Tpm::ask(paths::TPM.as_ref(), |tpm| tpm.read(pcr));
                 let seconds = kernel::boot_time() / 1_000_000_000;
-                list.add(Entry {
-                    pcr: Some(pcr),
-                    detail: Some(format!("{seconds} s after boot")),
-                    ..Entry::new(Kind::Start, Some(value.unwrap_or(Digest([0; 32]))))
-                })?;
+                list.add(Entry::start(pcr, value.unwrap_or(Digest([0; 32])), seconds))?;
             }
             let was_cut_off = Path::new(paths::MEASURING).exists();
             File::create(paths::MEASURING)?;

@@ -120,7 +120,7 @@ pub(crate) fn host_mounts() -> io::Result<Mounts> {
     Ok(Mounts::parse(&fs::read(MOUNT_TABLE)?))
 }
 
-fn local_magic(mount: &Mount) -> Option<u32> {
+pub(crate) fn local_magic(mount: &Mount) -> Option<u32> {
     LOCAL
         .iter()
         .find(|(kind, _)| *kind == mount.kind)

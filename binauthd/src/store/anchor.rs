@@ -8,7 +8,7 @@ use super::key::{Key, Mac, Purpose};
 use crate::tpm::{Tpm, TpmError};
 
 /// In the range that the TCG leaves to the TPM's owner.
-const INDEX: u32 = 0x0100_b1a0;
+const INDEX: u32 = 0x0180_b1a0;
 /// The serial, and the marks of two keys, which differ while `rekey` is under way.
 const LEN: u16 = 8 + 2 * size_of::<Mac>() as u16;
 
@@ -28,6 +28,12 @@ fn mark(key: &Key) -> Mac {
     key.mac(Purpose::Anchor, &[])
 }
 
+/// Zeros stand in for an index that could not be removed.
+fn recall(device: &Path) -> Result<Option<Vec<u8>>, TpmError> {
+    let bytes = Tpm::ask(device, |tpm| tpm.recall(INDEX, LEN))?;
+    Ok(bytes.filter(|bytes| bytes.iter().any(|&byte| byte != 0)))
+}
+
 pub(super) struct Anchor {
     device: PathBuf,
     is_set: bool,
@@ -45,7 +51,7 @@ impl Anchor {
 
     /// Holds a store against the TPM's memory.
     pub(super) fn check(&mut self, key: &Key, stored: u64) -> Result<(), Mismatch> {
-        let remembered = match Tpm::open(&self.device).and_then(|tpm| tpm.recall(INDEX, LEN)) {
+        let remembered = match recall(&self.device) {
             Ok(Some(remembered)) => remembered,
             Ok(None) if key.is_sealed => return Err(Mismatch::Lost),
             Err(error) if key.is_sealed => return Err(Mismatch::Tpm(error)),
@@ -97,10 +103,10 @@ impl Anchor {
     pub(super) fn reset(&mut self, key: &Key, serial: u64) -> Result<(), TpmError> {
         if key.is_sealed {
             self.write([key, key], serial)?;
-        } else if let Ok(tpm) = Tpm::open(&self.device)
-            && matches!(tpm.recall(INDEX, LEN), Ok(Some(_)))
-        {
-            tpm.forget(INDEX)?;
+        } else if let Ok(Some(_)) = recall(&self.device) {
+            let tpm = Tpm::open(&self.device)?;
+            // Removing it takes the owner's password, if one has been set since.
+            (tpm.forget(INDEX)).or_else(|_| tpm.remember(INDEX, &[0; LEN as usize]))?;
         }
         (self.is_set, self.warning) = (key.is_sealed, None);
         Ok(())
@@ -230,6 +236,16 @@ mod tests {
         assert_eq!(host.open().unwrap().0.warnings().count(), 0);
         host.copy("old", "now");
         host.assert_refused("rolled back");
+    }
+
+    #[test]
+    fn a_host_can_be_set_up_again_after_its_tpm_gained_a_password() {
+        let tpm = Emulator::new();
+        let host = Host::new(&tpm.device);
+        tpm.set_owner_password();
+        host.assert_refused("wants a password");
+        let (store, _) = Host::new(&tpm.device).open().unwrap();
+        assert!(!store.is_key_sealed());
     }
 
     #[test]

@@ -62,14 +62,12 @@ impl Key {
         let content = files::read_trusted(path, Self::MAX_FILE_LEN)?;
         let sealed = content.strip_prefix(SEALED);
         let bytes = match sealed {
-            Some(sealed) => {
-                (Tpm::open(tpm).and_then(|tpm| tpm.unseal(sealed))).map_err(|error| {
-                    io::Error::other(format!(
-                        "it is sealed to a TPM, and {error}. If that TPM is gone for good, run \
+            Some(sealed) => Tpm::ask(tpm, |tpm| tpm.unseal(sealed)).map_err(|error| {
+                io::Error::other(format!(
+                    "it is sealed to a TPM, and {error}. If that TPM is gone for good, run \
                      `binauth init --reset`, and then `binauth restore FILE` if you have a backup"
-                    ))
-                })?
-            }
+                ))
+            })?,
             None => content.clone(),
         };
         if bytes.len() != Self::LEN {

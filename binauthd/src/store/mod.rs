@@ -74,7 +74,7 @@ pub(crate) enum StoreError {
     )]
     Unusable { snapshot: Fault, index: Fault },
     #[error("{0}. If you know why, and trust the store, run `binauth init --accept-store`")]
-    Disowned(#[from] Mismatch),
+    Disowned(Mismatch),
     #[error(transparent)]
     Tpm(#[from] TpmError),
     #[error("the snapshot {0}")]
@@ -217,7 +217,7 @@ impl Store {
 
     pub(crate) fn open(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
         let (mut store, policy) = Self::load(paths)?;
-        store.anchor.check(&store.key, policy.serial)?;
+        (store.anchor.check(&store.key, policy.serial)).map_err(StoreError::Disowned)?;
         Ok((store, policy))
     }
 
@@ -230,7 +230,7 @@ impl Store {
         if tail == Tail::Damaged {
             return Err(StoreError::Snapshot(Fault::Altered));
         }
-        Anchor::unset(&paths.tpm).check(&key, policy.serial)?;
+        (Anchor::unset(&paths.tpm).check(&key, policy.serial)).map_err(StoreError::Disowned)?;
         Ok(policy)
     }
 

@@ -7,9 +7,11 @@ use tempfile::TempDir;
 
 use super::{Store, StorePaths};
 use crate::{
+    attest::{Expected, Report},
     backup,
     policy::{Digest, Item, Mode, ModeSetting, Origin, Policy, Privileges, Record, Revert, State},
     testing::{made_by, record},
+    tpm::emulator::Emulator,
 };
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/samples");
@@ -93,6 +95,34 @@ fn the_last_change_in_a_store_of_version_1_can_be_undone() {
     let change = store.last_change().unwrap().unwrap();
     assert_eq!(change.added, [Item::Ban(Digest::of(b"D"))].into());
     assert_eq!(change.removed, [Item::Record(record("/gone", "E"))].into());
+}
+
+#[test]
+fn a_tpm_keeps_the_keys_and_the_count_of_version_1() {
+    let unpack = || {
+        made_by(&format!(
+            "tar --no-same-owner -xf '{SAMPLES}/tpm-v1.tar.gz'"
+        ))
+    };
+    let (home, tpm) = (unpack(), Emulator::with_state(unpack()));
+    let paths = StorePaths {
+        directory: home.path().join("store"),
+        key: home.path().join("key/host.key"),
+        tpm: tpm.device.clone(),
+    };
+    let (store, opened) = Store::open(paths).unwrap();
+    assert!(store.is_key_sealed());
+    assert_eq!(opened.items, policy().items);
+
+    let expected = Expected {
+        key: tpm.open().attestation_key().unwrap(),
+        nonce: "0123456789abcdef".parse().unwrap(),
+        pcr: "13".parse().unwrap(),
+        start: Digest([0; 32]),
+    };
+    let report = fs::read(format!("{SAMPLES}/report-v1.jsonl")).unwrap();
+    let report = Report::read(&report[..]).unwrap();
+    report.authenticate(&expected).unwrap();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use xtask::guest::Swtpm;
 
-use super::Tpm;
+use super::{Command, OWNER, Tpm, wire::Fields};
 
 pub(crate) struct Emulator {
     _process: Swtpm,
@@ -14,7 +14,10 @@ pub(crate) struct Emulator {
 
 impl Emulator {
     pub(crate) fn new() -> Self {
-        let state = tempfile::tempdir().unwrap();
+        Self::with_state(tempfile::tempdir().unwrap())
+    }
+
+    pub(crate) fn with_state(state: tempfile::TempDir) -> Self {
         let process = Swtpm::standalone(state.path()).unwrap();
         Self {
             device: process.socket(),
@@ -26,5 +29,13 @@ impl Emulator {
     /// It serves one connection at a time.
     pub(crate) fn open(&self) -> Tpm {
         Tpm::open(&self.device).unwrap()
+    }
+
+    pub(crate) fn set_owner_password(&self) {
+        let (change, password) = (Command("HierarchyChangeAuth", 0x129), b"secret");
+        (self
+            .open()
+            .run(change, &[OWNER], Fields::new().sized(password)))
+        .unwrap();
     }
 }

@@ -32,9 +32,11 @@ const SHA256: u16 = 0x000b;
 const NULL: u16 = 0x0010;
 /// One session, with the empty password.
 const EMPTY_PASSWORD: [u8; 13] = [0, 0, 0, 9, 0x40, 0, 0, 9, 0, 0, 0, 0, 0];
-/// Yielded, testing itself, rationing writes, and busy.
-const TRY_AGAIN: [u32; 4] = [0x908, 0x90a, 0x920, 0x922];
+/// Yielded, testing itself, rationing writes, busy, and cut off from its memory.
+const TRY_AGAIN: [u32; 5] = [0x908, 0x90a, 0x920, 0x922, 0x923];
 const ATTEMPTS: usize = 50;
+const ATTEMPTS_AFTER_IO_ERROR: usize = 2;
+const PAUSE: Duration = Duration::from_millis(100);
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum TpmError {
@@ -92,6 +94,21 @@ impl Tpm {
         })
     }
 
+    /// For a question that may be repeated. One glitch on the bus must not leave a boot unenforced.
+    pub(crate) fn ask<T>(
+        device: &Path,
+        mut question: impl FnMut(&Self) -> Result<T, TpmError>,
+    ) -> Result<T, TpmError> {
+        let mut attempt = || question(&Self::open(device)?);
+        for _ in 0..ATTEMPTS_AFTER_IO_ERROR {
+            match attempt() {
+                Err(TpmError::Io(_)) => thread::sleep(5 * PAUSE),
+                answer => return answer,
+            }
+        }
+        attempt()
+    }
+
     /// The first of `handles`, if there is one, is authorised. Gives what follows the header.
     fn run(
         &self,
@@ -119,7 +136,7 @@ impl Tpm {
             } else if !TRY_AGAIN.contains(&code) {
                 break;
             }
-            thread::sleep(Duration::from_millis(100));
+            thread::sleep(PAUSE);
         }
         Err(TpmError::Refused { command, code })
     }

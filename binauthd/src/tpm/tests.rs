@@ -45,6 +45,19 @@ fn a_quote_holds_for_its_key_nonce_pcr_and_value_only() {
 }
 
 #[test]
+fn a_question_outlasts_a_glitch_but_not_a_dead_bus() {
+    let emulator = Emulator::new();
+    let answer_after = |glitches| {
+        let mut faults = (0..glitches).map(|_| TpmError::Io(io::ErrorKind::TimedOut.into()));
+        Tpm::ask(&emulator.device, |tpm| {
+            faults.next().map_or_else(|| tpm.read(Pcr::default()), Err)
+        })
+    };
+    assert_eq!(answer_after(2).unwrap(), Digest([0; 32]));
+    assert!(matches!(answer_after(3), Err(TpmError::Io(_))));
+}
+
+#[test]
 fn a_resettable_pcr_is_refused() {
     let accepted = (0..24).filter(|number| Pcr::try_from(*number).is_ok());
     assert_eq!(Vec::from_iter(accepted), [8, 9, 11, 12, 13, 14, 15]);

@@ -55,11 +55,23 @@ pub(super) fn the_whole_boot_is_attested() {
     let verify = "binauth attest verify --json report --key key.pem --backup backup --nonce";
     let difference = try_sh(&format!("{verify} {NONCE}")).exits(1).json();
     assert_eq!(difference["path"], "/srv/work/b");
+    let hasty = try_sh(&format!("{verify} {NONCE} --max-delay 1s"));
+    assert_eq!(hasty.exits(1).json_lines()[0]["difference"], "late-start");
     let stale = try_sh(&format!("{verify} {}", NONCE.replace('0', "1")));
     stale.exits(1).says("another nonce");
 }
 
+pub(super) fn a_missing_init_is_left_to_the_initramfs() {
+    assert_the_boot_began_open();
+    assert_enforcing();
+}
+
 pub(super) fn the_boot_switch_holds_from_the_start() {
+    assert_the_boot_began_open();
+}
+
+#[track_caller]
+fn assert_the_boot_began_open() {
     assert_eq!(
         fs::read_to_string("/run/probed").unwrap(),
         format!("{A}\n{B}\n0\n{B}\n")

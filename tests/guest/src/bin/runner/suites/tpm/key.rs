@@ -22,7 +22,7 @@ fn assert_sealed_and_counted() {
         warnings.find(|it| !it.to_string().contains("measurement list")),
         None
     );
-    let counted = sh("tpm2_nvread -T device:/dev/tpmrm0 0x100b1a0 -s 8 | od -An -tu8 --endian=big");
+    let counted = sh("tpm2_nvread -T device:/dev/tpmrm0 0x180b1a0 -s 8 | od -An -tu8 --endian=big");
     assert_eq!(status["serial"], counted.trim().parse::<u64>().unwrap());
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use rustix::fs::SealFlags;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -40,10 +41,23 @@ fn assert_incomplete(cause: &str) {
 
 pub(super) fn a_list_that_begins_after_boot_says_so() {
     binauth!("attest").exits(3).says("no measurement list");
+    let [small, sparse] = [b"a", b"b"].map(|content| memfd(content, SealFlags::empty()));
+    sparse.set_len(1 << 40).unwrap();
+    let audit = auditing();
+    let _mapped = [&small, &sparse].map(|file| Mapping::code(path_of(file)).unwrap());
+    drop(audit);
     sh(
         "printf '[attestation]\\nmeasure = true\\n' >/etc/binauth/conf.d/measure.toml; binauth reload",
     );
     assert_incomplete("measuring began after boot");
+    let mut running = binauth!("attest", "--json").json_lines();
+    running.retain(|entry| entry["path"].to_string().contains("/memfd:"));
+    let mut digests = Vec::from_iter(running.iter().map(|entry| entry["sha256"].as_str()));
+    digests.sort();
+    assert_eq!(
+        digests,
+        [None, Some(&*sh("printf a | sha256sum | cut -c-64"))]
+    );
 }
 
 pub(super) fn each_file_is_listed_once_and_in_order() {
@@ -213,6 +227,12 @@ pub(super) fn a_restart_loses_nothing_and_a_crash_is_admitted() {
 
     sh(&format!("systemctl kill --signal=KILL binauthd; {RESTART}"));
     assert_incomplete("binauthd did not stop in good order");
+}
+
+pub(super) fn hooks_that_were_detached_are_admitted() {
+    sh("systemctl stop binauthd; rm -r /sys/fs/bpf/binauth");
+    sh(RESTART);
+    assert_incomplete("the hooks were detached, or replaced by an incompatible version");
 }
 
 pub(super) fn a_full_ring_buffer_is_admitted() {

@@ -30,6 +30,7 @@ pub(super) fn suite() -> Suite {
         list::what_an_exception_lets_through_is_listed,
         list::a_restart_loses_nothing_and_a_crash_is_admitted,
         list::a_full_ring_buffer_is_admitted,
+        list::hooks_that_were_detached_are_admitted,
         #[soak]
         key::a_cleared_tpm_is_loud_and_locks_nobody_out,
     ];
@@ -81,6 +82,14 @@ pub(super) fn initramfs() -> Suite {
                 tests![
                     #[soak]
                     early::the_boot_switch_holds_from_the_start
+                ],
+            ),
+            boot(
+                true,
+                "init=/absent",
+                tests![
+                    #[soak]
+                    early::a_missing_init_is_left_to_the_initramfs
                 ],
             ),
         ],
