@@ -158,6 +158,7 @@ impl Pod {
             .with_context(|| format!("cannot configure the node in {}", paths::CONFIG_DIR))?;
         if StorePaths::host().hold_a_store() {
             let (mut store, mut policy) = Store::open(StorePaths::host())?;
+            store.warnings().for_each(warn);
             // Until a bundle names the signers, a wrong certificate could be mended in no other way.
             if Applied::of(&policy)?.is_none() {
                 let delta = policy.plan(trusting(&policy, &self.signers?)?)?;
