@@ -13,6 +13,9 @@ use serde_json::Value;
 /// The ordinary user's uid and gid.
 pub(crate) const USER: u32 = 1000;
 
+const PATIENCE: Duration = Duration::from_secs(180);
+const POLL_INTERVAL: Duration = Duration::from_millis(300);
+
 /// Runs `binauth` with arguments of any string or path type.
 macro_rules! binauth {
     ($($argument:expr),*) => {
@@ -132,12 +135,31 @@ impl Drop for Afterwards {
     }
 }
 
+/// Unmounts when the test ends. The daemon opens changed files to hash them, so it may have to wait.
+#[must_use = "it unmounts when this is dropped"]
+pub(crate) struct Unmount(pub(crate) &'static str);
+
+impl Drop for Unmount {
+    fn drop(&mut self) {
+        let deadline = Instant::now() + PATIENCE;
+        let unmount = || finish(Command::new("umount").arg(self.0));
+        let mut finished = unmount();
+        while finished.stderr.contains("target is busy") && Instant::now() < deadline {
+            thread::sleep(POLL_INTERVAL);
+            finished = unmount();
+        }
+        if !thread::panicking() {
+            finished.succeeds();
+        }
+    }
+}
+
 /// Waits until `condition` holds. The limit is there only to name what never happened.
 #[track_caller]
 pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(180);
+    let deadline = Instant::now() + PATIENCE;
     while !condition() {
         assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep(Duration::from_millis(300));
+        thread::sleep(POLL_INTERVAL);
     }
 }

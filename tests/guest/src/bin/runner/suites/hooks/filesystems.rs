@@ -9,12 +9,12 @@ use crate::support::*;
 const DISK: &str = "/dev/vdb";
 
 /// Mounts on `mnt` until the result is dropped.
-fn mounted(arguments: &str) -> Afterwards {
+fn mounted(arguments: &str) -> Unmount {
     // The daemon has seen a mount by the time that it answers.
     sh(&format!(
         "mkdir -p mnt; mount {arguments} mnt; binauth status"
     ));
-    Afterwards("umount mnt")
+    Unmount("mnt")
 }
 
 fn check_the_basics() {
@@ -40,7 +40,7 @@ fn check_disk(mkfs: &str) {
 
     // Mounted elsewhere, nothing on it is enrolled.
     sh(&format!("mkdir other; mount {DISK} other; binauth status"));
-    let elsewhere = Afterwards("umount other");
+    let elsewhere = Unmount("other");
     assert_refused("other/bin/a");
     drop(elsewhere);
 

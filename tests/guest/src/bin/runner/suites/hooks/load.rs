@@ -156,7 +156,8 @@ pub(super) fn c18_a_user_cannot_fill_the_cache() {
     many_scripts("cold", 5);
     enroll("cold");
     sh("mkdir mnt; mount -t tmpfs none mnt; binauth status");
-    let _clean = Afterwards("umount mnt; binauth revoke roaming");
+    let _revoke = Afterwards("binauth revoke roaming");
+    let _unmount = Unmount("mnt");
 
     in_thread(|| {
         set_thread_uid(Uid::from_raw(USER)).unwrap();

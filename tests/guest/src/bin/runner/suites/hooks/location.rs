@@ -150,12 +150,12 @@ pub(super) fn c5_bind_mounts_grant_nothing() {
     PROGRAM.enrolled("real/a");
     PROGRAM.unenrolled("real/b");
     sh("mkdir view; mount --bind real view");
-    let _unmount = Afterwards("umount view");
+    let _unmount = Unmount("view");
     assert_runs("view/a");
     assert_refused("view/b");
     {
         sh("mount --bind real/b real/a");
-        let _unmount = Afterwards("umount real/a");
+        let _unmount = Unmount("real/a");
         assert_refused("real/a");
         // Again once the daemon has seen the mount.
         status();
