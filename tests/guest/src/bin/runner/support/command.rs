@@ -13,9 +13,6 @@ use serde_json::Value;
 /// The ordinary user's uid and gid.
 pub(crate) const USER: u32 = 1000;
 
-const PATIENCE: Duration = Duration::from_secs(180);
-const POLL_INTERVAL: Duration = Duration::from_millis(300);
-
 /// Runs `binauth` with arguments of any string or path type.
 macro_rules! binauth {
     ($($argument:expr),*) => {
@@ -141,13 +138,10 @@ pub(crate) struct Unmount(pub(crate) &'static str);
 
 impl Drop for Unmount {
     fn drop(&mut self) {
-        let deadline = Instant::now() + PATIENCE;
-        let unmount = || finish(Command::new("umount").arg(self.0));
-        let mut finished = unmount();
-        while finished.stderr.contains("target is busy") && Instant::now() < deadline {
-            thread::sleep(POLL_INTERVAL);
-            finished = unmount();
-        }
+        let finished = retry(
+            || finish(Command::new("umount").arg(self.0)),
+            |finished| !finished.stderr.contains("target is busy"),
+        );
         if !thread::panicking() {
             finished.succeeds();
         }
@@ -156,10 +150,19 @@ impl Drop for Unmount {
 
 /// Waits until `condition` holds. The limit is there only to name what never happened.
 #[track_caller]
-pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !condition() {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        thread::sleep(POLL_INTERVAL);
+pub(crate) fn wait_until(what: &str, condition: impl FnMut() -> bool) {
+    let held = retry(condition, |&holds| holds);
+    assert!(held, "gave up waiting until {what}");
+}
+
+/// Gives the first result that is final or, once time is up, the last one.
+fn retry<T>(mut attempt: impl FnMut() -> T, is_final: impl Fn(&T) -> bool) -> T {
+    let deadline = Instant::now() + Duration::from_secs(180);
+    loop {
+        let result = attempt();
+        if is_final(&result) || Instant::now() >= deadline {
+            return result;
+        }
+        thread::sleep(Duration::from_millis(300));
     }
 }
