@@ -83,9 +83,14 @@ pub fn apt_download(packages: &[String]) -> Result<PathBuf> {
 
 pub(crate) fn apt_update() {
     static UPDATED: Once = Once::new();
+    let update = || {
+        // Test programs update too, and apt gives up where another holds its lists.
+        let _lock = cache::lock(&cache::directory()?.join("apt-lists"))?;
+        as_root("apt-get").args(["update", "--quiet"]).run()
+    };
     UPDATED.call_once(|| {
         // An unrelated repository may be down. If Debian's is, the next step says so.
-        if let Err(error) = as_root("apt-get").args(["update", "--quiet"]).run() {
+        if let Err(error) = update() {
             eprintln!("warning: {error:#}");
         }
     });
@@ -103,6 +108,9 @@ fn bpf_linker() -> Result<()> {
         .arg(format!("llvm-{LLVM_VERSION}"))
         .arg("--root")
         .arg(tools)
+        // Its work is done in LLVM's library, so optimising it would only slow the set-up.
+        .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+        .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
         .env("LLVM_PREFIX", format!("/usr/lib/llvm-{LLVM_VERSION}"))
         .run()
 }

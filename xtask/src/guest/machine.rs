@@ -54,7 +54,7 @@ impl Machine {
     /// when QEMU 7.2 emulates two, one may run a stale breakpoint while the other patches the
     /// kernel's code, as attaching a hook does, and the guest dies with "Oops: int3".
     pub fn quick(kernel: Kernel) -> Self {
-        let command_line = vec!["mitigations=off cryptomgr.notests".to_owned()];
+        let command_line = vec!["mitigations=off cryptomgr.notests init_on_alloc=0".to_owned()];
         Self {
             cpus: 1,
             command_line,

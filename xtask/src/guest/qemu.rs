@@ -22,6 +22,9 @@ const HEADLESS: [&str; 5] = [
 /// A busy host stalls its guests, which must not take that for a fault.
 const COMMAND_LINE: &str = "console=ttyS0 root=/dev/vda ro panic=-1 oops=panic loglevel=5 \
     no_timer_check nowatchdog rcupdate.rcu_cpu_stall_suppress=1";
+/// Without five-level page tables or "fast" string instructions, both slow to emulate: with the
+/// latter, the guest copies and clears memory a byte at a time.
+const QUICK_CPU: &str = "max,la57=off,erms=off,fsrm=off,fzrm=off,fsrs=off,fsrc=off";
 
 /// The guest has no network. Its ttyS0 goes to `console`, and its ttyS1 is QEMU's own terminal.
 pub(super) fn command(
@@ -48,8 +51,7 @@ pub(super) fn command(
     } else if kvm_works(&vmlinuz)? {
         qemu.args(["-accel", "kvm", "-cpu", "host"]);
     } else {
-        // Five-level page tables are slow to emulate.
-        qemu.args(["-accel", "tcg,thread=multi", "-cpu", "max,la57=off"]);
+        qemu.args(["-accel", "tcg,thread=multi", "-cpu", QUICK_CPU]);
     }
     qemu.args([
         "-smp",

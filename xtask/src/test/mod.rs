@@ -2,14 +2,16 @@
 
 mod host;
 mod monitoring;
+mod plan;
 mod selection;
 mod suites;
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, thread};
 
 use anyhow::Result;
 
 use crate::guest::Kernel;
+use plan::Plan;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -69,11 +71,19 @@ impl Tally {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let mut tally = Tally::default();
-    if options.only != Some(Place::Guest) {
+    if options.only == Some(Place::Host) {
         host::run(options, &mut tally)?;
-    }
-    if options.only != Some(Place::Host) {
-        suites::run(options, &mut tally)?;
+    } else {
+        let plan = Plan::new(options)?;
+        thread::scope(|scope| {
+            // Beside the builds and the host's tests, which often leave a core idle. What fails
+            // here is tried again, and reported, by the suite that needs it.
+            scope.spawn(|| plan.prepare());
+            if options.only.is_none() {
+                host::run(options, &mut tally)?;
+            }
+            suites::run(&plan, options, &mut tally)
+        })?;
     }
     println!();
     for name in &tally.failed {

@@ -12,47 +12,34 @@ use std::{
 use anyhow::{Result, ensure};
 use guest_tests::{Boot, FAILED, PASSED, REPLACE_SERVED_FILE, RUNNER, Suite};
 
-use super::{Options, Tally, selection};
+use super::{
+    Options, Tally,
+    plan::{self, Plan},
+};
 use crate::{
-    cargo, fixture,
-    guest::{Ending, Guest, Image, Kernel, Machine},
+    fixture,
+    guest::{Ending, Guest, Kernel, Machine},
     package,
     process::Run,
     setup,
 };
 
-pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
-    let runner = cargo::build_static("guest-tests")?.join("runner");
-    let mut suites: Vec<Suite> = serde_json::from_str(&Command::new(&runner).arg("list").read()?)?;
-    for suite in &mut suites {
-        selection::narrow(suite, options.soak, |name| options.matches(name));
-    }
-    suites.retain(|suite| !suite.boots.is_empty());
-    if suites.is_empty() {
+pub(super) fn run(plan: &Plan, options: &Options, tally: &mut Tally) -> Result<()> {
+    if plan.runs.is_empty() {
         return Ok(());
     }
-
     let session = Session {
-        runner,
+        runner: &plan.runner,
         deb: options.deb.clone().map_or_else(package::deb, Ok)?,
         tally: Mutex::new(tally),
     };
-    let kernels = options
-        .kernel
-        .map_or(Kernel::ALL.to_vec(), |kernel| vec![kernel]);
-    let queue =
-        (suites.iter()).flat_map(|suite| kernels.iter().map(move |&kernel| (suite, kernel)));
-    let queue = queue.filter(|(suite, kernel)| {
-        let is_its_kernel = (suite.kernel.as_ref()).is_none_or(|own| *own == kernel.to_string());
-        is_its_kernel || options.soak || options.kernel.is_some()
-    });
-    let queue = Mutex::new(queue);
+    let queue = Mutex::new(plan.runs.iter());
     let next = || queue.lock().unwrap().next();
     thread::scope(|scope| {
         for _ in 0..options.jobs {
             scope.spawn(|| {
                 while let Some((suite, kernel)) = next() {
-                    session.run_suite(suite, kernel);
+                    session.run_suite(suite, *kernel);
                 }
             });
         }
@@ -61,7 +48,7 @@ pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
 }
 
 struct Session<'a> {
-    runner: PathBuf,
+    runner: &'a Path,
     deb: PathBuf,
     tally: Mutex<&'a mut Tally>,
 }
@@ -94,17 +81,13 @@ impl Session<'_> {
     }
 
     fn guest_for(&self, suite: &Suite, kernel: Kernel) -> Result<Guest> {
-        let mut disk = Image {
-            packages: suite.packages.clone(),
-            script: suite.image_script.clone(),
-        }
-        .build()?;
+        let mut disk = plan::image(suite).build()?;
         if !suite.bare {
             disk = disk.enforcing(&self.deb)?;
         }
         let mut guest = Guest::new(&format!("{}-{kernel}", suite.name), &disk)?;
         guest.share_package(&self.deb)?;
-        fs::copy(&self.runner, guest.share().join("runner"))?;
+        fs::copy(self.runner, guest.share().join("runner"))?;
         if !suite.downloads.is_empty() {
             copy_directory(
                 &setup::apt_download(&suite.downloads)?,
