@@ -1,5 +1,9 @@
 #!/bin/sh
 # podman on each runtime, under the container-host profile and then with no enforcement.
+
+# One start varies by more than the target, so the median needs many.
+STARTS=61
+
 run() {
     podman run --rm --network=none --runtime="$runtime" "$@"
 }
@@ -9,10 +13,10 @@ workloads() {
         run bench /noop
         run bench /noop
         [ "$1" = none ] || by_daemon=$(daemon_busy)
-        for _ in 1 2 3 4 5 6 7; do
+        for _ in $(seq "$STARTS"); do
             cost "start-$runtime" "$1" run bench /noop
         done
-        [ "$1" = none ] || echo "sample daemon-$runtime $1 $((($(daemon_busy) - by_daemon) / 7))"
+        [ "$1" = none ] || echo "sample daemon-$runtime $1 $((($(daemon_busy) - by_daemon) / STARTS))"
         values=$(run bench /measure spawn /noop) || fail "cannot measure in a container"
         for value in $values; do echo "sample exec-$runtime $1 $value"; done
     done
