@@ -9,18 +9,18 @@ use std::{fs, path::PathBuf};
 
 use anyhow::Result;
 use clap::{Parser, ValueEnum};
-use xtask::{guest::Kernel, package};
+use xtask::{package, platform::Platform};
 
 use crate::{samples::Results, sections::Section};
 
-/// Measures binauth beside fapolicyd and IMA, in guests. Writes target/bench/KERNEL/
+/// Measures binauth beside fapolicyd and IMA, in guests. Writes target/bench/PLATFORM/
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask bench")]
 struct Options {
     /// The sections to run; by default, all. Earlier results of the others are kept
     sections: Vec<Section>,
-    #[arg(long, default_value = "6.12")]
-    kernel: Kernel,
+    #[arg(long, default_value_t = Platform::DEBIAN12_6_12, value_enum)]
+    platform: Platform,
     /// Whom to measure beside binauth and no enforcement
     #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "hardened,uncached,fapolicyd,ima")]
     #[arg(value_parser = ["hardened", "uncached", "fapolicyd", "ima"])]
@@ -37,7 +37,7 @@ fn main() -> Result<()> {
     let options = Options::parse();
     let directory = xtask::target()
         .join("bench")
-        .join(options.kernel.to_string());
+        .join(options.platform.to_string());
     fs::create_dir_all(&directory)?;
     let path = |section: &Section| directory.join(format!("{}.samples", section.name()));
     let is_wanted =
@@ -48,10 +48,13 @@ fn main() -> Result<()> {
         .filter(|_| !options.report)
     {
         eprintln!("Measuring: {}", section.name());
-        let deb = options.deb.clone().map_or_else(package::deb, Ok)?;
+        let deb = options
+            .deb
+            .clone()
+            .map_or_else(|| package::deb(options.platform.system.arch), Ok)?;
         fs::write(
             path(section),
-            section.run(options.kernel, &deb, &options.beside)?,
+            section.run(options.platform, &deb, &options.beside)?,
         )?;
     }
     let mut results = Results::default();

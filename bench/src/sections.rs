@@ -5,7 +5,8 @@ use std::{fs, path::Path, process::Command, time::Duration};
 use anyhow::Result;
 use xtask::{
     cargo, fixture,
-    guest::{Guest, Image, Kernel, Machine},
+    guest::{Guest, Image, Machine},
+    platform::Platform,
     process::Run,
 };
 
@@ -73,11 +74,11 @@ impl Section {
     }
 
     /// Gives what the guests printed.
-    pub fn run(self, kernel: Kernel, deb: &Path, beside: &[String]) -> Result<String> {
-        let disk = self.image().build()?.enforcing(deb)?;
-        let measure = cargo::build_static("measure")?.join("measure");
+    pub fn run(self, platform: Platform, deb: &Path, beside: &[String]) -> Result<String> {
+        let disk = self.image().build(platform.system)?.enforcing(deb)?;
+        let measure = cargo::build_static("measure", platform.system.arch)?.join("measure");
         let fresh_guest = || {
-            let guest = Guest::new(&format!("bench-{}-{kernel}", self.name()), &disk)?;
+            let guest = Guest::new(&format!("bench-{}-{platform}", self.name()), &disk)?;
             fs::copy(&measure, guest.share().join("measure"))?;
             anyhow::Ok(guest)
         };
@@ -90,7 +91,7 @@ impl Section {
             memory_mib: 3072,
             count_instructions: !matches!(self, Self::Wall | Self::Contention | Self::PackagesWall),
             time_limit: Duration::from_secs(2 * 3600),
-            ..Machine::new(kernel)
+            ..Machine::new(platform)
         };
         let script = |settings: &str, body: &str| format!("{settings}\n{COMMON}\n{body}");
         match self {

@@ -9,5 +9,9 @@ for module in /*.ko; do
     /busybox insmod "$module" || true
 done
 /busybox mount -t ext4 -o ro /dev/vda /root
+# Set on the command line of a kernel that lacks 9p, which fstab names.
+if [ -n "${share_type-}" ]; then
+    /busybox mount -t "$share_type" share /root/share
+fi
 /busybox umount /dev
 exec /busybox switch_root /root /sbin/init

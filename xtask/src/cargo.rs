@@ -4,9 +4,7 @@ use std::{env, path::PathBuf, process::Command};
 
 use anyhow::Result;
 
-use crate::{process::Run, target, workspace};
-
-const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+use crate::{arch::Arch, process::Run, target, workspace};
 
 pub fn cargo() -> Command {
     let mut cargo = Command::new("cargo");
@@ -23,18 +21,19 @@ pub fn cargo() -> Command {
 }
 
 /// Builds the programs of `package`, optimised and linked statically. Returns their directory.
-pub fn build_static(package: &str) -> Result<PathBuf> {
+pub fn build_static(package: &str, arch: Arch) -> Result<PathBuf> {
+    let triple = arch.rust_target();
     let incremental = if env::var_os("CI").is_some() {
         "0"
     } else {
         "1"
     };
     cargo()
-        .args(["build", "--release", "--bins", "--target", TRIPLE])
+        .args(["build", "--release", "--bins", "--target", &triple])
         .args(["--package", package, "--target-dir"])
         .arg(target())
         .env("RUSTFLAGS", "-C target-feature=+crt-static")
         .env("CARGO_INCREMENTAL", incremental)
         .run()?;
-    Ok(target().join(TRIPLE).join("release"))
+    Ok(target().join(triple).join("release"))
 }

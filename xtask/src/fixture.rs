@@ -1,10 +1,17 @@
 //! Package repositories for guests, made on the host, where that is quick.
 
-use std::{fs, path::PathBuf, process::Command};
+use std::{fs, path::PathBuf};
 
 use anyhow::Result;
 
-use crate::{cache, guest::Kernel, process::Run, setup, workspace};
+use crate::{
+    archive::Archive,
+    cache,
+    guest::{Kernel, initramfs},
+    platform::Platform,
+    process::Run,
+    setup, workspace,
+};
 
 /// Everyday tools and the libraries that they need beyond the base image.
 pub const FIFTY_PACKAGES: &str = "bc bzip2 cron cron-daemon-common diffstat dos2unix ed file gawk \
@@ -14,25 +21,26 @@ pub const FIFTY_PACKAGES: &str = "bc bzip2 cron cron-daemon-common diffstat dos2
     pv rsync socat sqlite3 strace time tmux tree unzip wget xz-utils zip";
 
 /// The directory that `tests/guest/fixtures/NAME.sh` fills.
-pub fn build(name: &str, kernel: Kernel) -> Result<PathBuf> {
+pub fn build(name: &str, platform: Platform) -> Result<PathBuf> {
     let read =
         |name| fs::read_to_string(workspace().join(format!("tests/guest/fixtures/{name}.sh")));
     let script = read("library")? + &read(name)?;
-    let release = fs::read_to_string(kernel.unpacked()?.join("release"))?;
+    let kernel = Kernel::of(platform)?;
     cache::entry(
         &format!("fixture-{name}"),
-        (&script, &release),
+        (&script, &kernel.release),
         |directory| {
             setup::apt_install(&["createrepo-c", "dpkg-dev", "gpg", "gpg-agent", "rpm", "zip"])?;
-            setup::apt_update();
-            Command::new("sh")
+            let busybox = initramfs::busybox(platform.system)?;
+            let archive = Archive::of(platform.system);
+            (archive.open()?.command("sh"))
                 .args(["-euc", &script])
-                .env("KERNEL_RELEASE", &release)
-                .env("KERNEL_TREE", kernel.unpacked()?)
-                .env(
-                    "KERNEL_DEBS",
-                    setup::apt_download(&[format!("linux-image-{release}")])?,
-                )
+                .env("SUITE", platform.system.release.suite())
+                .env("SOURCES", &archive.sources)
+                .env("BUSYBOX", busybox)
+                .env("KERNEL_RELEASE", &kernel.release)
+                .env("KERNEL_TREE", &kernel.tree)
+                .env("BOOT_MODULES", initramfs::boot_modules(platform).join(" "))
                 .env("FIFTY_PACKAGES", FIFTY_PACKAGES)
                 .current_dir(directory)
                 .run()
@@ -40,8 +48,8 @@ pub fn build(name: &str, kernel: Kernel) -> Result<PathBuf> {
     )
 }
 
-/// Debian's own builds of [`FIFTY_PACKAGES`]. A guest that has this directory's content in /share
+/// Debian 12's own builds of [`FIFTY_PACKAGES`]. A guest that has this directory's content in /share
 /// sees them after `sh /share/use-repository`.
 pub fn fifty_packages() -> Result<PathBuf> {
-    build("fifty", Kernel::Linux6_12)
+    build("fifty", Platform::DEBIAN12_6_12)
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+pub mod arch;
+pub mod archive;
 pub mod cache;
 pub mod cargo;
 pub mod demo;
@@ -9,6 +11,7 @@ pub mod fixture;
 pub mod guest;
 pub mod lint;
 pub mod package;
+pub mod platform;
 pub mod process;
 pub mod setup;
 pub mod test;

@@ -4,7 +4,7 @@ use std::{fs, process::Command};
 
 use anyhow::Result;
 
-use crate::{cargo::cargo, process::Run, setup, target, workspace};
+use crate::{arch::Arch, cargo::cargo, process::Run, setup, target, workspace};
 
 const BPF_MANIFEST: &str = "--manifest-path=binauth-ebpf/Cargo.toml";
 
@@ -37,7 +37,10 @@ pub fn run() -> Result<()> {
         .arg(target().join("bpf-lint"))
         .args(["--", "--deny=warnings"])
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("RUSTFLAGS", r#"--cfg=bpf_target_arch="x86_64""#)
+        .env(
+            "RUSTFLAGS",
+            format!(r#"--cfg=bpf_target_arch="{}""#, Arch::HOST.machine()),
+        )
         .env("__CARGO_TESTS_ONLY_SRC_ROOT", setup::core_source()?)
         .run()
 }

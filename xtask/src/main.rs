@@ -1,18 +1,18 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{cargo, demo, guest::Kernel, lint, package, process::Run, setup, test, vm};
+use xtask::{cargo, demo, lint, package, platform::Platform, process::Run, setup, test, vm};
 
 /// Builds, packages and tests binauth. Each task sets up what it needs.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Install the build tools, and fetch the kernels and the guest image
+    /// Install the build tools, and fetch the main guest's kernel and image
     Setup,
     /// Install, enforce and tamper in a throwaway guest
     Demo {
-        #[arg(long, default_value = "6.12")]
-        kernel: Kernel,
+        #[arg(long, default_value_t = Platform::MAIN, value_enum)]
+        platform: Platform,
     },
     /// Run the unit, CLI and guest tests
     Test(test::Options),
@@ -34,7 +34,7 @@ fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match Task::parse() {
         Task::Setup => setup::everything().map(succeeded),
-        Task::Demo { kernel } => demo::run(kernel).map(succeeded),
+        Task::Demo { platform } => demo::run(platform).map(succeeded),
         Task::Test(options) => test::run(&options),
         Task::Package => package::all().map(succeeded),
         Task::Vm(options) => vm::run(&options),

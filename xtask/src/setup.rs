@@ -12,6 +12,7 @@ use crate::{
     cache,
     cargo::cargo,
     guest::{Image, Kernel},
+    platform::Platform,
     process::{Run, as_root},
 };
 
@@ -23,10 +24,8 @@ const LIBRARY_SOURCE: &str = "lib/rustlib/src/rust/library";
 pub fn everything() -> Result<()> {
     build_tools()?;
     guest_tools()?;
-    for kernel in Kernel::ALL {
-        kernel.unpacked()?;
-    }
-    Image::default().build().map(drop)
+    Kernel::of(Platform::MAIN)?;
+    Image::default().build(Platform::MAIN.system).map(drop)
 }
 
 /// What binauthd's build script needs to compile the BPF programs.
@@ -38,12 +37,10 @@ pub fn build_tools() -> Result<()> {
 
 pub(crate) fn guest_tools() -> Result<()> {
     apt_install(&[
-        "busybox-static",
         "cpio",
         "e2fsprogs",
         "kmod",
         "mmdebstrap",
-        "qemu-system-x86",
         "qemu-utils",
         "xz-utils",
     ])
@@ -69,19 +66,7 @@ pub fn apt_install(packages: &[&str]) -> Result<()> {
         .run()
 }
 
-/// A directory that holds the .deb files of Debian's `packages`.
-pub fn apt_download(packages: &[String]) -> Result<PathBuf> {
-    cache::entry("debs", packages, |directory| {
-        apt_update();
-        Command::new("apt-get")
-            .args(["download", "--quiet", "--option=APT::Sandbox::User=root"])
-            .args(packages)
-            .current_dir(directory)
-            .run()
-    })
-}
-
-pub(crate) fn apt_update() {
+fn apt_update() {
     static UPDATED: Once = Once::new();
     let update = || {
         // Test programs update too, and apt gives up where another holds its lists.

@@ -7,13 +7,14 @@ use anyhow::Result;
 use crate::{
     guest::{Ending, Guest, INSTALL, Image, Kernel, Machine},
     package,
+    platform::Platform,
     process::shell_quoted,
 };
 
 #[derive(clap::Args)]
 pub struct Options {
-    #[arg(long, default_value = "6.12")]
-    kernel: Kernel,
+    #[arg(long, default_value_t = Platform::MAIN, value_enum)]
+    platform: Platform,
     /// Start after `binauth init` and `binauth mode enforce`
     #[arg(long, conflicts_with = "bare")]
     enforcing: bool,
@@ -38,12 +39,15 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let deb = (!options.bare).then(package::deb).transpose()?;
+    let platform = options.platform;
+    let deb = (!options.bare)
+        .then(|| package::deb(platform.system.arch))
+        .transpose()?;
     let mut disk = Image {
         packages: options.packages.clone(),
         ..Image::default()
     }
-    .build()?;
+    .build(platform.system)?;
     let mut install = String::new();
     match &deb {
         Some(deb) if options.enforcing => disk = disk.enforcing(deb)?,
@@ -52,24 +56,24 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         }
         None => {}
     }
-    let mut guest = Guest::new(&format!("vm-{}", options.kernel), &disk)?;
+    let mut guest = Guest::new(&format!("vm-{platform}"), &disk)?;
     if let Some(deb) = &deb {
         guest.share_package(deb)?;
     }
     let mut machine = Machine {
         modules: options.modules.clone(),
         count_instructions: options.count_instructions,
-        ..Machine::quick(options.kernel)
+        ..Machine::quick(platform)
     };
     machine.command_line.extend_from_slice(&options.append);
 
     eprintln!(
         "Booting Linux {}. Its /share is {}",
-        options.kernel,
+        Kernel::of(platform)?.release,
         guest.share().display()
     );
     let ending = if options.command.is_empty() {
-        let shell = "TERM=xterm setsid --ctty --wait bash --login <>/dev/ttyS1 >&0 2>&0";
+        let shell = "TERM=xterm setsid --ctty --wait bash --login <>$JOB_TERMINAL >&0 2>&0";
         guest.interact(&machine, &format!("{install}\n{shell}"))?
     } else {
         let script = format!("{install}\nset +e\n{}", script_for(&options.command));

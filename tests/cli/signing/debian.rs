@@ -1,9 +1,10 @@
 //! Debian's own signed shim, GRUB, kernels and modules.
 
-use xtask::{guest::Kernel, setup::apt_download};
+use xtask::{archive::Archive, guest::Kernel, platform::Platform};
 
 use super::Lab;
 
+const PLATFORMS: [Platform; 2] = [Platform::DEBIAN12_6_1, Platform::DEBIAN13_6_12];
 const PACKAGES: [&str; 3] = [
     "shim-signed",
     "shim-helpers-amd64-signed",
@@ -14,7 +15,9 @@ const SHIM: &str = "usr/lib/shim/shimx64.efi.signed";
 /// With the packages unpacked, and Debian's Secure Boot authority, from shim, in `debian.pem`.
 fn lab() -> Lab {
     let lab = Lab::new();
-    let debs = apt_download(&PACKAGES.map(String::from)).unwrap();
+    let debs = Archive::of(PLATFORMS[0].system)
+        .download(&PACKAGES.map(String::from))
+        .unwrap();
     lab.sh(&format!(
         "for deb in '{}'/*.deb; do dpkg-deb --extract \"$deb\" .; done
         objcopy --dump-section .vendor_cert=vendor_cert {SHIM} unused
@@ -27,7 +30,7 @@ fn lab() -> Lab {
 #[test]
 fn boot_programs_and_kernels_verify_as_with_sbverify_and_osslsigncode() {
     let lab = lab();
-    let kernels = Kernel::ALL.map(|kernel| kernel.unpacked().unwrap().join("vmlinuz"));
+    let kernels = PLATFORMS.map(|platform| Kernel::of(platform).unwrap().image());
     let programs = [
         "usr/lib/shim/mmx64.efi.signed",
         "usr/lib/grub/x86_64-efi-signed/grubx64.efi.signed",
@@ -100,8 +103,8 @@ fn vmlinux(lab: &Lab, image: &[u8]) -> Vec<u8> {
 #[test]
 fn modules_verify_against_the_key_in_their_kernel() {
     let lab = Lab::new();
-    for kernel in Kernel::ALL {
-        let directory = kernel.unpacked().unwrap();
+    for platform in PLATFORMS {
+        let directory = Kernel::of(platform).unwrap().tree;
         let directory = directory.display();
         extract_certificates(
             &lab,

@@ -33,11 +33,22 @@ pub struct Suite {
     pub rpm: bool,
     /// Offers the image, as /share/binauth.oci.tar.
     pub oci: bool,
-    /// The one kernel for a suite that does not depend on the kernel; `--soak` runs it on both.
-    pub kernel: Option<String>,
+    pub reach: Reach,
     /// The sizes of blank disks: /dev/vdb and so on.
     pub disks_mib: Vec<u32>,
     pub boots: Vec<Boot>,
+}
+
+/// The platforms that a suite runs on, unless `--platform` names others.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub enum Reach {
+    /// Debian 13 with the newest kernel.
+    #[default]
+    Main,
+    /// Also Linux 6.12 and 6.1, for a suite that depends on the kernel.
+    Kernels,
+    /// With `--soak`, every platform.
+    Table,
 }
 
 #[derive(Default, Serialize, Deserialize)]

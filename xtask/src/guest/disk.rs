@@ -8,8 +8,13 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use super::{Guest, Kernel, Machine};
-use crate::{cache, process::Run, target};
+use super::{Guest, Machine};
+use crate::{
+    cache,
+    platform::{Platform, System},
+    process::Run,
+    target,
+};
 
 /// Shell commands that install the package that [`Guest::share_package`] offered.
 pub const INSTALL: &str = "apt-get install --yes --quiet /share/binauth.deb";
@@ -18,13 +23,15 @@ pub const INSTALL: &str = "apt-get install --yes --quiet /share/binauth.deb";
 pub struct Disk {
     path: PathBuf,
     format: &'static str,
+    system: System,
 }
 
 impl Disk {
-    pub(super) fn raw(path: PathBuf) -> Self {
+    pub(super) fn raw(path: PathBuf, system: System) -> Self {
         Self {
             path,
             format: "raw",
+            system,
         }
     }
 
@@ -36,7 +43,7 @@ impl Disk {
     }
 
     /// This disk after `deb` was installed, `binauth init` run and enforcement turned on. The
-    /// result suits either kernel, and is kept until the package changes.
+    /// result suits every kernel, and is kept until the package changes.
     pub fn enforcing(&self, deb: &Path) -> Result<Self> {
         let script = format!("{INSTALL}\nbinauth init\nbinauth mode enforce");
         let name = format!("enforcing-{}", cache::key(self));
@@ -50,13 +57,14 @@ impl Disk {
         let directory = cache::build_once(directory, |directory| {
             let mut guest = Guest::new(&format!("{name}-setup"), self)?;
             guest.share_package(deb)?;
-            guest.run(&Machine::quick(Kernel::Linux6_1), &script)?;
+            guest.run(&Machine::quick(Platform::first_with(self.system)), &script)?;
             fs::rename(guest.overlay(), directory.join("root.qcow2"))
                 .context("cannot keep the disk")
         })?;
         Ok(Self {
             path: directory.join("root.qcow2"),
             format: "qcow2",
+            system: self.system,
         })
     }
 }

@@ -1,57 +1,53 @@
-//! QEMU from Debian's backports, unpacked in the cache so that the machine's apt sources stay as
-//! they are. Debian 12's own cannot emulate the SHA instructions that servers have.
+//! QEMU 10 or later, which emulates the SHA instructions that servers have. Debian 12's is older, so
+//! there the backport is unpacked in the cache.
 
-use std::{ffi::OsString, fs, process::Command};
+use std::{ffi::OsString, process::Command};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use crate::{cache, process::Run};
+use crate::{
+    arch::Arch,
+    archive::{self, Archive},
+    cache,
+    platform::{Release, System},
+    process::Run,
+    setup,
+};
 
-const SOURCE: &str = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] \
-    http://deb.debian.org/debian bookworm-backports main";
-/// Their libraries come with Debian 12's qemu-system-x86.
-const PACKAGES: [&str; 3] = ["qemu-system-x86", "qemu-system-data", "seabios"];
+const OLDEST_VERSION: u32 = 10;
 
 /// The program, and the arguments that lead it to its firmware.
-pub(super) fn invocation() -> Result<Vec<OsString>> {
-    let root = cache::entry("qemu", (SOURCE, PACKAGES), |directory| {
-        let work = directory.join("apt");
-        fs::create_dir_all(work.join("lists/partial"))?;
-        fs::write(work.join("sources.list"), SOURCE)?;
-        let apt = || {
-            let mut apt = Command::new("apt-get");
-            apt.current_dir(&work)
-                .args(["--quiet", "--option=APT::Sandbox::User=root"])
-                .arg("--option=Dir::Etc::SourceParts=/dev/null");
-            for (option, name) in [
-                ("Etc::SourceList", "sources.list"),
-                ("State::Lists", "lists"),
-                ("Cache", ""),
-            ] {
-                apt.arg(format!(
-                    "--option=Dir::{option}={}",
-                    work.join(name).display()
-                ));
-            }
-            apt
-        };
-        apt().arg("update").run()?;
-        let from_backports = PACKAGES.map(|name| format!("{name}/bookworm-backports"));
-        apt().arg("download").args(from_backports).run()?;
-        Command::new("sh")
-            .args([
-                "-ec",
-                r#"for deb in *.deb; do dpkg-deb --extract "$deb" ..; done"#,
-            ])
-            .current_dir(&work)
-            .run()?;
-        Ok(fs::remove_dir_all(work)?)
+pub(super) fn invocation(guest: Arch) -> Result<Vec<OsString>> {
+    let package = match guest {
+        Arch::Amd64 => "qemu-system-x86",
+        Arch::Arm64 => "qemu-system-arm",
+    };
+    // Which also brings the libraries that the backport needs.
+    setup::apt_install(&[package])?;
+    let program = format!("qemu-system-{}", guest.machine());
+    if major_version(&program)? >= OLDEST_VERSION {
+        return Ok(vec![program.into()]);
+    }
+    let backports = Archive::backports(System {
+        release: Release::Bookworm,
+        arch: Arch::HOST,
+    });
+    let packages = [package, "qemu-system-data", "seabios"].map(String::from);
+    let root = cache::entry("qemu", (&backports, &packages), |directory| {
+        archive::unpack(&backports.download(&packages)?, directory, &[])
     })?;
     Ok(vec![
-        root.join("usr/bin/qemu-system-x86_64").into(),
+        root.join("usr/bin").join(program).into(),
         "-L".into(),
         root.join("usr/share/qemu").into(),
         "-L".into(),
         root.join("usr/share/seabios").into(),
     ])
+}
+
+fn major_version(program: &str) -> Result<u32> {
+    let banner = Command::new(program).arg("--version").read()?;
+    (banner.split_once("version "))
+        .and_then(|(_, version)| version.split_once('.')?.0.parse().ok())
+        .with_context(|| format!("{program} gave no version"))
 }

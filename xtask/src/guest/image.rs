@@ -1,4 +1,4 @@
-//! Root filesystems: Debian 12 as a small server has it.
+//! Root filesystems: Debian as a small server has it.
 
 use std::fs;
 
@@ -6,7 +6,9 @@ use anyhow::Result;
 
 use super::Disk;
 use crate::{
+    archive::Archive,
     cache,
+    platform::System,
     process::{Run, as_root},
     setup,
 };
@@ -27,22 +29,28 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn build(&self) -> Result<Disk> {
+    pub fn build(&self, system: System) -> Result<Disk> {
         setup::guest_tools()?;
-        let recipe = (self, BASE_PACKAGES, BUILD, CONFIGURE, JOB_RUNNER);
+        let archive = Archive::of(system);
+        let recipe = (self, &archive, BASE_PACKAGES, BUILD, CONFIGURE, JOB_RUNNER);
         let directory = cache::entry("image", recipe, |directory| {
             let configure = format!("{CONFIGURE}\n{}\n", self.script);
             fs::write(directory.join("configure.sh"), configure)?;
             fs::write(directory.join("run-job.sh"), JOB_RUNNER)?;
             fs::write(directory.join("build-image.sh"), BUILD)?;
+            fs::write(directory.join("sources.list"), &archive.sources)?;
             // Made here so that it belongs to the user.
             fs::File::create(directory.join("root.img"))?.set_len(6 << 30)?;
             let packages = [&[BASE_PACKAGES.to_owned()], &self.packages[..]].concat();
             as_root("sh")
-                .args(["build-image.sh", &packages.join(",")])
+                .args([
+                    "build-image.sh",
+                    system.release.suite(),
+                    &packages.join(","),
+                ])
                 .current_dir(directory)
                 .run()
         })?;
-        Ok(Disk::raw(directory.join("root.img")))
+        Ok(Disk::raw(directory.join("root.img"), system))
     }
 }

@@ -1,134 +1,126 @@
-//! Debian's stock kernels, and a small initramfs for each.
+//! Debian's stock kernels.
 
-use std::{
-    fmt, fs,
-    os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::{fs, os::unix::fs::symlink, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result};
 
-use crate::{cache, process::Run, setup};
+use crate::{
+    archive::{self, Archive},
+    cache,
+    platform::Platform,
+    process::Run,
+    setup,
+};
 
-const INIT: &str = include_str!("../../guest/init.sh");
-/// Enough to mount the root disk and the shared directory.
-const BOOT_MODULES: [&str; 6] = [
-    "virtio_pci",
-    "virtio_blk",
-    "crc32c_generic",
-    "ext4",
-    "9pnet_virtio",
-    "9p",
+/// Newer kernels come in several packages.
+const PARTS: [&str; 4] = ["image", "base", "binary", "modules"];
+/// Drivers for hardware that no guest has. They are most of a kernel, and slow to index.
+const UNUSED: [&str; 5] = [
+    "kernel/drivers/gpu",
+    "kernel/drivers/media",
+    "kernel/drivers/net/ethernet",
+    "kernel/drivers/net/wireless",
+    "kernel/sound",
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
-pub enum Kernel {
-    #[value(name = "6.1")]
-    Linux6_1,
-    #[value(name = "6.12")]
-    Linux6_12,
-}
-
-impl fmt::Display for Kernel {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Linux6_1 => "6.1",
-            Self::Linux6_12 => "6.12",
-        })
-    }
+pub struct Kernel {
+    /// As `uname -r` prints it.
+    pub release: String,
+    /// Its packages, unpacked.
+    pub tree: PathBuf,
 }
 
 impl Kernel {
-    pub const ALL: [Self; 2] = [Self::Linux6_1, Self::Linux6_12];
-
-    fn metapackage(self) -> &'static str {
-        match self {
-            Self::Linux6_1 => "linux-image-amd64",
-            Self::Linux6_12 => "linux-image-6.12-amd64",
-        }
-    }
-
-    /// The directory into which the kernel's package is unpacked, with `vmlinuz` at its top.
-    pub fn unpacked(self) -> Result<PathBuf> {
-        cache::entry(&format!("linux-{self}"), self.metapackage(), |directory| {
+    /// The newest kernel that suited `platform` when the cache was filled.
+    pub fn of(platform: Platform) -> Result<Self> {
+        let tree = cache::entry(&format!("linux-{platform}"), (platform, UNUSED), |tree| {
             setup::apt_install(&["kmod"])?;
-            setup::apt_update();
-            let depends = (Command::new("apt-cache").env("LC_ALL", "C"))
-                .args(["depends", self.metapackage()])
+            let archive = Archive::of(platform.system);
+            let names = (archive.open()?.command("apt-cache"))
+                .args(["pkgnames", "linux-"])
                 .read()?;
-            let release = (depends.lines())
-                .find_map(|line| line.trim().strip_prefix("Depends: linux-image-"))
-                .with_context(|| format!("apt does not know {}", self.metapackage()))?;
-            let download = setup::apt_download(&[format!("linux-image-{release}")])?;
-            for deb in fs::read_dir(download)? {
-                let deb = deb?.path();
-                Command::new("dpkg-deb")
-                    .arg("--extract")
-                    .args([&deb, directory])
-                    .run()?;
-            }
+            let release = newest_release(&names, platform)
+                .with_context(|| format!("Debian's archive has no kernel for {platform}"))?;
+            let mut packages = PARTS.map(|part| format!("linux-{part}-{release}")).to_vec();
+            packages.retain(|package| names.lines().any(|name| name == package));
+            let debs = archive.download(&packages)?;
+
+            // Packages and versions of kmod differ in which of the two they use.
+            fs::create_dir_all(tree.join("usr/lib"))?;
+            symlink("usr/lib", tree.join("lib"))?;
+            archive::unpack(&debs, tree, &UNUSED)?;
+            symlink(debs, tree.join("debs"))?;
             Command::new("/sbin/depmod")
                 .arg("--basedir")
-                .arg(directory)
+                .arg(tree)
                 .arg(release)
                 .run()?;
-            fs::rename(
-                directory.join(format!("boot/vmlinuz-{release}")),
-                directory.join("vmlinuz"),
-            )?;
-            Ok(fs::write(directory.join("release"), release)?)
-        })
+            let image = [
+                format!("boot/vmlinuz-{release}"),
+                format!("lib/modules/{release}/vmlinuz"),
+            ]
+            .into_iter()
+            .find(|path| tree.join(path).exists())
+            .with_context(|| format!("the packages of Linux {release} hold no image"))?;
+            fs::hard_link(tree.join(image), tree.join("vmlinuz"))?;
+            Ok(fs::write(tree.join("release"), release)?)
+        })?;
+        let release = fs::read_to_string(tree.join("release"))?;
+        Ok(Self { release, tree })
     }
 
-    /// An initramfs that also loads `modules`. Root images hold no modules, so that they suit
-    /// either kernel and `binauth init` has less to hash.
-    pub(super) fn initramfs(self, modules: &[String]) -> Result<PathBuf> {
-        let kernel = self.unpacked()?;
-        let release = fs::read_to_string(kernel.join("release"))?;
-        let recipe = (&release, INIT, BOOT_MODULES, modules);
-        let directory = cache::entry("initramfs", recipe, |directory| {
-            let root = cache::empty_directory(directory.join("root"))?;
-            fs::copy("/bin/busybox", root.join("busybox"))?;
-            fs::write(root.join("init"), INIT)?;
-            fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
-            let plan = Command::new("/sbin/modprobe")
-                .args(["--all", "--show-depends", "--config=/dev/null"])
-                .args(["--set-version", &release, "--dirname"])
-                .arg(&kernel)
-                .args(BOOT_MODULES)
-                .args(modules)
-                .read()?;
-            copy_modules(&plan, &root)?;
-            Command::new("sh")
-                .args([
-                    "-ec",
-                    "find . | cpio --create --quiet --format=newc >../initramfs",
-                ])
-                .current_dir(&root)
-                .run()?;
-            Ok(fs::remove_dir_all(root)?)
-        })?;
-        Ok(directory.join("initramfs"))
+    pub fn image(&self) -> PathBuf {
+        self.tree.join("vmlinuz")
     }
 }
 
-/// Copies the modules that modprobe would load, numbered in its order.
-fn copy_modules(plan: &str, root: &Path) -> Result<()> {
-    let mut copied = Vec::new();
-    for module in plan
-        .lines()
-        .filter_map(|line| line.trim().strip_prefix("insmod "))
-    {
-        if !copied.contains(&module) {
-            let copy = fs::File::create(root.join(format!("{:03}.ko", copied.len())))?;
-            // With --force, xzcat passes on 6.1's uncompressed modules as they are.
-            Command::new("xzcat")
-                .args(["--force", module])
-                .stdout(copy)
-                .read()?;
-            copied.push(module);
-        }
+/// Picks from the names of packages, one on each line.
+fn newest_release(names: &str, platform: Platform) -> Option<&str> {
+    let cloud = if platform.cloud { "-cloud" } else { "" };
+    let flavour = format!("{cloud}-{}", platform.system.arch);
+    let series = (platform.series).map_or(String::new(), |series| format!("{series}."));
+    let suits = |release: &&str| {
+        // Other flavours put a word between the version and the architecture.
+        (release.strip_suffix(&flavour)).is_some_and(|version| {
+            version.starts_with(&series) && version.ends_with(|last: char| last.is_ascii_digit())
+        })
+    };
+    let numbers = |release: &&str| -> Vec<u32> {
+        let pieces = release.split(|character: char| !character.is_ascii_digit());
+        pieces.filter_map(|piece| piece.parse().ok()).collect()
+    };
+    (names.lines())
+        .filter_map(|name| name.strip_prefix("linux-image-"))
+        .filter(suits)
+        .max_by_key(numbers)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_kernel_of_the_series_and_flavour_is_picked() {
+        let names = [
+            "amd64",
+            "6.1.0-9-amd64",
+            "6.1.0-37-amd64",
+            "6.12.117+deb13-amd64",
+            "7.2.9+deb13-cloud-amd64",
+            "7.2.12+deb13-amd64",
+            "7.2.9+deb13-amd64",
+            "7.3.1+deb13-rt-amd64",
+            "7.3.1+deb13-amd64-dbg",
+        ]
+        .map(|release| format!("linux-image-{release}\n"))
+        .concat();
+        let pick = |platform| newest_release(&names, platform);
+        let mut other = Platform::MAIN;
+        assert_eq!(pick(other), Some("7.2.12+deb13-amd64"));
+        assert_eq!(pick(Platform::DEBIAN12_6_1), Some("6.1.0-37-amd64"));
+        other.cloud = true;
+        assert_eq!(pick(other), Some("7.2.9+deb13-cloud-amd64"));
+        other.series = Some("6.12");
+        assert_eq!(pick(other), None);
     }
-    Ok(())
 }

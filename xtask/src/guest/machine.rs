@@ -13,13 +13,13 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use guest_tests::POWER_CUT;
 
-use super::{Disk, Kernel, Swtpm, qemu};
-use crate::{cache, process::Run, target};
+use super::{Disk, Swtpm, qemu};
+use crate::{cache, platform::Platform, process::Run, target};
 
 /// The hardware and kernel of one boot.
 #[derive(Clone, Debug)]
 pub struct Machine {
-    pub kernel: Kernel,
+    pub platform: Platform,
     pub cpus: u32,
     pub memory_mib: u32,
     /// Added to the kernel's command line.
@@ -36,9 +36,9 @@ pub struct Machine {
 
 impl Machine {
     /// The kernel as Debian configures it.
-    pub fn new(kernel: Kernel) -> Self {
+    pub fn new(platform: Platform) -> Self {
         Self {
-            kernel,
+            platform,
             cpus: 2,
             memory_mib: 2048,
             command_line: Vec::new(),
@@ -53,12 +53,12 @@ impl Machine {
     /// Without work that is slow to emulate and matters only to a benchmark. It has one CPU:
     /// when QEMU 7.2 emulates two, one may run a stale breakpoint while the other patches the
     /// kernel's code, as attaching a hook does, and the guest dies with "Oops: int3".
-    pub fn quick(kernel: Kernel) -> Self {
+    pub fn quick(platform: Platform) -> Self {
         let command_line = vec!["mitigations=off cryptomgr.notests init_on_alloc=0".to_owned()];
         Self {
             cpus: 1,
             command_line,
-            ..Self::new(kernel)
+            ..Self::new(platform)
         }
     }
 }
@@ -186,7 +186,7 @@ impl Guest {
         }
     }
 
-    /// Boots and runs `script` with this terminal as the guest's /dev/ttyS1, with no time limit.
+    /// Boots and runs `script` with this terminal as the guest's $JOB_TERMINAL, with no time limit.
     pub fn interact(&mut self, machine: &Machine, script: &str) -> Result<Ending> {
         let status = self.next_boot(machine, script)?.status()?;
         ensure!(status.success(), "QEMU: {status}");

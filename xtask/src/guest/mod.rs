@@ -3,6 +3,7 @@
 mod disk;
 mod emulator;
 mod image;
+pub(crate) mod initramfs;
 mod kernel;
 mod machine;
 mod qemu;

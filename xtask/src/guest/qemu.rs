@@ -9,8 +9,8 @@ use std::{
 use anyhow::Result;
 use guest_tests::GUEST_MARK;
 
-use super::{Machine, emulator};
-use crate::cache;
+use super::{Kernel, Machine, emulator, initramfs};
+use crate::{arch::Arch, cache};
 
 const HEADLESS: [&str; 5] = [
     "-nodefaults",
@@ -33,11 +33,12 @@ pub(super) fn command(
     share: &Path,
     console: &Path,
 ) -> Result<Command> {
-    let vmlinuz = machine.kernel.unpacked()?.join("vmlinuz");
+    let arch = machine.platform.system.arch;
+    let vmlinuz = Kernel::of(machine.platform)?.image();
     let mut qemu = Command::new("setpriv");
     // No guest outlives the task that started it.
     qemu.arg("--pdeathsig=KILL")
-        .args(emulator::invocation()?)
+        .args(emulator::invocation(arch)?)
         .args(HEADLESS);
     if machine.count_instructions {
         qemu.args([
@@ -62,7 +63,7 @@ pub(super) fn command(
     .arg("-kernel")
     .arg(vmlinuz)
     .arg("-initrd")
-    .arg(machine.kernel.initramfs(&machine.modules)?)
+    .arg(initramfs::build(machine.platform, &machine.modules)?)
     .arg("-append")
     .arg(format!(
         "{COMMAND_LINE} {GUEST_MARK} {}",
@@ -105,7 +106,7 @@ fn kvm_works(vmlinuz: &Path) -> Result<bool> {
     let probe = cache::entry("kvm", host_boot, |directory| {
         let output = Command::new("timeout")
             .args(["--signal=KILL", "10"])
-            .args(emulator::invocation()?)
+            .args(emulator::invocation(Arch::HOST)?)
             .args(HEADLESS)
             .args([
                 "-accel", "kvm", "-cpu", "host", "-m", "512", "-serial", "stdio",

@@ -16,7 +16,7 @@ use super::{
         Source::{Checkout, Link, Manual},
     },
 };
-use crate::{cache, process::Run, target, workspace};
+use crate::{arch::Arch, cache, process::Run, target, workspace};
 
 #[rustfmt::skip]
 const DEBIAN_FILES: &[Entry] = &[
@@ -38,13 +38,13 @@ const DEBIAN_FILES: &[Entry] = &[
 const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];
 
 /// Builds the .deb and returns its path. The same files give the same bytes.
-pub fn deb() -> Result<PathBuf> {
+pub fn deb(arch: Arch) -> Result<PathBuf> {
     let _lock = cache::lock(&target().join("package"))?;
     let root = cache::empty_directory(target().join("package/deb"))?;
-    let installed = payload::stage(&root, DEBIAN_FILES)?;
-    write_control_files(&root, &installed)?;
+    let installed = payload::stage(&root, arch, DEBIAN_FILES)?;
+    write_control_files(&root, arch, &installed)?;
 
-    let deb = target().join(format!("dist/binauth_{VERSION}_amd64.deb"));
+    let deb = target().join(format!("dist/binauth_{VERSION}_{arch}.deb"));
     let partial = target().join("package/partial.deb");
     Command::new("dpkg-deb")
         .args(["--root-owner-group", "-Zgzip", "-z4", "--build"])
@@ -60,7 +60,7 @@ fn source(name: &str) -> PathBuf {
     workspace().join("packaging/deb").join(name)
 }
 
-fn write_control_files(root: &Path, installed: &[Installed]) -> Result<()> {
+fn write_control_files(root: &Path, arch: Arch, installed: &[Installed]) -> Result<()> {
     let (configs, others): (Vec<_>, Vec<_>) =
         installed.iter().partition(|file| file.kind == Config);
     let conffiles: String = configs
@@ -76,6 +76,7 @@ fn write_control_files(root: &Path, installed: &[Installed]) -> Result<()> {
     }
     let control = fs::read_to_string(source("control"))?
         .replace("@VERSION@", VERSION)
+        .replace("@ARCH@", &arch.to_string())
         .replace("@INSTALLED_SIZE@", &kib.to_string());
 
     let directory = cache::empty_directory(root.join("DEBIAN"))?;

@@ -7,6 +7,7 @@ mod rpm;
 
 use anyhow::Result;
 
+use crate::arch::Arch;
 pub use deb::deb;
 pub use oci::oci;
 pub use rpm::rpm;
@@ -15,8 +16,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Builds every package, and prints where it is.
 pub fn all() -> Result<()> {
-    println!("{}", deb()?.display());
-    println!("{}", rpm()?.display());
+    println!("{}", deb(Arch::HOST)?.display());
+    println!("{}", rpm(Arch::HOST)?.display());
     println!("{}", oci()?.display());
     Ok(())
 }

@@ -10,14 +10,14 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::VERSION;
-use crate::{cache, cargo, process::Run, setup, target};
+use crate::{arch::Arch, cache, cargo, process::Run, setup, target};
 
 const MEDIA_TYPE: &str = "application/vnd.oci.image";
 
 /// Writes an OCI archive that `docker load` takes too. The same programs give the same bytes.
 pub fn oci() -> Result<PathBuf> {
     setup::build_tools()?;
-    let programs = cargo::build_static("binauthd")?;
+    let programs = cargo::build_static("binauthd", Arch::HOST)?;
     let work = target().join("package/oci");
     let _lock = cache::lock(&work)?;
     let work = cache::empty_directory(work)?;

@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{cache, cargo, process::Run, setup, target, workspace};
+use crate::{arch::Arch, cache, cargo, process::Run, setup, target, workspace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -63,10 +63,10 @@ pub(super) struct Installed {
 }
 
 /// Builds the programs, and lays out the common files and a format's `own` under `root`.
-pub(super) fn stage(root: &Path, own: &[Entry]) -> Result<Vec<Installed>> {
+pub(super) fn stage(root: &Path, arch: Arch, own: &[Entry]) -> Result<Vec<Installed>> {
     setup::build_tools()?;
-    let programs = cargo::build_static("binauthd")?;
-    let manual = write_manual(&programs)?;
+    let programs = cargo::build_static("binauthd", arch)?;
+    let manual = write_manual()?;
     let mut installed = Vec::new();
     for &(source, destination, kind) in COMMON.iter().chain(own) {
         let source = match source {
@@ -95,7 +95,8 @@ pub(super) fn stage(root: &Path, own: &[Entry]) -> Result<Vec<Installed>> {
     Ok(installed)
 }
 
-fn write_manual(programs: &Path) -> Result<PathBuf> {
+fn write_manual() -> Result<PathBuf> {
+    let programs = cargo::build_static("binauthd", Arch::HOST)?;
     let manual = cache::empty_directory(target().join("package/manual"))?;
     Command::new(programs.join("binauth"))
         .arg("manual")

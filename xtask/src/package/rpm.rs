@@ -12,7 +12,7 @@ use super::{
         Source::Checkout,
     },
 };
-use crate::{cache, process::Run, setup, target, workspace};
+use crate::{arch::Arch, cache, process::Run, setup, target, workspace};
 
 #[rustfmt::skip]
 const RPM_FILES: &[Entry] = &[
@@ -24,22 +24,25 @@ const RPM_FILES: &[Entry] = &[
 ];
 
 /// Builds the .rpm and returns its path.
-pub fn rpm() -> Result<PathBuf> {
+pub fn rpm(arch: Arch) -> Result<PathBuf> {
     setup::apt_install(&["rpm"])?;
     let _lock = cache::lock(&target().join("package"))?;
     let top = cache::empty_directory(target().join("package/rpm"))?;
     let (root, list) = (top.join("root"), top.join("files"));
-    let files = payload::stage(&root, RPM_FILES)?.into_iter().map(|file| {
-        let marker = if file.kind == Config {
-            "%config(noreplace) "
-        } else {
-            ""
-        };
-        format!("{marker}\"/{}\"\n", file.path.display())
-    });
+    let files = payload::stage(&root, arch, RPM_FILES)?
+        .into_iter()
+        .map(|file| {
+            let marker = if file.kind == Config {
+                "%config(noreplace) "
+            } else {
+                ""
+            };
+            format!("{marker}\"/{}\"\n", file.path.display())
+        });
     fs::write(&list, String::from_iter(files))?;
 
-    let name = format!("binauth-{VERSION}-1.x86_64.rpm");
+    let machine = arch.machine();
+    let name = format!("binauth-{VERSION}-1.{machine}.rpm");
     let macros = [
         format!("binauth_version {VERSION}"),
         format!("binauth_files {}", list.display()),
@@ -50,7 +53,7 @@ pub fn rpm() -> Result<PathBuf> {
         "_buildhost localhost".into(),
     ];
     Command::new("rpmbuild")
-        .args(["-bb", "--quiet", "--buildroot"])
+        .args(["-bb", "--quiet", "--target", machine, "--buildroot"])
         .arg(root)
         .args(
             macros
@@ -61,6 +64,6 @@ pub fn rpm() -> Result<PathBuf> {
         .run()?;
     let rpm = target().join("dist").join(&name);
     fs::create_dir_all(target().join("dist"))?;
-    fs::rename(top.join("RPMS/x86_64").join(name), &rpm)?;
+    fs::rename(top.join("RPMS").join(machine).join(name), &rpm)?;
     Ok(rpm)
 }

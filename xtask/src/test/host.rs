@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 
 use super::{Options, Tally, monitoring};
-use crate::{cache, cargo::cargo, package, process::Run, setup, target, workspace};
+use crate::{arch::Arch, cache, cargo::cargo, package, process::Run, setup, target, workspace};
 
 type Check = fn() -> Result<()>;
 
@@ -119,6 +119,6 @@ fn lintian_accepts_the_package() -> Result<()> {
     setup::apt_install(&["lintian"])?;
     Command::new("lintian")
         .args(["--allow-root", "--fail-on=error,warning"])
-        .arg(package::deb()?)
+        .arg(package::deb(Arch::HOST)?)
         .run()
 }

@@ -10,7 +10,7 @@ use std::{path::PathBuf, process::ExitCode, thread};
 
 use anyhow::Result;
 
-use crate::guest::Kernel;
+use crate::platform::Platform;
 use plan::Plan;
 
 #[derive(clap::Args)]
@@ -20,16 +20,16 @@ pub struct Options {
     /// Run only the tests on the host, or only those in guests
     #[arg(long)]
     only: Option<Place>,
-    /// Use this kernel alone
-    #[arg(long)]
-    kernel: Option<Kernel>,
+    /// Run the suites on these platforms, whichever they usually run on
+    #[arg(long = "platform", value_name = "PLATFORM", value_delimiter = ',')]
+    platforms: Vec<Platform>,
     /// How many guests run at once
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
     /// Give the guests this .deb instead of building one
     #[arg(long, value_name = "FILE")]
     deb: Option<PathBuf>,
-    /// Run the long tests too
+    /// Run the long tests too, and the whole table of platforms
     #[arg(long)]
     soak: bool,
     /// Give each fuzz test of the signature parsers this many random cases

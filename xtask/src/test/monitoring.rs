@@ -5,7 +5,14 @@ use std::{collections::BTreeSet, fs, path::PathBuf, process::Command};
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 
-use crate::{cache, process::Run, setup, target, workspace};
+use crate::{
+    arch::Arch,
+    archive::{self, Archive},
+    cache,
+    platform::{Release, System},
+    process::Run,
+    target, workspace,
+};
 
 fn directory() -> PathBuf {
     workspace().join("packaging/monitoring")
@@ -14,12 +21,12 @@ fn directory() -> PathBuf {
 /// Unpacked rather than installed, which would start a server.
 fn promtool() -> Result<Command> {
     let unpacked = cache::entry("promtool", "prometheus", |directory| {
-        for deb in fs::read_dir(setup::apt_download(&["prometheus".into()])?)? {
-            (Command::new("dpkg-deb").arg("--extract"))
-                .args([&deb?.path(), directory])
-                .run()?;
-        }
-        Ok(())
+        // Debian 12's runs on later releases too.
+        let archive = Archive::of(System {
+            release: Release::Bookworm,
+            arch: Arch::HOST,
+        });
+        archive::unpack(&archive.download(&["prometheus".into()])?, directory, &[])
     })?;
     let mut command = Command::new(unpacked.join("usr/bin/promtool"));
     command.current_dir(directory());

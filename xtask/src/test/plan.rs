@@ -1,53 +1,67 @@
-//! Which suites run on which kernels, and what their guests start from.
+//! Which suites run on which platforms, and what their guests start from.
 
-use std::{path::PathBuf, process::Command};
+use std::process::Command;
 
 use anyhow::Result;
-use guest_tests::Suite;
+use guest_tests::{Reach, Suite};
 
 use super::{Options, selection};
 use crate::{
+    arch::Arch,
     cargo, fixture,
     guest::{Image, Kernel},
+    platform::Platform,
     process::Run,
 };
 
 pub(super) struct Plan {
-    /// The program that holds the tests.
-    pub(super) runner: PathBuf,
-    pub(super) runs: Vec<(Suite, Kernel)>,
+    pub(super) runs: Vec<(Suite, Platform)>,
 }
 
 impl Plan {
     pub(super) fn new(options: &Options) -> Result<Self> {
-        let runner = cargo::build_static("guest-tests")?.join("runner");
+        let runner = cargo::build_static("guest-tests", Arch::HOST)?.join("runner");
         let listing = Command::new(&runner).arg("list").read()?;
-        let kernels = (options.kernel).map_or(Kernel::ALL.to_vec(), |kernel| vec![kernel]);
         let mut runs = Vec::new();
-        // Kernel by kernel, or two guests would start by waiting for the same disk.
-        for kernel in kernels {
+        // Platform by platform, or two guests would start by waiting for the same disk.
+        for &platform in Platform::TABLE {
             for mut suite in serde_json::from_str::<Vec<Suite>>(&listing)? {
                 selection::narrow(&mut suite, options.soak, |name| options.matches(name));
-                let is_its_kernel =
-                    (suite.kernel.as_ref()).is_none_or(|own| *own == kernel.to_string());
-                let is_wanted = is_its_kernel || options.soak || options.kernel.is_some();
-                if is_wanted && !suite.boots.is_empty() {
-                    runs.push((suite, kernel));
+                let platforms = match &options.platforms[..] {
+                    [] => usual_platforms(suite.reach, options.soak),
+                    chosen => chosen,
+                };
+                if platforms.contains(&platform) && !suite.boots.is_empty() {
+                    runs.push((suite, platform));
                 }
             }
         }
-        Ok(Self { runner, runs })
+        Ok(Self { runs })
     }
 
-    /// Fills the cache with the images and fixtures, which do not depend on the package.
+    /// Fills the cache with the kernels, images and fixtures, which do not depend on the package.
     pub(super) fn prepare(&self) -> Result<()> {
-        for (suite, kernel) in &self.runs {
-            image(suite).build()?;
+        for (suite, platform) in &self.runs {
+            Kernel::of(*platform)?;
+            image(suite).build(platform.system)?;
             if let Some(name) = &suite.fixture {
-                fixture::build(name, *kernel)?;
+                fixture::build(name, *platform)?;
             }
         }
         Ok(())
+    }
+}
+
+fn usual_platforms(reach: Reach, soak: bool) -> &'static [Platform] {
+    match reach {
+        Reach::Main => &[Platform::MAIN],
+        Reach::Kernels => &[
+            Platform::MAIN,
+            Platform::DEBIAN13_6_12,
+            Platform::DEBIAN12_6_1,
+        ],
+        Reach::Table if soak => Platform::TABLE,
+        Reach::Table => &[Platform::MAIN],
     }
 }
 

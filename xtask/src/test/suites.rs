@@ -1,6 +1,7 @@
 //! Running the suites of tests/guest, each in its own guest.
 
 use std::{
+    collections::{HashMap, hash_map::Entry},
     fs,
     path::{Path, PathBuf},
     process::Command,
@@ -17,20 +18,31 @@ use super::{
     plan::{self, Plan},
 };
 use crate::{
-    fixture,
-    guest::{Ending, Guest, Kernel, Machine},
+    arch::Arch,
+    archive::Archive,
+    cargo, fixture,
+    guest::{Ending, Guest, Machine},
     package,
+    platform::Platform,
     process::Run,
-    setup,
 };
 
 pub(super) fn run(plan: &Plan, options: &Options, tally: &mut Tally) -> Result<()> {
     if plan.runs.is_empty() {
         return Ok(());
     }
+    let mut builds = HashMap::new();
+    for (_, platform) in &plan.runs {
+        let arch = platform.system.arch;
+        if let Entry::Vacant(entry) = builds.entry(arch) {
+            entry.insert(Build {
+                runner: cargo::build_static("guest-tests", arch)?.join("runner"),
+                deb: options.deb.clone().map_or_else(|| package::deb(arch), Ok)?,
+            });
+        }
+    }
     let session = Session {
-        runner: &plan.runner,
-        deb: options.deb.clone().map_or_else(package::deb, Ok)?,
+        builds,
         tally: Mutex::new(tally),
     };
     let queue = Mutex::new(plan.runs.iter());
@@ -38,8 +50,8 @@ pub(super) fn run(plan: &Plan, options: &Options, tally: &mut Tally) -> Result<(
     thread::scope(|scope| {
         for _ in 0..options.jobs {
             scope.spawn(|| {
-                while let Some((suite, kernel)) = next() {
-                    session.run_suite(suite, *kernel);
+                while let Some((suite, platform)) = next() {
+                    session.run_suite(suite, *platform);
                 }
             });
         }
@@ -47,27 +59,32 @@ pub(super) fn run(plan: &Plan, options: &Options, tally: &mut Tally) -> Result<(
     Ok(())
 }
 
-struct Session<'a> {
-    runner: &'a Path,
+/// What the guests of one architecture are given.
+struct Build {
+    runner: PathBuf,
     deb: PathBuf,
+}
+
+struct Session<'a> {
+    builds: HashMap<Arch, Build>,
     tally: Mutex<&'a mut Tally>,
 }
 
 impl Session<'_> {
-    fn run_suite(&self, suite: &Suite, kernel: Kernel) {
-        let mut reported = 0;
+    fn run_suite(&self, suite: &Suite, platform: Platform) {
+        let (start, mut reported) = (Instant::now(), 0);
         let mut report = |test: &str, passed, remark: &str| {
             reported += 1;
-            let name = format!("[{kernel}] {}::{test}", suite.name);
+            let name = format!("[{platform}] {}::{test}", suite.name);
             self.tally.lock().unwrap().record(&name, passed, remark);
         };
-        let result = self.guest_for(suite, kernel).and_then(|mut guest| {
+        let result = self.guest_for(suite, platform).and_then(|mut guest| {
             (suite.boots.iter())
-                .try_for_each(|boot| run_boot(&mut guest, suite, boot, kernel, &mut report))
+                .try_for_each(|boot| run_boot(&mut guest, suite, boot, platform, &mut report))
         });
         if let Err(error) = result {
             let mut tally = self.tally.lock().unwrap();
-            let name = format!("[{kernel}] {}", suite.name);
+            let name = format!("[{platform}] {}", suite.name);
             tally.record(&name, false, &format!(": {error:#}"));
             for test in suite
                 .boots
@@ -78,30 +95,37 @@ impl Session<'_> {
                 tally.record(&format!("{name}::{}", test.name), false, " (no result)");
             }
         }
+        let seconds = start.elapsed().as_secs();
+        println!("suite [{platform}] {} took {seconds} s", suite.name);
     }
 
-    fn guest_for(&self, suite: &Suite, kernel: Kernel) -> Result<Guest> {
-        let mut disk = plan::image(suite).build()?;
+    fn guest_for(&self, suite: &Suite, platform: Platform) -> Result<Guest> {
+        let system = platform.system;
+        let build = &self.builds[&system.arch];
+        let mut disk = plan::image(suite).build(system)?;
         if !suite.bare {
-            disk = disk.enforcing(&self.deb)?;
+            disk = disk.enforcing(&build.deb)?;
         }
-        let mut guest = Guest::new(&format!("{}-{kernel}", suite.name), &disk)?;
-        guest.share_package(&self.deb)?;
-        fs::copy(self.runner, guest.share().join("runner"))?;
+        let mut guest = Guest::new(&format!("{}-{platform}", suite.name), &disk)?;
+        guest.share_package(&build.deb)?;
+        fs::copy(&build.runner, guest.share().join("runner"))?;
         if !suite.downloads.is_empty() {
             copy_directory(
-                &setup::apt_download(&suite.downloads)?,
+                &Archive::of(system).download(&suite.downloads)?,
                 &guest.share().join("debs"),
             )?;
         }
         if let Some(name) = &suite.fixture {
-            copy_directory(&fixture::build(name, kernel)?.join("."), &guest.share())?;
+            copy_directory(&fixture::build(name, platform)?.join("."), &guest.share())?;
         }
         if suite.oci {
             fs::copy(package::oci()?, guest.share().join("binauth.oci.tar"))?;
         }
         if suite.rpm {
-            fs::copy(package::rpm()?, guest.share().join("binauth.rpm"))?;
+            fs::copy(
+                package::rpm(system.arch)?,
+                guest.share().join("binauth.rpm"),
+            )?;
         }
         for &mib in &suite.disks_mib {
             guest.add_disk(mib)?;
@@ -118,13 +142,13 @@ fn run_boot(
     guest: &mut Guest,
     suite: &Suite,
     boot: &Boot,
-    kernel: Kernel,
+    platform: Platform,
     report: &mut impl FnMut(&str, bool, &str),
 ) -> Result<()> {
     let mut machine = Machine {
         modules: boot.modules.clone(),
         tpm: boot.tpm,
-        ..Machine::quick(kernel)
+        ..Machine::quick(platform)
     };
     machine.cpus = boot.cpus.unwrap_or(machine.cpus);
     machine.command_line.push(boot.command_line.clone());

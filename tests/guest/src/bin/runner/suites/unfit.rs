@@ -9,7 +9,6 @@ use crate::support::*;
 pub(super) fn suite() -> Suite {
     Suite {
         name: "unfit".into(),
-        kernel: Some("6.12".into()),
         bare: true,
         boots: vec![Boot {
             command_line: "lsm=lockdown,capability,yama".into(),

@@ -53,7 +53,6 @@ pub(super) fn resets() -> Suite {
     ];
     Suite {
         name: "resets".into(),
-        kernel: Some("6.12".into()),
         disks_mib: vec![256],
         boots,
         ..Suite::default()
@@ -98,7 +97,6 @@ pub(super) fn switches() -> Suite {
     ];
     Suite {
         name: "switches".into(),
-        kernel: Some("6.1".into()),
         boots,
         ..Suite::default()
     }

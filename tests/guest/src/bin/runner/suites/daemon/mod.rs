@@ -3,7 +3,7 @@
 mod growth;
 mod hashing;
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 
 use crate::support::*;
 
@@ -33,6 +33,7 @@ pub(super) fn suite() -> Suite {
     };
     Suite {
         name: "daemon".into(),
+        reach: Reach::Kernels,
         boots: vec![plain, measuring],
         ..Suite::default()
     }

@@ -7,7 +7,7 @@ mod profiles;
 mod seal;
 mod shells;
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 
 use super::strings;
 
@@ -48,6 +48,7 @@ pub(super) fn suite() -> Suite {
     ];
     Suite {
         name: "doors".into(),
+        reach: Reach::Kernels,
         fixture: Some("kernel".into()),
         downloads: strings(&["cron", "cron-daemon-common", "sensible-utils"]),
         boots,

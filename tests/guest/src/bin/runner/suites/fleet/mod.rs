@@ -17,7 +17,6 @@ pub(super) fn suite() -> Suite {
     Suite {
         name: "fleet".into(),
         fixture: Some("transactions".into()),
-        kernel: Some("6.12".into()),
         boots: vec![Boot {
             tests: tests![
                 #[step]

@@ -22,7 +22,6 @@ pub(crate) fn suite() -> Suite {
     Suite {
         name: "node".into(),
         bare: true,
-        kernel: Some("6.1".into()),
         boots: vec![
             boot(tests![
                 #[step]

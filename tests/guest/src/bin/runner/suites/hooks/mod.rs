@@ -6,7 +6,7 @@ mod load;
 mod location;
 mod writes;
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 
 use super::strings;
 
@@ -60,6 +60,7 @@ pub(super) fn suite() -> Suite {
     };
     Suite {
         name: "hooks".into(),
+        reach: Reach::Kernels,
         disks_mib: vec![320],
         boots: vec![
             Boot {

@@ -66,7 +66,7 @@ pub(super) fn p7_core_packages_upgrade_and_a_kernel_installs() {
         sed -i '/^Version:/s/$/+test1/' binauth/DEBIAN/control
         dpkg-deb -Znone --build binauth
         printf '%s\\n' MODULES=list COMPRESSLEVEL=1 RESUME=none >/etc/initramfs-tools/conf.d/quick
-        printf '%s\\n' virtio_pci virtio_blk crc32c_generic ext4 >>/etc/initramfs-tools/modules");
+        printf '%s\\n' virtio_pci virtio_blk crc32c ext4 >>/etc/initramfs-tools/modules");
     without_refusal(
         "apt-get install --yes libc6 systemd ./binauth.deb questions linux-image-$(uname -r)",
     )

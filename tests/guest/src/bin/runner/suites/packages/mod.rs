@@ -39,7 +39,6 @@ pub(super) fn transactions() -> Suite {
     Suite {
         name: "transactions".into(),
         fixture: Some("transactions".into()),
-        kernel: Some("6.12".into()),
         boots: vec![Boot {
             tests,
             ..Boot::default()
@@ -80,7 +79,6 @@ pub(super) fn core_packages() -> Suite {
         name: "core-packages".into(),
         packages: strings(&["apt-utils", "initramfs-tools", "linux-base", "zstd"]),
         fixture: Some("core".into()),
-        kernel: Some("6.1".into()),
         boots,
         ..Suite::default()
     }
@@ -102,7 +100,6 @@ pub(super) fn other_tools() -> Suite {
         packages: strings(&["dnf", "fapolicyd", "rpm"]),
         fixture: Some("rpm".into()),
         rpm: true,
-        kernel: Some("6.1".into()),
         boots: vec![Boot {
             tests,
             ..Boot::default()

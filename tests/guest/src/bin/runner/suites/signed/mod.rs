@@ -18,7 +18,6 @@ const PRELUDE: &str = r#"
 pub(super) fn suite() -> Suite {
     Suite {
         name: "signed".into(),
-        kernel: Some("6.1".into()),
         downloads: strings(&[
             "libcap2-bin",
             "openssl",

@@ -42,7 +42,6 @@ pub(super) fn suite() -> Suite {
     ];
     Suite {
         name: "tpm".into(),
-        kernel: Some("6.1".into()),
         boots: vec![boot(true, first), boot(true, second), boot(false, third)],
         ..Suite::default()
     }
@@ -58,7 +57,6 @@ pub(super) fn initramfs() -> Suite {
     };
     Suite {
         name: "initramfs".into(),
-        kernel: Some("6.12".into()),
         boots: vec![
             boot(
                 false,

@@ -40,7 +40,7 @@ pub(super) fn the_shipped_profiles_build_and_run() {
 pub(super) fn debootstrap_works_under_the_build_profile() {
     let _configured = shipped();
     sh(
-        "binauth run --profile build -- debootstrap --variant=minbase --no-check-gpg bookworm /srv/build/root file:///share",
+        "binauth run --profile build -- debootstrap --variant=minbase --no-check-gpg $(ls /share/dists) /srv/build/root file:///share",
     );
     assert_eq!(events(), [serde_json::Value::Null; 0]);
     sh("binauth run --profile build -- chroot /srv/build/root apt-get --version");

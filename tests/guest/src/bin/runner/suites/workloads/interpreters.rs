@@ -65,7 +65,7 @@ pub(super) fn i3_java_takes_only_enrolled_classes_and_compiles_them() {
 
     let _shut = configured(&format!("{SHUT}\nmemory = 'no-new-code'"));
     java("-jar alpha/say.jar").fails();
-    sh("binauth enroll --jit /usr/lib/jvm/java-17-*/bin/java");
+    sh("binauth enroll --jit /usr/lib/jvm/java-*-openjdk-*/bin/java");
     java("-jar alpha/say.jar")
         .succeeds()
         .says(A)
@@ -101,7 +101,7 @@ pub(super) fn i1_ansible_needs_a_narrow_profile() {
     play("", "a").succeeds().says(A);
 
     // Without its bytecode Python would compile every module at each start.
-    sh("binauth enroll /usr/lib/python3.11 /usr/lib/python3");
+    sh("binauth enroll /usr/lib/python3*");
     let _shut = configured(&format!("{SHUT}\n{NARROW}"));
     play("", "a").fails();
     let is_the_module = |event: &serde_json::Value| {

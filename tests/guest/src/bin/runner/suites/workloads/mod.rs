@@ -6,7 +6,7 @@ mod images;
 mod interpreters;
 mod monitoring;
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 
 use super::strings;
 
@@ -19,7 +19,7 @@ const PACKAGES: [&str; 14] = [
     "gcc",
     "libc6-dev",
     "make",
-    "openjdk-17-jre-headless",
+    "default-jre-headless",
     "podman",
     "prometheus",
     "python3-venv",
@@ -43,25 +43,26 @@ fn on_the_image(name: &str, tests: Vec<guest_tests::Test>) -> Suite {
 
 /// What depends on the kernel.
 pub(super) fn suite() -> Suite {
-    on_the_image(
-        "workloads",
-        tests![
-            #[step]
-            images::k1_loading_an_image_is_never_refused,
-            #[step]
-            images::an_image_runs_once_it_is_enrolled,
-            containers::a_container_runs_only_what_its_image_shipped,
-            containers::k3_no_changed_version_of_an_image_file_runs,
-            containers::k2_both_runtimes_start_under_podman_and_containerd,
-            #[soak]
-            containers::k2_twenty_containers_with_each_runtime,
-            #[soak]
-            containers::a_rootless_container_needs_its_users_profile,
-            images::a_revoked_image_no_longer_runs,
-            interpreters::i2_python_takes_only_enrolled_code_whatever_it_holds,
-            interpreters::i3_java_takes_only_enrolled_classes_and_compiles_them,
-        ],
-    )
+    let tests = tests![
+        #[step]
+        images::k1_loading_an_image_is_never_refused,
+        #[step]
+        images::an_image_runs_once_it_is_enrolled,
+        containers::a_container_runs_only_what_its_image_shipped,
+        containers::k3_no_changed_version_of_an_image_file_runs,
+        containers::k2_both_runtimes_start_under_podman_and_containerd,
+        #[soak]
+        containers::k2_twenty_containers_with_each_runtime,
+        #[soak]
+        containers::a_rootless_container_needs_its_users_profile,
+        images::a_revoked_image_no_longer_runs,
+        interpreters::i2_python_takes_only_enrolled_code_whatever_it_holds,
+        interpreters::i3_java_takes_only_enrolled_classes_and_compiles_them,
+    ];
+    Suite {
+        reach: Reach::Kernels,
+        ..on_the_image("workloads", tests)
+    }
 }
 
 pub(super) fn tools() -> Suite {
@@ -70,10 +71,7 @@ pub(super) fn tools() -> Suite {
         interpreters::i1_ansible_needs_a_narrow_profile,
         monitoring::prometheus_scrapes_a_hit_rate,
     ];
-    Suite {
-        kernel: Some("6.12".into()),
-        ..on_the_image("tools", tests)
-    }
+    on_the_image("tools", tests)
 }
 
 pub(super) fn bootstrap() -> Suite {

@@ -1,0 +1,119 @@
+//! The table of platforms that binauth is tested on.
+
+use std::fmt;
+
+use clap::{ValueEnum, builder::PossibleValue};
+
+use crate::arch::Arch::{self, Amd64, Arm64};
+use Release::{Bookworm, Testing, Trixie};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Release {
+    Bookworm,
+    Trixie,
+    Testing,
+}
+
+impl Release {
+    /// Its name in Debian's archive.
+    pub fn suite(self) -> &'static str {
+        match self {
+            Bookworm => "bookworm",
+            Trixie => "trixie",
+            Testing => "testing",
+        }
+    }
+}
+
+impl fmt::Display for Release {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(match self {
+            Bookworm => "Debian 12",
+            Trixie => "Debian 13",
+            Testing => "Debian testing",
+        })
+    }
+}
+
+/// A platform without its kernel. Platforms that share one share their disks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct System {
+    pub release: Release,
+    pub arch: Arch,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Platform {
+    name: &'static str,
+    pub system: System,
+    /// The kernel's first two numbers. Without them, the newest kernel that the release offers.
+    pub series: Option<&'static str>,
+    /// Debian's flavour for virtual machines, which has fewer drivers.
+    pub cloud: bool,
+}
+
+const fn row(
+    name: &'static str,
+    release: Release,
+    arch: Arch,
+    series: Option<&'static str>,
+) -> Platform {
+    Platform {
+        name,
+        system: System { release, arch },
+        series,
+        cloud: false,
+    }
+}
+
+impl Platform {
+    /// What every task uses unless it is told otherwise.
+    pub const MAIN: Self = row("debian13-newest", Trixie, Amd64, None);
+    pub const DEBIAN13_6_12: Self = row("debian13-6.12", Trixie, Amd64, Some("6.12"));
+    pub const DEBIAN12_6_12: Self = row("debian12-6.12", Bookworm, Amd64, Some("6.12"));
+    pub const DEBIAN12_6_1: Self = row("debian12-6.1", Bookworm, Amd64, Some("6.1"));
+
+    pub const TABLE: &[Self] = &[
+        Self::MAIN,
+        Self::DEBIAN13_6_12,
+        Self::DEBIAN12_6_1,
+        Self::DEBIAN12_6_12,
+        row("debian13-6.16", Trixie, Amd64, Some("6.16")),
+        row("debian13-6.17", Trixie, Amd64, Some("6.17")),
+        row("debian13-6.18", Trixie, Amd64, Some("6.18")),
+        row("debian13-6.19", Trixie, Amd64, Some("6.19")),
+        row("debian13-7.0", Trixie, Amd64, Some("7.0")),
+        row("debian13-7.1", Trixie, Amd64, Some("7.1")),
+        row("debian13-7.2", Trixie, Amd64, Some("7.2")),
+        Self {
+            cloud: true,
+            ..row("debian13-cloud", Trixie, Amd64, None)
+        },
+        row("testing", Testing, Amd64, None),
+        row("arm64-6.12", Trixie, Arm64, Some("6.12")),
+        row("arm64-newest", Trixie, Arm64, None),
+    ];
+
+    /// For work on a disk that any kernel can do.
+    pub(crate) fn first_with(system: System) -> Self {
+        *(Self::TABLE.iter())
+            .find(|platform| platform.system == system)
+            .expect("every system comes from the table")
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.pad(self.name)
+    }
+}
+
+impl ValueEnum for Platform {
+    fn value_variants<'a>() -> &'a [Self] {
+        Self::TABLE
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name))
+    }
+}
