@@ -70,6 +70,7 @@ impl Section {
         Image {
             packages: packages.split(' ').map(String::from).collect(),
             script: script.into(),
+            stock_boot: true,
         }
     }
 

@@ -5,6 +5,7 @@ use std::fmt;
 use clap::{ValueEnum, builder::PossibleValue};
 
 use crate::arch::Arch::{self, Amd64, Arm64};
+use Flavour::{Cloud, CloudWithoutModules, Generic};
 use Release::{Bookworm, Testing, Trixie};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -48,8 +49,16 @@ pub struct Platform {
     pub system: System,
     /// The kernel's first two numbers. Without them, the newest kernel that the release offers.
     pub series: Option<&'static str>,
-    /// Debian's flavour for virtual machines, which has fewer drivers.
-    pub cloud: bool,
+    pub flavour: Flavour,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Flavour {
+    Generic,
+    /// Debian's kernel for virtual machines. It has NVMe and ext4 built in, and lacks 9p.
+    Cloud,
+    /// For a superseded series, of which Debian's archive keeps the image but not the modules.
+    CloudWithoutModules,
 }
 
 const fn row(
@@ -62,7 +71,7 @@ const fn row(
         name,
         system: System { release, arch },
         series,
-        cloud: false,
+        flavour: Generic,
     }
 }
 
@@ -81,18 +90,27 @@ impl Platform {
         row("debian13-6.16", Trixie, Amd64, Some("6.16")),
         row("debian13-6.17", Trixie, Amd64, Some("6.17")),
         row("debian13-6.18", Trixie, Amd64, Some("6.18")),
-        row("debian13-6.19", Trixie, Amd64, Some("6.19")),
-        row("debian13-7.0", Trixie, Amd64, Some("7.0")),
-        row("debian13-7.1", Trixie, Amd64, Some("7.1")),
+        row("debian13-6.19", Trixie, Amd64, Some("6.19")).with(CloudWithoutModules),
+        row("debian13-7.0", Trixie, Amd64, Some("7.0")).with(CloudWithoutModules),
+        row("debian13-7.1", Trixie, Amd64, Some("7.1")).with(CloudWithoutModules),
         row("debian13-7.2", Trixie, Amd64, Some("7.2")),
-        Self {
-            cloud: true,
-            ..row("debian13-cloud", Trixie, Amd64, None)
-        },
+        row("debian13-cloud", Trixie, Amd64, None).with(Cloud),
         row("testing", Testing, Amd64, None),
         row("arm64-6.12", Trixie, Arm64, Some("6.12")),
         row("arm64-newest", Trixie, Arm64, None),
     ];
+
+    const fn with(self, flavour: Flavour) -> Self {
+        Self { flavour, ..self }
+    }
+
+    pub fn is_cloud(self) -> bool {
+        self.flavour != Generic
+    }
+
+    pub fn has_modules(self) -> bool {
+        self.flavour != CloudWithoutModules
+    }
 
     /// For work on a disk that any kernel can do.
     pub(crate) fn first_with(system: System) -> Self {

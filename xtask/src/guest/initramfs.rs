@@ -14,7 +14,7 @@ use super::Kernel;
 use crate::{
     archive::{self, Archive},
     cache,
-    platform::{Platform, System},
+    platform::{Flavour, Platform, System},
     process::Run,
 };
 
@@ -22,12 +22,17 @@ const INIT: &str = include_str!("../../guest/init.sh");
 
 /// Enough to mount the root disk and the shared directory.
 pub(crate) fn boot_modules(platform: Platform) -> Vec<&'static str> {
-    let share: &[_] = if platform.cloud {
-        &["virtiofs"]
-    } else {
-        &["9pnet_virtio", "9p"]
-    };
-    [&["virtio_pci", "virtio_blk", "crc32c", "ext4"], share].concat()
+    match platform.flavour {
+        Flavour::Generic => vec![
+            "virtio_pci",
+            "virtio_blk",
+            "crc32c",
+            "ext4",
+            "9pnet_virtio",
+            "9p",
+        ],
+        Flavour::Cloud | Flavour::CloudWithoutModules => Vec::new(),
+    }
 }
 
 /// A static busybox that runs on `system`.
@@ -57,13 +62,15 @@ pub(super) fn build(platform: Platform, extra_modules: &[String]) -> Result<Path
             fs::copy(busybox(platform.system)?, root.join("busybox"))?;
             fs::write(root.join("init"), INIT)?;
             fs::set_permissions(root.join("init"), fs::Permissions::from_mode(0o755))?;
-            let plan = Command::new("/sbin/modprobe")
-                .args(["--all", "--show-depends", "--config=/dev/null"])
-                .args(["--set-version", &kernel.release, "--dirname"])
-                .arg(&kernel.tree)
-                .args(&modules)
-                .read()?;
-            copy_modules(&plan, &root)?;
+            if !modules.is_empty() {
+                let plan = Command::new("/sbin/modprobe")
+                    .args(["--all", "--show-depends", "--config=/dev/null"])
+                    .args(["--set-version", &kernel.release, "--dirname"])
+                    .arg(&kernel.tree)
+                    .args(&modules)
+                    .read()?;
+                copy_modules(&plan, &root)?;
+            }
             Command::new("sh")
                 .args([
                     "-ec",

@@ -50,11 +50,13 @@ impl Kernel {
             symlink("usr/lib", tree.join("lib"))?;
             archive::unpack(&debs, tree, &UNUSED)?;
             symlink(debs, tree.join("debs"))?;
-            Command::new("/sbin/depmod")
-                .arg("--basedir")
-                .arg(tree)
-                .arg(release)
-                .run()?;
+            if platform.has_modules() {
+                Command::new("/sbin/depmod")
+                    .arg("--basedir")
+                    .arg(tree)
+                    .arg(release)
+                    .run()?;
+            }
             let image = [
                 format!("boot/vmlinuz-{release}"),
                 format!("lib/modules/{release}/vmlinuz"),
@@ -76,7 +78,7 @@ impl Kernel {
 
 /// Picks from the names of packages, one on each line.
 fn newest_release(names: &str, platform: Platform) -> Option<&str> {
-    let cloud = if platform.cloud { "-cloud" } else { "" };
+    let cloud = if platform.is_cloud() { "-cloud" } else { "" };
     let flavour = format!("{cloud}-{}", platform.system.arch);
     let series = (platform.series).map_or(String::new(), |series| format!("{series}."));
     let suits = |release: &&str| {
@@ -98,6 +100,7 @@ fn newest_release(names: &str, platform: Platform) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::platform::Flavour;
 
     #[test]
     fn the_newest_kernel_of_the_series_and_flavour_is_picked() {
@@ -118,7 +121,7 @@ mod tests {
         let mut other = Platform::MAIN;
         assert_eq!(pick(other), Some("7.2.12+deb13-amd64"));
         assert_eq!(pick(Platform::DEBIAN12_6_1), Some("6.1.0-37-amd64"));
-        other.cloud = true;
+        other.flavour = Flavour::Cloud;
         assert_eq!(pick(other), Some("7.2.9+deb13-cloud-amd64"));
         other.series = Some("6.12");
         assert_eq!(pick(other), None);

@@ -13,7 +13,7 @@ use std::{
 use anyhow::{Context, Result, bail, ensure};
 use guest_tests::POWER_CUT;
 
-use super::{Disk, Swtpm, qemu};
+use super::{Disk, Swtpm, qemu, share};
 use crate::{cache, platform::Platform, process::Run, target};
 
 /// The hardware and kernel of one boot.
@@ -54,7 +54,9 @@ impl Machine {
     /// when QEMU 7.2 emulates two, one may run a stale breakpoint while the other patches the
     /// kernel's code, as attaching a hook does, and the guest dies with "Oops: int3".
     pub fn quick(platform: Platform) -> Self {
-        let command_line = vec!["mitigations=off cryptomgr.notests init_on_alloc=0".to_owned()];
+        // Without high-resolution timers Linux 7 switches tasks less often, which is costly here.
+        let command_line =
+            vec!["mitigations=off cryptomgr.notests init_on_alloc=0 highres=off".to_owned()];
         Self {
             cpus: 1,
             command_line,
@@ -167,7 +169,7 @@ impl Guest {
             let line = match lines.recv_timeout(deadline.saturating_duration_since(Instant::now()))
             {
                 Ok(line) => line,
-                Err(RecvTimeoutError::Disconnected) => return self.ending(),
+                Err(RecvTimeoutError::Disconnected) => return self.ending(machine),
                 Err(RecvTimeoutError::Timeout) => bail!(
                     "the guest ran for more than {:?}; see {}",
                     machine.time_limit,
@@ -190,7 +192,7 @@ impl Guest {
     pub fn interact(&mut self, machine: &Machine, script: &str) -> Result<Ending> {
         let status = self.next_boot(machine, script)?.status()?;
         ensure!(status.success(), "QEMU: {status}");
-        self.ending()
+        self.ending(machine)
     }
 
     fn next_boot(&mut self, machine: &Machine, script: &str) -> Result<Command> {
@@ -200,6 +202,9 @@ impl Guest {
         // So that the journal is among the logs however the boot ends.
         File::create(self.log("journal"))?;
         fs::hard_link(self.log("journal"), job.join("journal"))?;
+        if machine.platform.is_cloud() {
+            share::pack(&self.share())?;
+        }
         let mut qemu = qemu::command(machine, &self.disks, &self.share(), &self.log("console"))?;
         // The last boot's emulator must let go of the state first.
         self.tpm = None;
@@ -210,7 +215,10 @@ impl Guest {
         Ok(qemu)
     }
 
-    fn ending(&self) -> Result<Ending> {
+    fn ending(&self, machine: &Machine) -> Result<Ending> {
+        if machine.platform.is_cloud() {
+            share::fetch_results(&self.share())?;
+        }
         let status = fs::read_to_string(self.share().join("job/status")).with_context(|| {
             format!(
                 "the guest stopped early; see {}",

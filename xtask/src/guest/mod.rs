@@ -7,6 +7,7 @@ pub(crate) mod initramfs;
 mod kernel;
 mod machine;
 mod qemu;
+mod share;
 mod swtpm;
 
 pub use disk::{Disk, INSTALL};

@@ -69,5 +69,6 @@ pub(super) fn image(suite: &Suite) -> Image {
     Image {
         packages: suite.packages.clone(),
         script: suite.image_script.clone(),
+        stock_boot: false,
     }
 }
