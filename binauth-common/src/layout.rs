@@ -3,36 +3,44 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::profile::Features;
+
+/// The value of a field that this kernel does not have.
+pub const ABSENT: u32 = u32::MAX;
+
 macro_rules! layout {
-    (
-        required { $($field:ident: $($path:literal)|+,)+ }
-        optional { $($optional:ident: $name:literal,)+ }
-    ) => {
+    ($($needed_by:expr => { $($field:ident: $($name:literal)|+,)+ })+) => {
         /// Byte offsets within kernel structures, and values of its enumerators.
         #[derive(Clone, Copy, Debug, Pod, Zeroable)]
         #[repr(C)]
         pub struct Layout {
-            $(pub $field: u32,)+
-            $(pub $optional: u32,)+
+            $($(pub $field: u32,)+)+
         }
 
         impl Layout {
-            pub const UNSET: Self = Self { $($field: 0,)+ $($optional: 0,)+ };
+            pub const UNSET: Self = Self { $($($field: 0,)+)+ };
 
-            /// Looks up each field by its `struct.member` or `ENUMERATOR` names, of which kernels
-            /// have one or another. Fails with the name of a required one that this kernel lacks.
-            pub fn resolve(find: impl Fn(&str) -> Option<u32>) -> Result<Self, &'static str> {
-                Ok(Self {
-                    $($field: [$($path),+].into_iter().find_map(&find).ok_or([$($path),+][0])?,)+
-                    $($optional: find($name).unwrap_or(0),)+
-                })
+            /// Looks up each field by its names, of which a kernel has one or another.
+            pub fn resolve(find: impl Fn(&str) -> Option<u32>) -> Self {
+                Self {
+                    $($($field: [$($name),+].into_iter().find_map(&find).unwrap_or(ABSENT),)+)+
+                }
+            }
+
+            /// The name of a field that one of `features` needs and this kernel lacks.
+            pub fn lacks(&self, features: Features) -> Option<&'static str> {
+                $($(if self.$field == ABSENT && features.has_any($needed_by) {
+                    return Some([$($name),+][0]);
+                })+)+
+                None
             }
         }
     };
 }
 
+// A name is `struct.member`, `bit of struct.member` for a bit field, an enumerator, or a system call.
 layout! {
-    required {
+    Features::CORE => {
         binprm_file: "linux_binprm.file",
         binprm_cred: "linux_binprm.cred",
         cred_uid: "cred.uid",
@@ -96,23 +104,48 @@ layout! {
         file_flags: "file.f_flags",
         file_private: "file.private_data",
         inode_generation: "inode.i_generation",
-        vma_anonymous: "vm_area_struct.anon_vma",
-        memory_heap_end: "mm_struct.brk",
         memory_arguments: "mm_struct.arg_start",
-        memory_arguments_end: "mm_struct.arg_end",
         task_thread: "task_struct.pid",
         task_start: "task_struct.start_time",
         task_execs: "task_struct.self_exec_id",
-        task_personality: "task_struct.personality",
-        task_ptrace: "task_struct.ptrace",
-        task_lookup: "task_struct.nameidata",
+    }
+    Features::KERNEL => {
+        reading_module: "READING_MODULE",
+        reading_kexec_image: "READING_KEXEC_IMAGE",
+        reading_kexec_initramfs: "READING_KEXEC_INITRAMFS",
+        loading_module: "LOADING_MODULE",
+        loading_kexec_image: "LOADING_KEXEC_IMAGE",
         task_files: "task_struct.files",
-        lookup_filename: "nameidata.name",
-        filename_text: "filename.name",
         files_next: "files_struct.next_fd",
         files_table: "files_struct.fdt",
         table_files: "fdtable.fd",
+    }
+    Features::SCRIPTS => {
+        task_lookup: "task_struct.nameidata",
+        lookup_filename: "nameidata.name",
+        filename_text: "filename.name",
+        memory_arguments_end: "mm_struct.arg_end",
+        registers_call: "pt_regs.orig_ax" | "pt_regs.syscallno",
+        registers_first: "pt_regs.di" | "pt_regs.orig_x0",
+        registers_third: "pt_regs.dx" | "pt_regs.regs[2]",
+        call_read: "SYS_read",
+    }
+    Features::MEMORY => {
+        vma_anonymous: "vm_area_struct.anon_vma",
+        memory_heap_end: "mm_struct.brk",
+        task_personality: "task_struct.personality",
         qstr_name: "qstr.name",
+    }
+    Features::RAW_MEMORY.and(Features::SEAL) => {
+        lockdown_memory: "LOCKDOWN_DEV_MEM",
+        lockdown_ports: "LOCKDOWN_IOPORT",
+        lockdown_core: "LOCKDOWN_KCORE",
+        lockdown_kprobes: "LOCKDOWN_KPROBES",
+        lockdown_perf: "LOCKDOWN_PERF",
+        lockdown_bpf_read: "LOCKDOWN_BPF_READ_KERNEL",
+    }
+    Features::SEAL => {
+        task_ptrace: "task_struct.ptrace",
         path_mount: "path.mnt",
         mount_public: "mount.mnt",
         mount_id: "mount.mnt_id",
@@ -122,26 +155,41 @@ layout! {
         mount_namespace: "mount.mnt_ns",
         namespace_number: "mnt_namespace.ns.inum",
         map_name: "bpf_map.name",
-        reading_module: "READING_MODULE",
-        reading_kexec_image: "READING_KEXEC_IMAGE",
-        reading_kexec_initramfs: "READING_KEXEC_INITRAMFS",
-        loading_module: "LOADING_MODULE",
-        loading_kexec_image: "LOADING_KEXEC_IMAGE",
-        lockdown_memory: "LOCKDOWN_DEV_MEM",
-        lockdown_ports: "LOCKDOWN_IOPORT",
-        lockdown_core: "LOCKDOWN_KCORE",
-        lockdown_kprobes: "LOCKDOWN_KPROBES",
-        lockdown_perf: "LOCKDOWN_PERF",
-        registers_call: "pt_regs.orig_ax",
-        registers_first: "pt_regs.di",
-        registers_third: "pt_regs.dx",
     }
-    optional {
-        reading_compressed_module: "READING_MODULE_COMPRESSED",
-        backing_dentry: "backing_file.user_path.dentry",
+    Features::OVERLAY => {
         overlay_inode: "ovl_inode.vfs_inode",
         overlay_flags: "ovl_inode.flags",
         overlay_upper: "ovl_inode.__upperdentry",
         overlay_upper_data: "OVL_UPPERDATA",
+    }
+    Features::EXEC_CHECK => {
+        binprm_is_check: "bit of linux_binprm.is_check",
+    }
+    // Only newer kernels have these, and older ones need none.
+    Features::NONE => {
+        reading_compressed_module: "READING_MODULE_COMPRESSED",
+        backing_dentry: "backing_file.user_path.dentry",
+        overlay_real_file: "ovl_file.realfile",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_missing_field_counts_only_against_those_that_need_it() {
+        let layout = Layout::resolve(|name| (name != "nameidata.name").then_some(0));
+        assert_eq!(layout.lacks(Features::SCRIPTS), Some("nameidata.name"));
+        assert_eq!(layout.lacks(Features::CORE.and(Features::MEMORY)), None);
+    }
+
+    #[test]
+    fn a_field_is_found_under_any_of_its_names() {
+        let layout = Layout::resolve(|name| (name == "pt_regs.orig_x0").then_some(272));
+        assert_eq!(
+            (layout.registers_first, layout.registers_call),
+            (272, ABSENT)
+        );
     }
 }

@@ -14,6 +14,7 @@ pub mod program;
 pub mod request;
 pub mod rules;
 pub mod script;
+pub mod self_test;
 pub mod sha256;
 pub mod state;
 

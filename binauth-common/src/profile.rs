@@ -42,6 +42,10 @@ impl Features {
     pub const AUDIT_SEAL: Self = Self(1 << 37);
     /// Report each version of each file that passes.
     pub const MEASURE: Self = Self(1 << 38);
+    /// The kernel has `AT_EXECVE_CHECK`.
+    pub const EXEC_CHECK: Self = Self(1 << 39);
+    /// Stands for the hooks that are always attached.
+    pub const CORE: Self = Self(1 << 40);
 
     /// Those that ask which program a process runs.
     pub const BY_PROGRAM: Self = (Self::SCRIPTS.and(Self::MEMORY))

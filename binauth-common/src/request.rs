@@ -32,6 +32,8 @@ impl Op {
     pub const IDENTIFY: Self = Self(6);
     /// Give, as the version, the file's layer, and in the high half the trust in what holds it.
     pub const DESCRIBE: Self = Self(7);
+    /// For an overlay's file: check that the file beneath it leads back to the overlay.
+    pub const CHECK_BACKING: Self = Self(8);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]

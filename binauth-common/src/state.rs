@@ -38,7 +38,11 @@ pub mod word {
     pub const MOUNTS: core::ops::Range<usize> = 8..12;
     /// The inode number of the host's mount namespace.
     pub const MOUNT_NAMESPACE: usize = 12;
-    pub const COUNT: usize = 13;
+    /// The [`crate::self_test::Test::word`] of the test that is running, or 0.
+    pub const SELF_TEST: usize = 13;
+    /// What its hook saw. The only word that a hook writes.
+    pub const SELF_TEST_ANSWER: usize = 14;
+    pub const COUNT: usize = 15;
 }
 
 /// The mode and its deadline in one word, so that the kernel reverts by itself.

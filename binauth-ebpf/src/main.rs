@@ -24,6 +24,7 @@ mod profile;
 mod program;
 mod report;
 mod requests;
+mod self_test;
 mod tag;
 mod target;
 

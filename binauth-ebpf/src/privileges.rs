@@ -15,19 +15,23 @@ use crate::{
     report::{self, Finding, Verdict},
 };
 
+/// Whether the kernel has worked out the new credentials, which it does only for a real exec.
+pub const WITH_CREDENTIALS: bool = true;
+pub const FILE_ALONE: bool = false;
+
 /// The file itself has just been through [`check::code`].
 #[inline(always)]
-pub fn check(program: Typed<Binprm>, file: Typed<File>) -> Verdict {
-    if conferred(program.cred(), file.typed_inode()).is_empty() {
+pub fn check<const HAS_CREDENTIALS: bool>(program: Typed<Binprm>, file: Typed<File>) -> Verdict {
+    if conferred::<HAS_CREDENTIALS>(program.cred(), file.typed_inode()).is_empty() {
         return Verdict::Allow;
     }
-    check_closely(program.cred(), file)
+    check_closely::<HAS_CREDENTIALS>(program.cred(), file)
 }
 
 #[inline(never)]
-fn check_closely(new: Typed<Cred>, file: Typed<File>) -> Verdict {
+fn check_closely<const HAS_CREDENTIALS: bool>(new: Typed<Cred>, file: Typed<File>) -> Verdict {
     let mut finding = Finding::of(file.untyped(), Hook::Exec);
-    let result = judge(new, file, &mut finding);
+    let result = judge::<HAS_CREDENTIALS>(new, file, &mut finding);
     if result != Reason::Enrolled && check::is_in_workspace(&finding.target, Reason::NotEnrolled) {
         return Verdict::Allow;
     }
@@ -35,8 +39,11 @@ fn check_closely(new: Typed<Cred>, file: Typed<File>) -> Verdict {
 }
 
 #[inline(always)]
-fn conferred(new: Typed<Cred>, inode: Typed<Inode>) -> Privileges {
+fn conferred<const HAS_CREDENTIALS: bool>(new: Typed<Cred>, inode: Typed<Inode>) -> Privileges {
     let mut privileges = Privileges::of_file(inode.mode().into(), inode.owner(), inode.group(), 0);
+    if !HAS_CREDENTIALS {
+        return privileges;
+    }
     // The owner can clear the bits after the kernel has acted on them.
     let old = || kernel::current_task().untyped().cred();
     if new.euid() != new.uid() && new.euid() != old().euid() {
@@ -53,7 +60,11 @@ fn conferred(new: Typed<Cred>, inode: Typed<Inode>) -> Privileges {
 }
 
 #[inline(always)]
-fn judge(new: Typed<Cred>, file: Typed<File>, finding: &mut Finding) -> Reason {
+fn judge<const HAS_CREDENTIALS: bool>(
+    new: Typed<Cred>,
+    file: Typed<File>,
+    finding: &mut Finding,
+) -> Reason {
     let subject = finding.target.describe();
     // Nothing can write a file that is being executed, so its digest is still there, unless the
     // filesystem keeps none. A file that fails here was refused before, or let through by audit mode.
@@ -63,7 +74,7 @@ fn judge(new: Typed<Cred>, file: Typed<File>, finding: &mut Finding) -> Reason {
     });
     let result = match policy::judge(&subject, &finding.digest) {
         Ok(pass) if has_digest => {
-            judge_conferred(new, file, &pass.location(&subject), &finding.digest)
+            judge_conferred::<HAS_CREDENTIALS>(new, file, &pass.location(&subject), &finding.digest)
         }
         _ if policy::enforces(subject.profile) => Err(Reason::GainedPrivilege),
         _ => Ok(()),
@@ -72,7 +83,7 @@ fn judge(new: Typed<Cred>, file: Typed<File>, finding: &mut Finding) -> Reason {
 }
 
 #[inline(never)]
-fn judge_conferred(
+fn judge_conferred<const HAS_CREDENTIALS: bool>(
     new: Typed<Cred>,
     file: Typed<File>,
     location: &Location,
@@ -82,6 +93,6 @@ fn judge_conferred(
         &Generation::current(),
         *location,
         digest,
-        &conferred(new, file.typed_inode()),
+        &conferred::<HAS_CREDENTIALS>(new, file.typed_inode()),
     )
 }

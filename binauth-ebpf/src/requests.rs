@@ -81,6 +81,7 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
             version.set(file.untyped().inode().identity());
             Answer::DONE
         }
+        Op::CHECK_BACKING if leads_back(file.untyped()) != 0 => Answer::DONE,
         Op::FINISH => cache::find(file.untyped().inode()).map_or(Answer::DECLINED, |entry| {
             entry.lent_until().set(0);
             if entry.version().get() != version.get() {
@@ -129,5 +130,11 @@ verified_once! {
     fn is_plausible(inode: Untyped<Inode>, dentry: Untyped<Dentry>) -> u32 {
         let subject = Target::plain(inode, dentry, Profile(0)).describe();
         (policy::screen(&subject).is_ok() && subject.trust != Trust::VOLATILE).into()
+    }
+}
+
+verified_once! {
+    fn leads_back(file: Untyped<File>) -> u32 {
+        (file.real().dentry_as_opened() == file.dentry()).into()
     }
 }

@@ -12,7 +12,8 @@ use crate::{
     check::{self, CACHED_ONLY, HASHING},
     guard,
     kernel::{Arguments, Binprm, Dentry, File, Iattr, Inode, Superblock, Typed, Vma},
-    maps, privileges,
+    maps,
+    privileges::{self, WITH_CREDENTIALS},
     report::Verdict,
     requests, tag,
 };
@@ -30,7 +31,7 @@ fn bprm_check_security(context: LsmContext) -> i32 {
 
 #[lsm(hook = "bprm_creds_from_file", sleepable)]
 fn bprm_creds_from_file(context: LsmContext) -> i32 {
-    privileges::check(context.pointer(0), context.pointer(1)).errno()
+    privileges::check::<WITH_CREDENTIALS>(context.pointer(0), context.pointer(1)).errno()
 }
 
 #[lsm(hook = "mmap_file", sleepable)]

@@ -8,6 +8,7 @@ use binauth_common::{
     profile::Features,
     program::Marks,
     rules::Trust,
+    self_test::Test,
 };
 
 use crate::{
@@ -16,6 +17,7 @@ use crate::{
     kernel::{self, Arguments, BpfAttributes, File, Untyped, constant},
     policy, profile, program,
     report::{self, Finding, Verdict},
+    self_test,
     target::Target,
 };
 
@@ -23,9 +25,11 @@ use crate::{
 #[lsm(hook = "kernel_read_file", sleepable)]
 fn kernel_read_file(context: LsmContext) -> i32 {
     let purpose = context.number(1) as u32;
-    let compressed = constant!(reading_compressed_module);
     let is_module =
-        purpose == constant!(reading_module) || compressed != 0 && purpose == compressed;
+        purpose == constant!(reading_module) || purpose == constant!(reading_compressed_module);
+    if is_module && self_test::is_running(Test::ModuleFile) {
+        return self_test::answer(context.pointer::<File>(0).inode().size()).errno();
+    }
     let is_kexec =
         purpose == constant!(reading_kexec_image) || purpose == constant!(reading_kexec_initramfs);
     if !(is_module || is_kexec) || !profile::current().has(Features::KERNEL) {
@@ -50,8 +54,14 @@ fn kernel_load_data(context: LsmContext) -> i32 {
 /// kernel's own copy.
 #[lsm(hook = "kernel_post_load_data")]
 fn kernel_post_load_data(context: LsmContext) -> i32 {
+    if context.number(2) as u32 != constant!(loading_module) {
+        return 0;
+    }
+    if self_test::is_running(Test::ModuleBuffer) {
+        return self_test::answer(context.number(1)).errno();
+    }
     let profile = profile::current();
-    if context.number(2) as u32 != constant!(loading_module) || !profile.has(Features::KERNEL) {
+    if !profile.has(Features::KERNEL) {
         return 0;
     }
     let file = file_being_loaded();
@@ -125,6 +135,9 @@ fn bpf(context: LsmContext) -> i32 {
         return 0;
     }
     let kind = context.pointer::<BpfAttributes>(1).untyped().program_kind();
+    if self_test::is_running(Test::BpfLoad) {
+        return self_test::answer(kind.into()).errno();
+    }
     if POWERFUL.wrapping_shr(kind) & 1 == 0
         || program::current().has_any(Marks::BPF_LOADER.and(Marks::DAEMON))
     {
@@ -137,6 +150,9 @@ fn bpf(context: LsmContext) -> i32 {
 #[lsm(hook = "locked_down")]
 fn locked_down(context: LsmContext) -> i32 {
     let act = context.number(0) as u32;
+    if self_test::is_running(Test::Lockdown) {
+        return self_test::answer(act.into()).errno();
+    }
     let is_raw = act == constant!(lockdown_memory) || act == constant!(lockdown_ports);
     let shows_the_key = act == constant!(lockdown_core)
         || act == constant!(lockdown_kprobes)

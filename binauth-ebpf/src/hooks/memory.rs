@@ -2,17 +2,23 @@
 //! is for the other hooks to say.
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
-use binauth_common::{decision::Reason, event::Hook, profile::Features, program::Marks};
+use binauth_common::{
+    decision::Reason, event::Hook, profile::Features, program::Marks, self_test::Test,
+};
 
 use super::{MAP_ANONYMOUS, PROT_EXEC, PROT_WRITE, PTRACE_MODE_ATTACH};
 use crate::{
     kernel::{self, Arguments, File, Qstr, Task, Vma, word_of},
     profile, program,
     report::{self, Verdict},
+    self_test,
 };
 
 #[inline(always)]
 fn refuse(hook: Hook, reason: Reason) -> Verdict {
+    if self_test::is_running(Test::Memory) {
+        return self_test::answer(reason as u64);
+    }
     let profile = profile::current();
     if profile.has(Features::MEMORY) && !program::current().has_any(Marks::JIT) {
         report::refuse_act(hook, reason, profile)

@@ -1,6 +1,7 @@
 //! The hooks, by the setting that attaches them. Each tests the cheap conditions itself and hands
-//! the rest to a module. `binauthd/src/kernel/programs.rs` lists them.
+//! the rest to a module. `binauthd/src/kernel/groups.rs` lists them.
 
+mod exec_check;
 mod files;
 mod kernel_code;
 mod memory;

@@ -2,7 +2,7 @@
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
-    decision::Rules, event::Hook, location::Location, program::Marks, rules::Grant,
+    decision::Rules, event::Hook, location::Location, program::Marks, rules::Grant, self_test::Test,
 };
 
 use crate::{
@@ -12,6 +12,7 @@ use crate::{
     policy::Generation,
     program,
     report::Verdict,
+    self_test,
 };
 
 #[lsm(hook = "file_post_open", sleepable)]
@@ -26,10 +27,11 @@ fn pin_open(context: LsmContext) -> i32 {
 
 #[inline(always)]
 fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
-    if file.is_only_for_reading()
-        && file.typed_inode().is_regular()
-        && is_pinned(file.dentry().untyped()) != 0
-    {
+    if !file.is_only_for_reading() || !file.typed_inode().is_regular() {
+        Verdict::Allow
+    } else if self_test::is_running(Test::PinOpen) {
+        self_test::answer(file.inode().size())
+    } else if is_pinned(file.dentry().untyped()) != 0 {
         check::code::<CAN_HASH>(file, Hook::Open)
     } else {
         Verdict::Allow

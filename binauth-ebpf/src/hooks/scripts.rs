@@ -8,13 +8,15 @@ use binauth_common::{
     program::{Language, Marks},
     rules::Grant,
     script::{self, Search},
+    self_test::Test,
 };
 
 use crate::{
     check::{self, CACHED_ONLY, HASHING},
-    kernel::{self, Arguments, File, Typed, Untyped, verified_once, word_of},
+    kernel::{self, Arguments, File, Typed, Untyped, constant, verified_once, word_of},
     location, policy, profile, program,
     report::{self, Finding, Verdict},
+    self_test,
 };
 
 /// Why a file that is being opened is checked.
@@ -44,6 +46,9 @@ fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
     if !file.is_only_for_reading() || !file.typed_inode().is_regular() {
         return Verdict::Allow;
     }
+    if self_test::is_running(Test::ScriptOpen) {
+        return self_test::answer(path_being_opened().word(0, 8));
+    }
     let marks = program::current();
     if marks.language().is_none() || !profile::current().has(Features::SCRIPTS) {
         return Verdict::Allow;
@@ -66,18 +71,22 @@ fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
 /// A shell opens its commands and its data alike, and shows the difference when it reads.
 #[lsm(hook = "file_permission")]
 fn script_read(context: LsmContext) -> i32 {
-    const READ: u64 = 0;
     let file = context.pointer::<File>(0);
     if !file.typed_inode().is_regular() {
         return 0;
     }
+    if self_test::is_running(Test::ScriptRead)
+        && let Some((descriptor, count)) = arguments_of_read()
+    {
+        return self_test::answer(u64::from(descriptor) << 32 | count).errno();
+    }
     let Some(language) = program::current().language() else {
         return 0;
     };
-    let registers = kernel::registers();
-    let (descriptor, count) = (registers.first() as u32, registers.third());
-    if registers.call() != READ
-        || !script::reads_commands(language, descriptor, count, file.typed_inode().size())
+    let Some((descriptor, count)) = arguments_of_read() else {
+        return 0;
+    };
+    if !script::reads_commands(language, descriptor, count, file.typed_inode().size())
         || !profile::current().has(Features::SCRIPTS)
         || is_not_for_sourcing(file.untyped()) != 0
     {
@@ -95,6 +104,20 @@ fn script_read(context: LsmContext) -> i32 {
         conclude_script(finding, reason, false)
     })
     .errno()
+}
+
+/// The descriptor and the count, if the system call at hand is `read`.
+#[inline(always)]
+fn arguments_of_read() -> Option<(u32, u64)> {
+    let registers = kernel::registers();
+    (registers.call() == constant!(call_read))
+        .then(|| (registers.first() as u32, registers.third()))
+}
+
+/// As the caller gave it.
+#[inline(always)]
+fn path_being_opened() -> Untyped<u8> {
+    kernel::current_task().untyped().lookup().filename().text()
 }
 
 verified_once! {
@@ -150,7 +173,7 @@ verified_once! {
             return purpose::HASH_AHEAD;
         }
         let task = kernel::current_task().untyped();
-        let text = task.lookup().filename().text();
+        let text = path_being_opened();
         let mut request = Request { search: Search::default(), text, marks: marks.into() };
         kernel::repeat(MAX_PATH, &mut request, take_path_byte);
 

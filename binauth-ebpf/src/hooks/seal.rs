@@ -2,7 +2,7 @@
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
-    decision::Reason, event::Hook, profile::Features, program::Marks, state::word,
+    decision::Reason, event::Hook, profile::Features, program::Marks, self_test::Test, state::word,
 };
 
 use super::PTRACE_MODE_ATTACH;
@@ -14,6 +14,7 @@ use crate::{
     policy::state,
     profile, program,
     report::{self, Finding, Verdict},
+    self_test,
     target::Target,
 };
 
@@ -28,6 +29,9 @@ pub fn holds() -> bool {
 verified_once! {
     /// Says whether the act fails. The event names `dentry`, or else the caller's program.
     fn refuse_unless_daemon(hook: u32, dentry: Untyped<Dentry>) -> u32 {
+        if self_test::is_running(Test::Seal) {
+            return (self_test::answer(hook.into()) != Verdict::Allow).into();
+        }
         if !holds() || program::current().has_any(Marks::DAEMON) {
             return 0;
         }

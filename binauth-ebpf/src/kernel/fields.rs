@@ -88,7 +88,6 @@ fields! {
         mode: u32 = file_mode,
         inode: Untyped<Inode> = file_inode,
         dentry: Untyped<Dentry> = file_dentry,
-        real: Untyped<File> = file_private,
     }
     Typed<Iattr> {
         valid: u32 = iattr_valid,
@@ -145,7 +144,7 @@ fields! {
         arguments: u64 = memory_arguments,
     }
     Typed<Registers> {
-        call: u64 = registers_call,
+        call: u32 = registers_call,
         first: u64 = registers_first,
         third: u64 = registers_third,
     }

@@ -1,6 +1,6 @@
 //! What the fields of kernel structures mean.
 
-use binauth_common::mix;
+use binauth_common::{layout::ABSENT, mix};
 
 use super::{Typed, Untyped, constant, fields::*, instance, offset};
 
@@ -37,12 +37,36 @@ impl Untyped<File> {
     /// For a file beneath an overlay, the overlay's dentry.
     #[inline(always)]
     pub fn dentry_as_opened(self) -> Untyped<Dentry> {
-        const FMODE_BACKING: u32 = 1 << 24;
-        if constant!(backing_dentry) != 0 && self.mode() & FMODE_BACKING != 0 {
-            self.load(offset!(backing_dentry))
-        } else {
-            self.dentry()
+        // `FMODE_BACKING` moves between versions. This flag does not, but other files that the
+        // kernel opens for itself have it too.
+        const FMODE_NOACCOUNT: u32 = 1 << 29;
+        if constant!(backing_dentry) != ABSENT && self.mode() & FMODE_NOACCOUNT != 0 {
+            let dentry: Untyped<Dentry> = self.load(offset!(backing_dentry));
+            if dentry.superblock().is_overlay() {
+                return dentry;
+            }
         }
+        self.dentry()
+    }
+
+    /// For an overlay's file: the file beneath, as chosen when it was opened.
+    #[inline(always)]
+    pub fn real(self) -> Self {
+        let private: Self = self.load(offset!(file_private));
+        if constant!(overlay_real_file) == ABSENT {
+            private
+        } else {
+            private.load(offset!(overlay_real_file))
+        }
+    }
+}
+
+impl Untyped<Binprm> {
+    /// Whether the caller only asks, with `AT_EXECVE_CHECK`.
+    #[inline(always)]
+    pub fn is_check(self) -> bool {
+        let bit = offset!(binprm_is_check);
+        self.load::<u8>(bit / 8) >> (bit % 8) & 1 != 0
     }
 }
 

@@ -51,11 +51,11 @@ impl<T> Typed<T> {
         Untyped::at(address)
     }
 
-    /// Tests the address, not the pointer: 6.12 takes a hook's pointer arguments to be non-null
-    /// and deletes a direct test.
+    /// Tests twice. Linux 6.12 takes a hook's pointer arguments to be non-null and deletes a test of
+    /// the pointer, while from 6.19 only such a test lets the program use it.
     #[inline(always)]
     pub fn non_null(self) -> Option<Self> {
-        (self.untyped().address() != 0).then_some(self)
+        (self.untyped().address() != 0 && !self.0.is_null()).then_some(self)
     }
 
     #[inline(always)]

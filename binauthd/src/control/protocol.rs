@@ -223,6 +223,9 @@ pub(crate) struct Status {
     pub(crate) sealed: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unsealed_until: Option<Timestamp>,
+    /// The optional groups of hooks that the settings and the kernel call for.
+    #[serde(default)]
+    pub(crate) hook_groups: Vec<crate::kernel::GroupStatus>,
     /// What this kernel cannot do of all that the configuration asks.
     #[serde(default)]
     pub(crate) limits: Vec<String>,

@@ -15,7 +15,7 @@ use super::{held::Held, seal::Challenge};
 use crate::{
     config::Config,
     host::{file::open_regular, filesystems::Filesystems, processes},
-    kernel::{self, Canary, Hooks, KernelError, Prober, Setup, Statistics},
+    kernel::{self, Canary, GroupStatus, Hooks, KernelError, Prober, Setup, Statistics},
     policy::{Delta, Item, Mode, ModeSetting, Policy, Profile, View},
     store::Store,
     sys,
@@ -122,6 +122,7 @@ impl Core {
             postponed: Features::NONE,
             never_enforces: self.switch.is_some(),
             seal_lifted_until: self.seal_lifted_until,
+            runs_self_tests: true,
         };
         let (mut held, outgoing) = (Held::default(), kernel::Outgoing::note());
         let hooks = Hooks::attach(&setup, |prober, features| {
@@ -131,6 +132,9 @@ impl Core {
             }
             held.hold(self.policy.records(), features, &self.filesystems, prober);
         })?;
+        for fault in hooks.groups.iter().filter_map(|group| group.fault.as_ref()) {
+            error!("{fault}");
+        }
         (self.hooks, self.held) = (Some(hooks), held);
         outgoing.wait_until_gone();
         self.has_seen_overlay = kernel::is_overlay_loaded();
@@ -165,6 +169,10 @@ impl Core {
         self.hooks
             .as_ref()
             .map_or(Features::NONE, |hooks| hooks.features)
+    }
+
+    pub(super) fn groups(&self) -> &[GroupStatus] {
+        self.hooks.as_ref().map_or(&[], |hooks| &hooks.groups)
     }
 
     /// Runs an update of the hooks' maps. If it fails, they are rebuilt whole.

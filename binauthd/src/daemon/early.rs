@@ -73,6 +73,7 @@ pub(super) fn attach() -> anyhow::Result<()> {
         postponed: Features::BY_PROGRAM.and(Features::CONTAINERS),
         never_enforces: switch.is_some(),
         seal_lifted_until: 0,
+        runs_self_tests: false,
     };
     Ok(Hooks::attach(&setup, |_, _| {}).map(drop)?)
 }

@@ -1,6 +1,5 @@
 //! The state of the host, as measured now.
 
-use binauth_common::profile::Features;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{
@@ -12,9 +11,6 @@ use crate::{
     kernel::{self, Canary, KernelError, Statistics},
     policy::Mode,
 };
-
-const NO_OVERLAY: &str =
-    "containers are refused: overlayfs is missing, has no BTF, or is newer than Linux 6.12's";
 
 impl Core {
     fn profile_statuses(&self) -> Vec<ProfileStatus> {
@@ -30,19 +26,8 @@ impl Core {
     }
 
     fn limits(&self) -> Vec<String> {
-        let features = self.features();
-        let lacks_overlay =
-            features.has_any(Features::CONTAINERS) && !features.has_any(Features::OVERLAY);
-        let limits = [
-            (held::is_needed(features), held::LIMIT),
-            (lacks_overlay, NO_OVERLAY),
-        ];
-        Vec::from_iter(
-            limits
-                .into_iter()
-                .filter(|limit| limit.0)
-                .map(|limit| limit.1.into()),
-        )
+        let is_limited = held::is_needed(self.features());
+        is_limited.then(|| held::LIMIT.into()).into_iter().collect()
     }
 
     fn unsealed_until(&self) -> Option<Timestamp> {
@@ -99,9 +84,11 @@ impl Core {
             profiles: self.profile_statuses(),
             sealed: self.is_sealed(),
             unsealed_until: self.unsealed_until(),
+            hook_groups: self.groups().into(),
             limits: self.limits(),
             warnings: (is_inert.then(|| KernelError::Inert.to_string()).into_iter())
                 .chain(self.kernel_fault.clone())
+                .chain(self.groups().iter().filter_map(|group| group.fault.clone()))
                 .chain(self.config_fault.clone())
                 .chain(self.store.warnings())
                 .collect(),

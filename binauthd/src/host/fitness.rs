@@ -57,7 +57,7 @@ pub(crate) fn require(checks: impl IntoIterator<Item = Check>) -> Result<(), Unf
 }
 
 pub(crate) fn btf() -> Check {
-    match kernel::Shape::read() {
+    match kernel::Shape::read_for(binauth_common::profile::Features::NONE) {
         Ok(_) => Check::passed(
             "btf",
             "the kernel describes every hook and field that binauth needs",

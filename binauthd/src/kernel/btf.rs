@@ -1,17 +1,12 @@
 //! Reads structure layouts from the kernel's BTF, which aya keeps to itself.
 
-use std::{collections::HashMap, ffi::CStr, fs, path::Path};
+use std::{collections::HashMap, ffi::CStr};
 
-use binauth_common::{layout::Layout, profile::Features};
-
-use super::KernelError;
-
-const PATH: &str = "/sys/kernel/btf/vmlinux";
-const OVERLAY_PATH: &str = "/sys/kernel/btf/overlay";
 const MAGIC: u16 = 0xeb9f;
 
 mod kind {
     pub(super) const POINTER: u32 = 2;
+    pub(super) const ARRAY: u32 = 3;
     pub(super) const STRUCT: u32 = 4;
     pub(super) const UNION: u32 = 5;
     pub(super) const ENUM: u32 = 6;
@@ -24,59 +19,11 @@ mod kind {
 /// Deeper than the kernel nests anonymous members and type aliases.
 const MAX_NESTING: u32 = 16;
 
-/// How this kernel differs from others, as far as the hooks care.
-pub(crate) struct Shape {
-    pub(super) layout: Layout,
-    /// `inode_setattr` takes the mount's ID map as its first argument.
-    pub(super) setattr_has_idmap: bool,
-    /// Those that depend on the kernel.
-    pub(crate) features: Features,
-    /// See [`Btf::only_hooks`].
-    pub(super) hook_types: Vec<u8>,
-}
-
-/// Whether overlayfs is a module that has been loaded.
-pub(crate) fn is_overlay_loaded() -> bool {
-    Path::new(OVERLAY_PATH).exists()
-}
-
-impl Shape {
-    pub(crate) fn read() -> Result<Self, KernelError> {
-        let bytes = fs::read(PATH).map_err(|error| KernelError::Btf(format!("{PATH}: {error}")))?;
-        let mut btf = Btf::default();
-        btf.add(&bytes)
-            .ok_or_else(|| KernelError::Btf(format!("{PATH} is malformed")))?;
-        // Without it, overlays are not trusted.
-        let overlay = fs::read(OVERLAY_PATH).unwrap_or_default();
-        btf.add(&overlay);
-        let lacks = |what| KernelError::Btf(format!("the kernel has no {what}"));
-        let [file_hash, setattr, post_open] = btf.parameter_counts([
-            "bpf_ima_file_hash",
-            "bpf_lsm_inode_setattr",
-            "bpf_lsm_file_post_open",
-        ]);
-        file_hash.ok_or_else(|| lacks("bpf_ima_file_hash"))?;
-        let find = |name: &str| btf.offset_of(name).or_else(|| btf.enumerator(name));
-        let layout = Layout::resolve(find).map_err(lacks)?;
-        // From Linux 6.13 an overlay's file holds its real file in another way.
-        let knows_overlay = layout.overlay_upper != 0
-            && layout.overlay_upper_data != 0
-            && btf.offset_of("ovl_file.realfile").is_none();
-        Ok(Self {
-            setattr_has_idmap: setattr.ok_or_else(|| lacks("BPF-LSM hooks"))? == 3,
-            features: (Features::NONE.and_if(knows_overlay, Features::OVERLAY))
-                .and_if(post_open.is_some(), Features::HASH_AT_OPEN),
-            layout,
-            hook_types: btf.only_hooks(),
-        })
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Type<'a> {
     name: u32,
     info: u32,
-    /// For aliases and functions, the type referred to.
+    /// For aliases and functions, the type referred to. For numbers and structures, the size.
     target: u32,
     items: &'a [u8],
 }
@@ -92,7 +39,7 @@ impl Type<'_> {
 }
 
 #[derive(Default)]
-struct Btf<'a> {
+pub(super) struct Btf<'a> {
     /// Type N is at index N - 1.
     types: Vec<Type<'a>>,
     structs: HashMap<&'a [u8], Vec<Type<'a>>>,
@@ -106,9 +53,19 @@ fn word(bytes: &[u8], index: usize) -> Option<u32> {
     Some(u32::from_ne_bytes(*bytes.get(index * 4..)?.first_chunk()?))
 }
 
+/// The BTF in a kernel or a module, which may have no ELF header to say where it is.
+pub(super) fn find_in(image: &[u8]) -> Option<&[u8]> {
+    let magic = [&MAGIC.to_ne_bytes()[..], &[1, 0]].concat();
+    let mut starts = memchr::memmem::find_iter(image, &magic).map(|start| &image[start..]);
+    starts.find(|bytes| {
+        let mut btf = Btf::default();
+        btf.add(bytes).is_some() && !btf.structs.is_empty()
+    })
+}
+
 impl<'a> Btf<'a> {
     /// Takes the kernel's BTF, and then that of one module.
-    fn add(&mut self, bytes: &'a [u8]) -> Option<()> {
+    pub(super) fn add(&mut self, bytes: &'a [u8]) -> Option<()> {
         bytes.starts_with(&MAGIC.to_ne_bytes()).then_some(())?;
         let body = bytes.get(word(bytes, 1)? as usize..)?;
         let section = |index| {
@@ -178,7 +135,7 @@ impl<'a> Btf<'a> {
         self.text_from(offset).get(name.len()) == Some(&0) && self.name(offset) == name.as_bytes()
     }
 
-    fn enumerator(&self, name: &str) -> Option<u32> {
+    pub(super) fn enumerator(&self, name: &str) -> Option<u32> {
         self.enumerators.get(name.as_bytes()).copied()
     }
 
@@ -195,7 +152,10 @@ impl<'a> Btf<'a> {
         })
     }
 
-    fn parameter_counts<const N: usize>(&self, functions: [&str; N]) -> [Option<usize>; N] {
+    pub(super) fn parameter_counts<const N: usize>(
+        &self,
+        functions: [&str; N],
+    ) -> [Option<usize>; N] {
         let mut counts = [None; N];
         for entry in self
             .types
@@ -216,7 +176,7 @@ impl<'a> Btf<'a> {
 
     /// BTF in which the LSM hooks keep their numbers and names, and every other type is blank. aya
     /// needs only those numbers, and parsing and searching the whole for them slows the boot.
-    fn only_hooks(&self) -> Vec<u8> {
+    pub(super) fn only_hooks(&self) -> Vec<u8> {
         let (mut types, mut strings, mut needed) = (Vec::new(), vec![0], 0);
         for entry in &self.types {
             if entry.kind() == kind::FUNCTION && self.text_from(entry.name).starts_with(b"bpf_lsm_")
@@ -235,22 +195,27 @@ impl<'a> Btf<'a> {
         [bytemuck::cast_slice(&header), types, &strings].concat()
     }
 
-    /// The byte offset of `struct.member.member`.
-    fn offset_of(&self, path: &str) -> Option<u32> {
+    /// The bit offset of `struct.member.member`, where a member may have an `[index]`.
+    pub(super) fn bit_offset_of(&self, path: &str) -> Option<u32> {
         let (name, members) = path.split_once('.')?;
-        self.structs
-            .get(name.as_bytes())?
-            .iter()
-            .find_map(|&outer| {
-                let (bits, _) =
-                    members
-                        .split('.')
-                        .try_fold((0u32, outer), |(bits, within), member| {
-                            let (offset, inner) = self.member(within, member, MAX_NESTING)?;
-                            Some((bits.checked_add(offset)?, inner))
-                        })?;
-                Some(bits / 8)
-            })
+        let descend = |(bits, within): (u32, Type<'a>), member| {
+            let (offset, inner) = self.member_or_element(within, member)?;
+            Some((bits.checked_add(offset)?, inner))
+        };
+        let mut candidates = self.structs.get(name.as_bytes())?.iter();
+        candidates.find_map(|&outer| Some(members.split('.').try_fold((0, outer), descend)?.0))
+    }
+
+    fn member_or_element(&self, within: Type<'a>, name: &str) -> Option<(u32, Type<'a>)> {
+        let Some((name, index)) = name.strip_suffix(']').and_then(|it| it.split_once('[')) else {
+            return self.member(within, name, MAX_NESTING);
+        };
+        let (start, array) = self.member(within, name, MAX_NESTING)?;
+        (array.kind() == kind::ARRAY).then_some(())?;
+        let element = self.resolve(word(array.items, 0)?)?;
+        let bits = element.target.checked_mul(8)?;
+        let offset = bits.checked_mul(index.parse().ok()?)?;
+        Some((start.checked_add(offset)?, element))
     }
 
     /// A member's bit offset and type, looking inside anonymous structures and unions.
@@ -283,15 +248,32 @@ mod tests {
     use super::*;
     use crate::testing::seeded;
 
-    /// `typedef struct { int x; } t; struct s { int a; union { t b; }; };`, with `b` at byte 8.
+    /// `typedef struct { int x; } t; struct s { int a; union { t b; }; int c[3]; int d:1; };`
     fn sample() -> Vec<u8> {
-        let strings = b"\0s\0a\0b\0x\0";
-        let types: [&[u32]; 5] = [
+        let strings = b"\0s\0a\0b\0x\0c\0d\0";
+        let types: [&[u32]; 6] = [
             &[0, 1 << 24, 4, 32],
             &[0, 4 << 24 | 1, 8, 7, 1, 32],
             &[0, 8 << 24, 2],
             &[0, 5 << 24 | 1, 8, 5, 3, 0],
-            &[1, 4 << 24 | 2, 16, 3, 1, 0, 0, 4, 64],
+            &[0, 3 << 24, 0, 1, 1, 3],
+            &[
+                1,
+                1 << 31 | 4 << 24 | 4,
+                32,
+                3,
+                1,
+                0,
+                0,
+                4,
+                64,
+                9,
+                5,
+                128,
+                11,
+                1,
+                1 << 24 | 229,
+            ],
         ];
         let length = 4 * types.concat().len() as u32;
         let header = [0x0001_eb9f, 24, 0, length, length, strings.len() as u32];
@@ -313,8 +295,23 @@ mod tests {
         let bytes = sample();
         let btf = parse(&bytes).unwrap();
         let offsets =
-            ["s.a", "s.b", "s.b.x", "s.x", "s.a.x", "a.a"].map(|path| btf.offset_of(path));
-        assert_eq!(offsets, [Some(0), Some(8), Some(12), None, None, None]);
+            ["s.a", "s.b", "s.b.x", "s.x", "s.a.x", "a.a"].map(|path| btf.bit_offset_of(path));
+        assert_eq!(offsets, [Some(0), Some(64), Some(96), None, None, None]);
+    }
+
+    #[test]
+    fn finds_elements_and_bit_fields() {
+        let bytes = sample();
+        let btf = parse(&bytes).unwrap();
+        let offsets = ["s.c[0]", "s.c[2]", "s.a[0]", "s.d"].map(|path| btf.bit_offset_of(path));
+        assert_eq!(offsets, [Some(128), Some(192), None, Some(229)]);
+    }
+
+    #[test]
+    fn is_found_behind_a_false_start() {
+        let image = [&sample()[..20], b"code", &sample()].concat();
+        assert_eq!(find_in(&image), Some(&sample()[..]));
+        assert_eq!(find_in(&image[..40]), None);
     }
 
     proptest! {
@@ -324,7 +321,7 @@ mod tests {
         fn damage_never_invents_a_name(index: prop::sample::Index, byte in 0..32u8) {
             let mut bytes = sample();
             *index.get_mut(&mut bytes) = byte;
-            prop_assert_eq!(parse(&bytes).and_then(|btf| btf.offset_of("s.b.absent")), None);
+            prop_assert_eq!(parse(&bytes).and_then(|btf| btf.bit_offset_of("s.b.absent")), None);
         }
     }
 }

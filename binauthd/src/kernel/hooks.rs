@@ -7,9 +7,8 @@ use std::{
 };
 
 use aya::{
-    Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
-    maps::{Array, Map, MapData, PerCpuArray},
-    programs::{Lsm, links::FdLink},
+    maps::{Array, MapData, PerCpuArray},
+    programs::links::FdLink,
 };
 use binauth_common::{
     cache::Usage,
@@ -21,18 +20,16 @@ use bytemuck::Zeroable;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use super::{
-    KernelError, Prober, Shape,
+    Group, GroupStatus, KernelError, Prober, Shape, groups,
+    object::Object,
     pins::{self, Pins},
     policy_maps::PolicyMaps,
-    programs::{self, Program},
-    seal,
+    seal, self_test,
 };
 use crate::{
     policy::{Compiler, Delta, Device, Digest, Item, Mounts, Policy, Profiles, RawPath, View},
-    sys::{self, Plain},
+    sys::Plain,
 };
-
-static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-ebpf.o"));
 
 const MIN_RULES: usize = 4096;
 /// A cache starts with an entry for each record, within these bounds, so that on most hosts root's
@@ -53,6 +50,8 @@ pub(crate) struct Setup<'a> {
     /// Under the boot switch no profile enforces, whatever its own mode.
     pub(crate) never_enforces: bool,
     pub(crate) seal_lifted_until: u64,
+    /// They need a writable /run, and a daemon to report to.
+    pub(crate) runs_self_tests: bool,
 }
 
 pub(crate) struct Statistics {
@@ -67,7 +66,10 @@ pub(crate) struct Hooks {
     /// Those that its rules were compiled for.
     profiles: Profiles,
     implied_bans: BTreeSet<Digest>,
+    /// Without those whose hooks could not be attached.
     pub(crate) features: Features,
+    /// Each optional group that the settings and the kernel call for.
+    pub(crate) groups: Vec<GroupStatus>,
     prober: Arc<Prober>,
     counters: PerCpuArray<MapData, Plain<Counters>>,
     usage: Array<MapData, Plain<Usage>>,
@@ -76,10 +78,6 @@ pub(crate) struct Hooks {
     cache_is_stale: bool,
     /// Held as well as pinned, so that removing the pins ends nothing while the daemon lives.
     _links: Vec<FdLink>,
-}
-
-pub(super) fn take_map(object: &mut Ebpf, name: &'static str) -> Result<Map, KernelError> {
-    object.take_map(name).ok_or(KernelError::Missing(name))
 }
 
 impl Hooks {
@@ -94,11 +92,8 @@ impl Hooks {
             .features
             .and(profiles.features)
             .without(setup.postponed);
-        if wanted.has_any(Features::CONTAINERS) {
-            sys::load_overlayfs();
-        }
-        let shape = Shape::read()?;
-        let features = wanted.and(shape.features);
+        let shape = Shape::read_for(wanted)?;
+        let mut features = wanted.and(shape.features);
         let mut instance = Instance::zeroed();
         (SystemRandom::new().fill(bytemuck::bytes_of_mut(&mut instance)))
             .map_err(|_| std::io::Error::other("no random numbers"))?;
@@ -121,12 +116,19 @@ impl Hooks {
         let implied_bans = setup.view.policy.implied_bans();
         let rules = rules.sum::<usize>() + compiler.directories().rules.len() + implied_bans.len();
         let capacity = (rules + MIN_RULES / 2).next_power_of_two().max(MIN_RULES);
-        let mut object = load(&shape, instance, &pins, capacity as u32)?;
-        let (always, optional) = (
-            programs::always(&shape),
-            programs::optional(&shape, features),
-        );
-        load_programs(&mut object, &shape, always.iter().chain(&optional))?;
+        let mut object = Object::load(&shape, instance, Some(&pins), capacity as u32)?;
+        let core = groups::core(&shape);
+        object.verify(&core)?;
+        let (mut verified, mut failed) = (Vec::new(), Vec::new());
+        for group in Group::wanted(features) {
+            match object.verify_group(group, &shape) {
+                Ok(()) => verified.push(group),
+                Err(error) => {
+                    failed.push(leave_out(group, &shape, error)?);
+                    features = features.without(group.feature());
+                }
+            }
+        }
 
         let mut maps = PolicyMaps::take(&mut object, capacity)?;
         let compiled = (items.iter().filter_map(|item| compiler.item(item)))
@@ -136,26 +138,37 @@ impl Hooks {
         maps.set_word(word::MODE, setup.mode.0);
         bind_cgroups(&mut object, setup)?;
 
-        let mut links = attach(&mut object, &always)?;
-        let prober = Prober::new(take_map(&mut object, "binauth_request")?, instance.id)?;
+        object.attach(&core)?;
+        let prober = Prober::new(object.take_map("binauth_request")?, instance.id)?;
         prober.prove()?;
         prepare(&prober, features);
         if features.has_any(Features::SEAL) {
             seal::describe(&maps, &prober, setup.view.mounts)?;
             maps.set_word(word::SEALED_FROM, setup.seal_lifted_until.max(1));
         }
-        links.extend(attach(&mut object, &optional)?);
+        let mut groups = failed;
+        for group in verified {
+            if let Err(error) = object.attach(&group.programs(&shape)) {
+                groups.push(leave_out(group, &shape, error)?);
+                features = features.without(group.feature());
+            } else if setup.runs_self_tests {
+                groups.push(self_test::run(group, &shape, &maps, &prober));
+            }
+        }
         Ok(Self {
             maps,
             location_key: instance.location_key,
             profiles: profiles.clone(),
             implied_bans,
             features,
+            groups,
             prober: prober.into(),
-            counters: take_map(&mut object, "binauth_counts")?.try_into()?,
-            usage: take_map(&mut object, "binauth_usage")?.try_into()?,
+            counters: object.take_map("binauth_counts")?.try_into()?,
+            usage: object.take_map("binauth_usage")?.try_into()?,
             cache_is_stale: false,
-            _links: pins.publish(links).map_err(KernelError::Pins)?,
+            _links: pins
+                .publish(object.into_links())
+                .map_err(KernelError::Pins)?,
             pins,
         })
     }
@@ -258,7 +271,9 @@ impl Hooks {
 
     /// The seal holds from this boot time on.
     pub(crate) fn seal_from(&self, time: u64) {
-        self.maps.set_word(word::SEALED_FROM, time.max(1));
+        if self.features.has_any(Features::SEAL) {
+            self.maps.set_word(word::SEALED_FROM, time.max(1));
+        }
     }
 
     /// Makes every file take the long way once, since the sequence numbers in a tag can wrap.
@@ -299,51 +314,22 @@ impl Hooks {
     }
 }
 
-fn load(
-    shape: &Shape,
-    instance: Instance,
-    pins: &Pins,
-    rule_capacity: u32,
-) -> Result<Ebpf, KernelError> {
-    let (layout, instance) = (Plain(shape.layout), Plain(instance));
-    let mut loader = EbpfLoader::new();
-    loader
-        // The programs have no relocations: offsets come from `LAYOUT`.
-        .btf(None)
-        .verifier_log_level(VerifierLogLevel::DEBUG)
-        .override_global("LAYOUT", &layout, true)
-        .override_global("INSTANCE", &instance, true)
-        .map_max_entries("binauth_places", rule_capacity)
-        .map_max_entries("binauth_rules", rule_capacity)
-        .map_max_entries("binauth_cache", pins.cache_capacity);
-    for name in ["binauth_cache", "binauth_slots", "binauth_usage"] {
-        loader.map_pin_path(name, pins.cache().join(name));
+/// Goes on without a group, unless the attached hooks have it: this kernel can run it then, and
+/// starving the daemon of memory or descriptors must not be a way to shed it.
+fn leave_out(group: Group, shape: &Shape, error: KernelError) -> Result<GroupStatus, KernelError> {
+    let programs = group.programs(shape);
+    if !programs.is_empty() && programs.iter().all(|program| pins::has_link(program.name)) {
+        return Err(error);
     }
-    for name in ["binauth_events", "binauth_counts", "binauth_request"] {
-        loader.map_pin_path(name, pins::channels().join(name));
-    }
-    Ok(loader.load(OBJECT).map_err(Box::new)?)
+    Ok(GroupStatus::failed(
+        group,
+        format!("are not attached: {error}"),
+    ))
 }
 
-/// Passes the verifier with every program before any is attached.
-fn load_programs<'a>(
-    object: &mut Ebpf,
-    shape: &Shape,
-    programs: impl Iterator<Item = &'a Program>,
-) -> Result<(), KernelError> {
-    let btf = Btf::parse(&shape.hook_types, Endianness::default())
-        .map_err(|error| KernelError::Btf(error.to_string()))?;
-    for &Program { name, hook } in programs {
-        program(object, name)?
-            .load(hook, &btf)
-            .map_err(rejected(name))?;
-    }
-    Ok(())
-}
-
-fn bind_cgroups(object: &mut Ebpf, setup: &Setup<'_>) -> Result<(), KernelError> {
+fn bind_cgroups(object: &mut Object, setup: &Setup<'_>) -> Result<(), KernelError> {
     let mut bindings: aya::maps::HashMap<_, Plain<Pattern>, Plain<Profile>> =
-        take_map(object, "binauth_cgroups")?.try_into()?;
+        object.take_map("binauth_cgroups")?.try_into()?;
     for (pattern, mut profile) in setup.view.profiles.bindings() {
         if setup.never_enforces && profile != Profile::OF_PARENT {
             profile.0 &= !Features::ALWAYS_ENFORCE.0 as u32;
@@ -351,86 +337,4 @@ fn bind_cgroups(object: &mut Ebpf, setup: &Setup<'_>) -> Result<(), KernelError>
         bindings.insert(Plain(pattern), Plain(profile), 0)?;
     }
     Ok(())
-}
-
-fn attach(
-    object: &mut Ebpf,
-    programs: &[Program],
-) -> Result<Vec<(&'static str, FdLink)>, KernelError> {
-    let attach_one = |&Program { name, .. }| {
-        let program = program(object, name)?;
-        let link = program.attach().and_then(|id| program.take_link(id));
-        Ok((name, link.map_err(rejected(name))?.into()))
-    };
-    programs.iter().map(attach_one).collect()
-}
-
-fn program<'a>(object: &'a mut Ebpf, name: &'static str) -> Result<&'a mut Lsm, KernelError> {
-    object
-        .program_mut(name)
-        .ok_or(KernelError::Missing(name))?
-        .try_into()
-        .map_err(rejected(name))
-}
-
-fn rejected(name: &'static str) -> impl FnOnce(aya::programs::ProgramError) -> KernelError {
-    move |error| KernelError::Program {
-        name,
-        error: error.into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use goblin::elf::{Elf, section_header::SHF_EXECINSTR};
-
-    use super::*;
-
-    #[test]
-    fn the_hooks_own_sha256_is_rings() {
-        for length in [0, 1, 55, 56, 63, 64, 65, 119, 120, 1000] {
-            let message = Vec::from_iter((0..length).map(|index| (index * 7) as u8));
-            let mut state = binauth_common::sha256::Sha256::new(length);
-            for block in 0..state.blocks() {
-                state.load(block, |bytes, count, offset| {
-                    let part = message.iter().skip(offset as usize).take(count as usize);
-                    bytes
-                        .iter_mut()
-                        .zip(part)
-                        .for_each(|(to, from)| *to = *from);
-                });
-                (0..64).for_each(|number| state.round(number));
-                state.end_block();
-            }
-            let mut digest = [0; 4];
-            state.digest(&mut digest);
-            assert_eq!(
-                digest,
-                crate::policy::Digest::of(&message).words(),
-                "{length}"
-            );
-        }
-    }
-
-    /// Only the fetching form of an atomic add is a barrier on every architecture.
-    #[test]
-    fn every_atomic_instruction_fetches() {
-        const ATOMIC_64: u8 = 0xdb;
-        const FETCH_ADD: [u8; 4] = [1, 0, 0, 0];
-        let elf = Elf::parse(OBJECT).unwrap();
-        let code = elf
-            .section_headers
-            .iter()
-            .filter(|section| section.sh_flags & u64::from(SHF_EXECINSTR) != 0);
-        let instructions =
-            code.flat_map(|section| OBJECT[section.file_range().unwrap()].chunks_exact(8));
-        let atomics =
-            Vec::from_iter(instructions.filter(|instruction| instruction[0] == ATOMIC_64));
-        assert!(atomics.len() >= 8, "the barriers are gone");
-        assert!(
-            atomics
-                .iter()
-                .all(|instruction| instruction[4..] == FETCH_ADD)
-        );
-    }
 }

@@ -1,24 +1,29 @@
 //! The BPF programs and their maps. The only user of aya.
 
 mod btf;
+mod groups;
 mod hooks;
+mod object;
 mod outgoing;
 mod pins;
 mod policy_maps;
 mod probe;
-mod programs;
 mod ring;
 mod seal;
+mod self_test;
+mod shape;
 
 use std::io;
 
-pub(crate) use btf::{Shape, is_overlay_loaded};
+pub(crate) use groups::{Group, GroupStatus};
 pub(crate) use hooks::{Hooks, Setup, Statistics};
+pub(crate) use object::verify;
 pub(crate) use outgoing::Outgoing;
 pub(crate) use pins::{are_hooks_pinned, detach, is_ring_kept};
 pub(crate) use probe::{Canary, Prober};
 pub(crate) use ring::{KernelEvent, Ring};
 pub(crate) use seal::SealMark;
+pub(crate) use shape::{Shape, is_overlay_loaded};
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum KernelError {
@@ -26,12 +31,25 @@ pub(crate) enum KernelError {
     Btf(String),
     #[error("cannot load the BPF object")]
     Load(#[from] Box<aya::EbpfError>),
-    #[error("the kernel rejected the hook {name}")]
-    Program {
+    #[error("the kernel has no {0}")]
+    Lacks(String),
+    #[error(
+        "the kernel's verifier rejected the hook {name} (\"{objection}\"), so this binauth does \
+         not know this kernel; upgrade binauth, or boot an older kernel"
+    )]
+    Rejected {
         name: &'static str,
-        #[source]
-        error: Box<dyn std::error::Error + Send + Sync>,
+        objection: String,
     },
+    #[error("a security module or a missing capability forbids loading BPF programs")]
+    Forbidden,
+    #[error("cannot load the hook {name}: {cause}")]
+    NotLoaded { name: &'static str, cause: String },
+    #[error(
+        "cannot attach the hook {name} ({cause}); the kernel needs \
+         CONFIG_DYNAMIC_FTRACE_WITH_DIRECT_CALLS, which arm64 has from Linux 6.4"
+    )]
+    NotAttached { name: &'static str, cause: String },
     #[error("cannot use a BPF map")]
     Map(#[from] aya::maps::MapError),
     #[error("the BPF object lacks {0}")]

@@ -42,6 +42,15 @@ pub(super) fn links() -> impl Iterator<Item = PathBuf> {
     entries.flatten().map(|entry| entry.path())
 }
 
+/// Whether a program of this name is attached.
+pub(super) fn has_link(program: &str) -> bool {
+    links().any(|link| {
+        let pin = link.file_name().and_then(|name| name.to_str());
+        pin.and_then(|pin| pin.split_once('-'))
+            .is_some_and(|(_order, name)| name == program)
+    })
+}
+
 /// Whether attached hooks have been reporting to the ring buffer that this version reads.
 pub(crate) fn is_ring_kept() -> bool {
     are_hooks_pinned() && channels().exists()

@@ -2,10 +2,7 @@
 
 use std::{collections::HashMap as Table, io};
 
-use aya::{
-    Ebpf,
-    maps::{HashMap, Map, MapData, MapError},
-};
+use aya::maps::{HashMap, Map, MapData, MapError};
 use binauth_common::{
     location::Location,
     rules::{Filesystem, Lifetime, Place, Rule},
@@ -13,7 +10,7 @@ use binauth_common::{
 };
 use bytemuck::Pod;
 
-use super::{KernelError, hooks::take_map};
+use super::{KernelError, object::Object};
 use crate::{
     policy::{Compiled, Device},
     sys::{Plain, SharedWords},
@@ -55,14 +52,14 @@ fn upsert<K: Pod, V: Pod>(
 }
 
 impl PolicyMaps {
-    pub(super) fn take(object: &mut Ebpf, capacity: usize) -> Result<Self, KernelError> {
-        let Map::Array(state) = take_map(object, "binauth_state")? else {
+    pub(super) fn take(object: &mut Object, capacity: usize) -> Result<Self, KernelError> {
+        let Map::Array(state) = object.take_map("binauth_state")? else {
             return Err(KernelError::Missing("the array STATE"));
         };
         Ok(Self {
-            places: take_map(object, "binauth_places")?.try_into()?,
-            rules: take_map(object, "binauth_rules")?.try_into()?,
-            filesystems: take_map(object, "binauth_trusted")?.try_into()?,
+            places: object.take_map("binauth_places")?.try_into()?,
+            rules: object.take_map("binauth_rules")?.try_into()?,
+            filesystems: object.take_map("binauth_trusted")?.try_into()?,
             trusted: Table::new(),
             state: SharedWords::map(state.fd())?,
             generation: 0,
@@ -138,6 +135,10 @@ impl PolicyMaps {
     pub(super) fn advance(&mut self) {
         self.generation += 1;
         self.set_word(word::GENERATION, self.generation.into());
+    }
+
+    pub(super) fn word(&self, index: usize) -> u64 {
+        self.state.load(index)
     }
 
     pub(super) fn set_word(&self, index: usize, value: u64) {

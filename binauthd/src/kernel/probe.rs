@@ -157,6 +157,11 @@ impl Prober {
         Ok((Layer(word as u16), Trust((word >> 32) as u32)))
     }
 
+    /// Whether the hooks know the file beneath this overlay's file for what it is.
+    pub(super) fn recognises_backing_file(&self, file: &File) -> bool {
+        self.query(file, Op::CHECK_BACKING).is_ok()
+    }
+
     fn query(&self, file: &File, op: Op) -> io::Result<u64> {
         let answered = self.ask(file, op)?;
         (answered.answer == Answer::DONE)

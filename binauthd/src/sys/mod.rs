@@ -1,5 +1,6 @@
 //! The only `unsafe` code in user space.
 
+pub(crate) mod self_test;
 pub(crate) mod socket;
 
 use std::{
@@ -35,10 +36,17 @@ impl<const N: usize> SharedWords<N> {
             .ok_or(io::ErrorKind::AddrNotAvailable.into())
     }
 
-    pub(crate) fn store(&self, index: usize, value: u64) {
+    fn words(&self) -> &[AtomicU64; N] {
         // SAFETY: mapped, aligned and `N` words long until `self` is dropped.
-        let words = unsafe { self.0.as_ref() };
-        words[index].store(value, Ordering::SeqCst);
+        unsafe { self.0.as_ref() }
+    }
+
+    pub(crate) fn load(&self, index: usize) -> u64 {
+        self.words()[index].load(Ordering::SeqCst)
+    }
+
+    pub(crate) fn store(&self, index: usize, value: u64) {
+        self.words()[index].store(value, Ordering::SeqCst);
     }
 }
 
@@ -62,19 +70,6 @@ pub(crate) fn touch_mapping(
             mmap(ptr::null_mut(), 1, access, flags, file, 0)?,
             1,
         )?)
-    }
-}
-
-/// Has the kernel load overlayfs, as the first mount of one would.
-pub(crate) fn load_overlayfs() {
-    const FSOPEN_CLOEXEC: u32 = 1;
-    // SAFETY: the name ends in a NUL, and the descriptor is ours to close.
-    unsafe {
-        if let descriptor @ 0.. =
-            libc::syscall(libc::SYS_fsopen, c"overlay".as_ptr(), FSOPEN_CLOEXEC)
-        {
-            libc::close(descriptor as i32);
-        }
     }
 }
 
