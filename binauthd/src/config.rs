@@ -31,6 +31,7 @@ const BUNDLE_KEYS: [&str; 5] = [
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Config {
     pub(crate) cache: bool,
+    pub(crate) if_unenforceable: IfUnenforceable,
     pub(crate) uncached_mounts: Vec<AbsolutePath>,
     pub(crate) bundle: crate::bundle::Settings,
     pub(crate) attestation: crate::attest::Settings,
@@ -58,6 +59,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             cache: true,
+            if_unenforceable: IfUnenforceable::default(),
             uncached_mounts: vec![],
             bundle: Default::default(),
             attestation: Default::default(),
@@ -75,6 +77,15 @@ impl Default for Config {
             from_bundle: String::new(),
         }
     }
+}
+
+/// What becomes of a boot in enforce mode in which the hooks cannot be attached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum IfUnenforceable {
+    #[default]
+    Hold,
+    Continue,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -167,6 +178,23 @@ pub(crate) enum ConfigError {
 impl Config {
     /// Reads `config.toml` and then `conf.d/*.toml` by name. Later values win, and lists add up.
     pub(crate) fn load(directory: &Path) -> Result<Self, ConfigError> {
+        Self::from_files(Self::files_in(directory)?)
+    }
+
+    /// As [`Self::load`], without each file that is invalid or makes the whole unacceptable.
+    pub(crate) fn salvage(directory: &Path, is_acceptable: impl Fn(&Self) -> bool) -> Self {
+        let (mut kept, mut config) = (Vec::new(), Self::from_text("").unwrap_or_default());
+        for path in Self::files_in(directory).unwrap_or_default() {
+            let candidate = Self::from_files(kept.iter().chain([&path]).cloned());
+            if let Some(better) = candidate.ok().filter(&is_acceptable) {
+                kept.push(path);
+                config = better;
+            }
+        }
+        config
+    }
+
+    fn files_in(directory: &Path) -> Result<Vec<PathBuf>, ConfigError> {
         let drop_ins = directory.join("conf.d");
         let mut paths = match fs::read_dir(&drop_ins) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(vec![]),
@@ -180,7 +208,7 @@ impl Config {
         paths.sort();
         let main =
             Some(directory.join("config.toml")).filter(|path| path.symlink_metadata().is_ok());
-        Self::from_files(main.into_iter().chain(paths))
+        Ok(main.into_iter().chain(paths).collect())
     }
 
     /// The configuration that the daemon last accepted.
@@ -293,7 +321,7 @@ mod tests {
 
     use super::*;
 
-    fn load_with_mode(files: &[(&str, &str)], mode: u32) -> Result<Config, String> {
+    fn directory_with(files: &[(&str, &str)], mode: u32) -> tempfile::TempDir {
         let directory = tempfile::tempdir().unwrap();
         let set_mode = |path: &Path, mode| {
             fs::set_permissions(path, fs::Permissions::from_mode(mode)).unwrap()
@@ -305,6 +333,11 @@ mod tests {
             fs::write(directory.path().join(name), text).unwrap();
             set_mode(&directory.path().join(name), mode);
         }
+        directory
+    }
+
+    fn load_with_mode(files: &[(&str, &str)], mode: u32) -> Result<Config, String> {
+        let directory = directory_with(files, mode);
         let prefix = format!("{}/", directory.path().display());
         Config::load(directory.path()).map_err(|error| error.to_string().replace(&prefix, ""))
     }
@@ -336,6 +369,22 @@ mod tests {
         );
         assert_eq!(config.metrics.listen, None);
         assert_eq!(load(&[("config.toml", &config.text)]).unwrap(), config);
+    }
+
+    #[test]
+    fn salvaging_keeps_the_good_files_on_both_sides_of_a_bad_one() {
+        let good = [
+            ("config.toml", "if_unenforceable = 'continue'"),
+            ("conf.d/3.toml", "profile.host.memory = 'no-new-code'"),
+        ];
+        let bad = [
+            ("conf.d/1.toml", "cash = false"),
+            ("conf.d/2.toml", "cache = false"),
+        ];
+        let directory = directory_with(&[good, bad].concat(), 0o644);
+        let salvaged = Config::salvage(directory.path(), |config| config.cache);
+        assert_eq!(salvaged, load(&good).unwrap());
+        assert_eq!(salvaged.if_unenforceable, IfUnenforceable::Continue);
     }
 
     #[test]

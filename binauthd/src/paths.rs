@@ -27,8 +27,22 @@ pub(crate) const STAND_INS: &str = "/usr/libexec/binauth/dpkg";
 
 pub(crate) const RUN_DIR: &str = "/run/binauth";
 pub(crate) const SOCKET: &str = "/run/binauth/control.sock";
+/// Locked by the daemon that runs.
+pub(crate) const LOCK: &str = "/run/binauth/lock";
 /// Exists once a daemon has started during this boot.
 pub(crate) const STARTED: &str = "/run/binauth/started";
+/// Exists while the hooks hold the fallback policy.
+pub(crate) const FALLBACK: &str = "/run/binauth/fallback";
+/// Exists while the boot is held.
+pub(crate) const HELD: &str = "/run/binauth/held";
+/// Exists once nothing is to hold this boot.
+pub(crate) const BOOT_CLEARED: &str = "/run/binauth/boot-cleared";
+/// What logins are shown: by the daemon, and for a boot that it failed.
+pub(crate) const DAEMON_NOTICE: &str = "/run/motd.d/binauth";
+pub(crate) const BOOT_NOTICE: &str = "/run/motd.d/binauth-boot";
+/// A warning for each kernel, installed since the boot, that could not enforce.
+pub(crate) const UNFIT_KERNELS: &str = "/run/binauth/unfit-kernels";
+pub(crate) const STORE_SCRATCH: &str = "/run/binauth/sled-duplicate";
 /// On a Kubernetes node, a link to the ConfigMap in the pod.
 pub(crate) const CONFIG_MAP: &str = "/run/binauth/config-map";
 pub(crate) const MEASUREMENTS: &str = "/run/binauth/measurements.jsonl";

@@ -11,6 +11,12 @@ tests:
       - {series: 'binauth_enforcing{job="binauth",instance="inert"}', values: 0x120}
       - {series: 'binauth_hooks_live{job="binauth",instance="auditing"}', values: 1x120}
       - {series: 'binauth_enforcing{job="binauth",instance="auditing"}', values: 0x120}
+      - {series: 'binauth_fallback{job="binauth",instance="well"}', values: 0x120}
+      - {series: 'binauth_fallback{job="binauth",instance="damaged"}', values: 1x120}
+      - {series: 'binauth_warnings{job="binauth",instance="well"}', values: 0x120}
+      - {series: 'binauth_warnings{job="binauth",instance="damaged"}', values: 1x120}
+      - {series: 'binauth_hook_group_ok{job="binauth",instance="well",group="kernel"}', values: 1x120}
+      - {series: 'binauth_hook_group_ok{job="binauth",instance="future",group="kernel"}', values: 0x120}
       - {series: 'binauth_decisions_total{job="binauth",instance="well",verdict="allowed",reason="enrolled"}', values: 0+9x120}
       - {series: 'binauth_decisions_total{job="binauth",instance="well",verdict="denied",reason="modified"}', values: 4x120}
       - {series: 'binauth_decisions_total{job="binauth",instance="attacked",verdict="denied",reason="modified"}', values: 0+1x120}
@@ -48,6 +54,9 @@ tests:
         exp_samples:
           - {labels: '{alertname="BinauthDown",instance="down"}', value: 1}
           - {labels: '{alertname="BinauthHooksNotRunning",instance="inert"}', value: 1}
+          - {labels: '{alertname="BinauthFallback",instance="damaged"}', value: 1}
+          - {labels: '{alertname="BinauthWarnings",instance="damaged"}', value: 1}
+          - {labels: '{alertname="BinauthHookGroupFailed",instance="future"}', value: 1}
           - {labels: '{alertname="BinauthNotEnforcing",instance="auditing"}', value: 1}
           - {labels: '{alertname="BinauthRefusals",instance="attacked"}', value: 1}
           - {labels: '{alertname="BinauthLowHitRate",instance="cold"}', value: 1}

@@ -14,6 +14,24 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The hooks do not run on {{ $labels.instance }}. Run binauth doctor there."
+      - alert: BinauthFallback
+        expr: binauth_fallback == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot use its store, and allows only installed packages. binauth status has the command that mends it."
+      - alert: BinauthHookGroupFailed
+        expr: binauth_hook_group_ok == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The hooks for {{ $labels.group }} do not work on {{ $labels.instance }}. See binauth status."
+      - alert: BinauthWarnings
+        expr: binauth_warnings > 0
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "binauth status warns on {{ $labels.instance }}, as it does of a store that cannot be written or a new kernel that could not enforce."
       - alert: BinauthNotEnforcing
         expr: binauth_enforcing == 0 and binauth_hooks_live == 1
         for: 30m

@@ -56,6 +56,7 @@ fi
 %defattr(-, root, root)
 %dir /etc/binauth
 %dir /etc/binauth/conf.d
+%dir /usr/libexec/binauth
 %dir /usr/share/binauth
 %dir /usr/share/binauth/monitoring
 %dir /usr/share/binauth/profiles

@@ -46,7 +46,13 @@ struct Written {
 
 impl Backup {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let items = Client::connect()?.items()?;
+        let client = Client::connect()?;
+        if client.status()?.fallback {
+            let reason = "the fallback policy is in force, and must not overwrite a real backup; \
+                          see `binauth status`";
+            return Err(Stop::Declined(reason.into()).into());
+        }
+        let items = client.items()?;
         if self.file == Path::new("-") {
             backup::write(BufWriter::new(io::stdout().lock()), &items)?;
             return Ok(Outcome::Success);

@@ -2,15 +2,12 @@
 
 use std::io;
 
-use rayon::prelude::*;
-
 use super::{modules, output::Output};
 pub(crate) use crate::control::protocol::Options as ChangeArgs;
 use crate::{
     control::{Client, protocol::Summary},
-    host::file,
-    policy::{Edit, Record, State},
-    sources::module::{self, Risk},
+    policy::Edit,
+    sources::{completion::complete, module::Risk},
 };
 
 /// Applies `edits`, all or none, and says what changed.
@@ -42,30 +39,6 @@ pub(super) fn apply_allowing(
     modules::require_tame(records.iter().map(|record| &**record), imports)?;
     complete(records.into_iter());
     Ok(Client::connect()?.change(&edits, options)?)
-}
-
-/// Adds to new records what can be known only from their files on disk.
-pub(crate) fn complete<'a>(records: impl Iterator<Item = &'a mut Record>) {
-    let mut compressed_modules = Vec::new();
-    for record in records {
-        note_privileges(record);
-        if module::is_compressed(record.path.as_path()) {
-            compressed_modules.push(record);
-        }
-    }
-    if !compressed_modules.is_empty() {
-        compressed_modules
-            .into_par_iter()
-            .for_each(modules::note_expansion);
-    }
-}
-
-/// Limits a record whose source does not say otherwise to the privileges that its file has now.
-fn note_privileges(record: &mut Record) {
-    if record.privileges.is_none() && record.state == State::Current {
-        let file = file::open_regular(record.path.as_path());
-        record.privileges = file.and_then(|file| file::privileges(&file)).ok();
-    }
 }
 
 pub(crate) fn report(summary: &Summary, output: Output) -> io::Result<()> {

@@ -1,47 +1,132 @@
 //! `binauth doctor`.
 
-use super::{doctor_profiles, exit::Outcome, output::Output};
+use binauth_common::profile::Features;
+
+use super::{doctor_profiles, exit::Outcome, outage::Outage, output::Output};
 use crate::{
     config::Config,
     control::{
-        Client,
+        Client, ClientError,
         protocol::{Request, Status},
     },
     host::{
         fitness::{self, Check},
+        installed_kernel::InstalledKernel,
         node, service,
     },
+    kernel::{self, GroupStatus},
     paths,
     policy::RawPath,
     text::{counted, shell_word},
 };
 
-pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
+const RECOVERY: &str = "/usr/share/doc/binauth/docs/recovery.md";
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Doctor {
+    /// Check only whether binauth could enforce on this installed kernel
+    #[arg(long, value_name = "RELEASE")]
+    kernel: Option<InstalledKernel>,
+}
+
+impl Doctor {
+    pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
+        let checks = match self.kernel {
+            Some(kernel) => kernel.checks(configured_features()),
+            None => of_this_host()?,
+        };
+        print(&checks, output)
+    }
+}
+
+fn configured_features() -> Features {
+    let config = Config::load(paths::CONFIG_DIR.as_ref()).and_then(Config::with_bundle_in_force);
+    config.unwrap_or_default().profiles.features
+}
+
+fn of_this_host() -> anyhow::Result<Vec<Check>> {
+    let is_root = rustix::process::geteuid().is_root();
+    let daemon = Client::connect().and_then(|client| Ok((client.status()?, client)));
     let mut checks = Vec::from(fitness::settings());
-    checks.extend([fitness::btf(), config(), boot()]);
-    match Client::connect().and_then(|client| Ok((client.status()?, client))) {
+    checks.extend(InstalledKernel::running().check_config());
+    checks.push(fitness::btf());
+    // After a fault above, the verifier would only repeat it less clearly.
+    if is_root && checks.iter().all(|check| check.ok) {
+        checks.extend(verifier(daemon.as_ref().ok().map(|(_, client)| client)));
+    }
+    checks.extend([config(), boot()]);
+    match daemon {
         Ok((status, client)) => {
             checks.push(hooks(&status));
-            checks.push(tpm(&status));
+            if !status.fallback {
+                checks.push(tpm(&status));
+            }
             checks.extend(doctor_profiles::checks(&status));
-            let fix = "see `journalctl -u binauthd` and /usr/share/doc/binauth/docs/recovery.md; a restart clears a past fault";
-            checks.extend(
-                status
-                    .warnings
-                    .into_iter()
-                    .map(|warning| Check::failed("daemon", warning, fix)),
+            let fix = format!(
+                "see `journalctl -u binauthd` and {RECOVERY}; a restart clears a past fault"
             );
-            if rustix::process::geteuid().is_root() {
+            let warnings = status.warnings.into_iter();
+            checks.extend(warnings.map(|warning| Check::failed("daemon", warning, &fix)));
+            if is_root {
                 checks.push(essentials(&client.list(&Request::RefusedEssentials)?));
             }
         }
+        Err(ClientError::NotRunning) => checks.extend(outage(&Outage::examine()?)),
         Err(error) => checks.push(Check::failed(
             "daemon",
             error.to_string(),
-            "see `journalctl -u binauthd` if it does not start",
+            "see `journalctl -u binauthd`",
         )),
     }
-    for check in &checks {
+    Ok(checks)
+}
+
+/// Through the daemon if there is one, since a hardened host lets nobody else load such programs.
+fn verifier(daemon: Option<&Client>) -> Vec<Check> {
+    const CHECK: &str = "verifier";
+    let groups: anyhow::Result<Vec<GroupStatus>> = match daemon {
+        Some(client) => client.list(&Request::Verify).map_err(Into::into),
+        None => kernel::verify(configured_features()).map_err(Into::into),
+    };
+    let groups = match groups {
+        Ok(groups) => groups,
+        Err(error) if kernel::are_hooks_pinned() && is_forbidden(&error) => {
+            let detail = "the attached hooks let only binauthd put programs through the verifier";
+            return vec![Check::passed(CHECK, detail)];
+        }
+        Err(error) => {
+            let detail = format!("the hooks do not load: {error:#}");
+            return vec![Check::failed(CHECK, detail, format!("see {RECOVERY}"))];
+        }
+    };
+    let fix = "upgrade binauth, boot another kernel, or turn that setting off";
+    let faults = groups.into_iter().filter_map(|group| group.fault);
+    let core = Check::passed(CHECK, "the kernel's verifier accepts the hooks");
+    let faults = faults.map(|fault| Check::failed(CHECK, fault, fix));
+    std::iter::once(core).chain(faults).collect()
+}
+
+fn is_forbidden(error: &anyhow::Error) -> bool {
+    let is_eperm = |error: &std::io::Error| error.raw_os_error() == Some(libc::EPERM);
+    matches!(error.downcast_ref(), Some(kernel::KernelError::Forbidden))
+        || (error.chain()).any(|cause| cause.downcast_ref().is_some_and(is_eperm))
+}
+
+fn outage(outage: &Outage) -> [Check; 2] {
+    let down = format!("binauthd is not running: {}", outage.down);
+    let hooks = if outage.enforcing {
+        Check::passed("hooks", outage.enforcement())
+    } else {
+        Check::failed("hooks", outage.enforcement(), "get binauthd to start")
+    };
+    [
+        Check::failed("daemon", down, format!("see {RECOVERY}")),
+        hooks,
+    ]
+}
+
+fn print(checks: &[Check], output: Output) -> anyhow::Result<Outcome> {
+    for check in checks {
         let fix = check
             .fix
             .as_ref()

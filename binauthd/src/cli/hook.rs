@@ -1,4 +1,4 @@
-//! `binauth hook`: what apt, dpkg, dnf and mkinitramfs call. They print nothing when all is well.
+//! `binauth hook`: what package managers, mkinitramfs and the boot call.
 
 use std::{
     env, io,
@@ -20,6 +20,7 @@ use crate::{
     files,
     host::{
         dependencies::{self, Role},
+        installed_kernel::InstalledKernel,
         service,
     },
     paths,
@@ -58,6 +59,10 @@ pub(crate) enum Hook {
     },
     /// Fail if a program that ldd could not examine needs libraries
     LddFailed { programs: Vec<PathBuf> },
+    /// Warn if binauth could not enforce on a kernel that has just been installed
+    Kernel { release: InstalledKernel },
+    /// Say whether the boot may go on
+    Boot,
 }
 
 impl Hook {
@@ -88,6 +93,8 @@ impl Hook {
             Self::LddFailed { programs } => programs
                 .iter()
                 .try_for_each(|path| require_no_libraries(path))?,
+            Self::Kernel { release } => check_kernel(&release)?,
+            Self::Boot => super::boot_gate::run()?,
         }
         Ok(Outcome::Success)
     }
@@ -202,6 +209,16 @@ fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<()> {
 fn apply(edits: Vec<Edit>) -> anyhow::Result<()> {
     if !edits.is_empty() {
         change::apply(edits, ChangeArgs::default())?;
+    }
+    Ok(())
+}
+
+fn check_kernel(kernel: &InstalledKernel) -> anyhow::Result<()> {
+    if service::is_enabled() {
+        let config = Config::in_force().unwrap_or_default();
+        if let Some(warning) = kernel.record(&kernel.checks(config.profiles.features))? {
+            warn(format_args!("WARNING: {warning}"));
+        }
     }
     Ok(())
 }

@@ -6,11 +6,9 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use indicatif::ProgressBar;
 use serde::Serialize;
 
 use super::{
-    change,
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
 };
@@ -20,8 +18,8 @@ use crate::{
     files,
     host::{fitness, service},
     paths,
-    policy::{Edit, Policy, RawPath},
-    sources::{Skipped, installed, tree},
+    policy::{ModeSetting, Policy, RawPath},
+    sources::{Skipped, baseline::Baseline, tree},
     store::{Store, StoreError, StorePaths},
     text::counted,
 };
@@ -87,7 +85,11 @@ impl Init {
                 Err(_) => {}
             }
         }
-        let (policy, skipped) = survey()?;
+        // Whoever mends a host that enforces its fallback policy does not mean to open it.
+        let is_fallback = Path::new(paths::FALLBACK).exists();
+        let setting = StorePaths::host().noted_mode().filter(|_| is_fallback);
+        let setting = setting.unwrap_or_default();
+        let (policy, skipped) = survey(setting)?;
         let added = policy.record_count();
         let summary = Summary {
             changed: true,
@@ -112,11 +114,15 @@ impl Init {
         let text = if self.dry_run {
             format!("Would enrol {files}. Nothing changed, as this is a dry run.")
         } else {
+            let next = if setting.ever_enforces() {
+                "The host goes on enforcing. `binauth restore FILE` brings back the rest of a backup."
+            } else {
+                "The hooks are live in audit mode. `binauth events` shows what they would refuse, and\n\
+                 `binauth mode enforce` makes them refuse it."
+            };
             format!(
                 "Enrolled {files} that match the package manager's checksums. Those are kept on this host, so this\n\
-                 assumes that it was sound.\n\
-                 The hooks are live in audit mode. `binauth events` shows what they would refuse, and\n\
-                 `binauth mode enforce` makes them refuse it."
+                 assumes that it was sound.\n{next}"
             )
         };
         output.item(&Report { summary, skipped }, text)?;
@@ -126,10 +132,22 @@ impl Init {
     /// On a host that has its policy, only makes sure of the service.
     fn resume(self, output: Output) -> anyhow::Result<Outcome> {
         let status = || Client::connect().and_then(|client| client.status());
-        let changed = !service::is_enabled() || status().is_err();
+        let is_fallback = status().is_ok_and(|status| status.fallback);
+        let changed = !service::is_enabled() || status().is_err() || is_fallback;
         if changed && !self.dry_run {
+            if is_fallback {
+                // Fails with what is still wrong, and spares the daemon a restart.
+                Store::open(StorePaths::host())?;
+                service::stop()?;
+            }
             service::install_unit_if_missing()?;
             service::enable_and_start()?;
+        }
+        if let Some(status) = status()
+            .ok()
+            .filter(|status| status.fallback && !self.dry_run)
+        {
+            anyhow::bail!("{}", status.warnings.join("; "));
         }
         let serial = status().map_or(0, |status| status.serial);
         let summary = Summary {
@@ -162,40 +180,34 @@ impl Init {
 }
 
 /// The first policy, and the code that it leaves out.
-fn survey() -> anyhow::Result<(Policy, Vec<Skipped>)> {
-    let mut harvest = installed::harvest(&progress("Checking packages"))?;
-    // No package owns binauth itself after `cargo install`.
-    let exe = std::env::current_exe()?;
-    let is_packaged = harvest
-        .records
-        .iter()
-        .any(|record| record.path.as_path() == exe);
-    if !is_packaged {
-        let own = [exe.with_file_name("binauthd"), exe];
-        harvest
-            .records
-            .extend(tree::harvest(&own, None, &ProgressBar::hidden()).records);
+fn survey(setting: ModeSetting) -> anyhow::Result<(Policy, Vec<Skipped>)> {
+    let mut baseline = Baseline::of_packages(&progress("Checking packages"))?;
+    for path in baseline.set_mode(setting)? {
+        warn(format_args!(
+            "no package vouches for {path}; it is enrolled because logging in needs it"
+        ));
     }
-    change::complete(harvest.records.iter_mut());
-    let mut policy = Policy::default();
-    policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add))?);
+    let Baseline {
+        policy,
+        mut skipped,
+    } = baseline;
     let is_unaccounted = |path: &PathBuf| {
         let path = RawPath::from(path.as_path());
-        policy.records_at(&path).next().is_none()
-            && harvest.skipped.iter().all(|item| item.path != path)
+        policy.records_at(&path).next().is_none() && skipped.iter().all(|item| item.path != path)
     };
     let (unowned, _) = tree::runnable_files(&SYSTEM_DIRECTORIES.map(PathBuf::from), is_unaccounted);
-    harvest.skipped.extend(
+    skipped.extend(
         unowned
             .iter()
             .map(|path| Skipped::new(path, "no package owns it")),
     );
-    Ok((policy, harvest.skipped))
+    Ok((policy, skipped))
 }
 
 fn set_up(policy: &Policy) -> anyhow::Result<()> {
     let store = StorePaths::host();
     service::install_unit_if_missing()?;
+    let was_enabled = service::is_enabled();
     service::stop()?;
     set_aside(&store)?;
     fs::create_dir_all(paths::CONFIG_DIR)
@@ -204,10 +216,11 @@ fn set_up(policy: &Policy) -> anyhow::Result<()> {
         .map(|store| store.warnings().for_each(warn))
         .map_err(Into::into)
         .and_then(|()| service::enable_and_start());
-    if started.is_err() {
+    if started.is_err() && !was_enabled {
         // Leaves the host as it was, as far as that can be done.
         let _ = service::stop().and(service::disable());
         let _ = files::remove(&store.directory).and(files::remove(&store.key));
+        store.forget_mode();
     }
     started
 }

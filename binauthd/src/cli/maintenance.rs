@@ -3,7 +3,7 @@
 use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
-    output::Output,
+    output::{Output, warn},
 };
 use crate::control::{Client, protocol::Request};
 
@@ -36,12 +36,16 @@ pub(crate) fn rekey(options: Rekey, output: Output) -> anyhow::Result<Outcome> {
 }
 
 pub(crate) fn reload(options: ChangeArgs, output: Output) -> anyhow::Result<Outcome> {
-    let summary = Client::connect()?.ask(&Request::Reload(options))?;
+    let client = Client::connect()?;
+    let summary = client.ask(&Request::Reload(options))?;
     change::report_as(
         &summary,
         "apply the new configuration",
         "The new configuration is in effect.",
         output,
     )?;
-    Ok(Outcome::Success)
+    let groups = client.status()?.hook_groups;
+    let faults: Vec<_> = groups.into_iter().filter_map(|group| group.fault).collect();
+    faults.iter().for_each(warn);
+    Ok(Outcome::success_if(faults.is_empty()))
 }

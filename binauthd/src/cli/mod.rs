@@ -5,6 +5,7 @@ mod advisories;
 mod approve;
 mod attest;
 mod backup;
+mod boot_gate;
 mod bundle;
 mod change;
 mod check;
@@ -28,6 +29,7 @@ mod manual;
 mod mode;
 mod modules;
 mod node;
+mod outage;
 mod output;
 mod packages;
 mod revoke;
@@ -96,7 +98,7 @@ enum Command {
     /// Show whether the host is enforcing, as measured now
     Status,
     /// Check what this host lacks, and name the fix
-    Doctor,
+    Doctor(doctor::Doctor),
     /// Print recent refusals; for anyone but root, their own
     Events(events::Events),
     /// Review what audit mode saw, and enrol what you choose
@@ -126,7 +128,7 @@ enum Command {
     /// Check signatures against the certificates that you name
     #[command(subcommand)]
     Signature(signature::Action),
-    /// For package managers and mkinitramfs
+    /// For package managers, mkinitramfs and the boot
     #[command(hide = true, subcommand)]
     Hook(hook::Hook),
     /// Manage the signers that this host trusts
@@ -172,7 +174,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Seal(options) => seal::seal(options, output),
         Command::Mode(command) => command.run(output),
         Command::Status => status::run(output),
-        Command::Doctor => doctor::run(output),
+        Command::Doctor(command) => command.run(output),
         Command::Events(command) => command.run(output),
         Command::Approve(command) => command.run(output),
         Command::Import(command) => command.run(output),

@@ -1,15 +1,21 @@
 //! `binauth mode`.
 
+use anyhow::bail;
 use serde_json::json;
 
 use super::{
     change::{self, ChangeArgs},
-    exit::Outcome,
+    exit::{Outcome, Stop},
     output::{Output, warn},
     time,
 };
 use crate::{
-    control::{Client, protocol::Request},
+    control::{
+        Client, ClientError,
+        protocol::{Request, Summary},
+    },
+    daemon,
+    host::boot,
     policy::Mode,
 };
 
@@ -27,7 +33,12 @@ pub(crate) struct SetMode {
 
 impl SetMode {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let client = Client::connect()?;
+        let client = match Client::connect() {
+            Err(ClientError::NotRunning) if boot::is_held() && self.mode == Some(Mode::Audit) => {
+                return self.release_boot(output);
+            }
+            client => client?,
+        };
         let Some(mode) = self.mode else {
             let mode = client.status()?.mode;
             output.item(&json!({ "mode": mode }), &mode)?;
@@ -55,5 +66,25 @@ impl SetMode {
             _ => {}
         }
         Ok(Outcome::success_if(!falls_short))
+    }
+
+    /// Audit mode is the way out of a held boot, so it must not need the daemon.
+    fn release_boot(self, output: Output) -> anyhow::Result<Outcome> {
+        if self.seconds.is_some() {
+            bail!(Stop::Declined(
+                "binauthd is not running, so nothing could end a pause; leave out --for".into()
+            ));
+        }
+        if !self.change.dry_run {
+            daemon::detach()?.into_iter().for_each(warn);
+        }
+        let summary = Summary {
+            changed: true,
+            dry_run: self.change.dry_run,
+            ..Summary::default()
+        };
+        let done = "The mode is audit, and the boot goes on.";
+        change::report_as(&summary, "set the mode to audit", done, output)?;
+        Ok(Outcome::Success)
     }
 }

@@ -1,6 +1,6 @@
 //! What enrolling a kernel module takes beyond hashing it.
 
-use std::{cell::LazyCell, fs::File};
+use std::cell::LazyCell;
 
 use anyhow::Context;
 
@@ -12,18 +12,6 @@ use crate::{
     sources::module::{self, Risk},
     text::Escaped,
 };
-
-/// kmod may hand the kernel a compressed module's content in place of its file.
-pub(crate) fn note_expansion(record: &mut Record) {
-    let path = record.path.as_path();
-    if record.expanded.is_none() && record.state == State::Current && module::is_compressed(path) {
-        let expanded = File::open(path)
-            .ok()
-            .and_then(|file| module::expand(path, file).ok());
-        let of_this_record = expanded.filter(|expanded| expanded.stored.0 == record.sha256);
-        record.expanded = of_this_record.map(|expanded| expanded.module.0.into());
-    }
-}
 
 /// Declines a change that enrols a module, other than a package's, which could take over the kernel.
 pub(super) fn require_tame<'a>(

@@ -26,7 +26,7 @@ use tokio::{
     task::spawn_blocking,
 };
 
-use super::{change, exit::Outcome, output::warn};
+use super::{exit::Outcome, output::warn};
 use crate::{
     bundle::Applied,
     files,
@@ -34,7 +34,7 @@ use crate::{
     paths,
     policy::{Edit, Policy},
     signature::Certificate,
-    sources::installed,
+    sources::{completion::complete, installed},
     store::{Store, StorePaths},
     sys,
     text::counted,
@@ -175,7 +175,7 @@ impl Pod {
             Some(_) => installed::harvest(&ProgressBar::hidden())?,
             None => Default::default(),
         };
-        change::complete(harvest.records.iter_mut());
+        complete(harvest.records.iter_mut());
         policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add).chain(signers))?);
         Store::create(StorePaths::host(), &policy)?
             .warnings()

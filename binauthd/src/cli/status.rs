@@ -1,6 +1,6 @@
 //! `binauth status`.
 
-use super::{exit::Outcome, output::Output};
+use super::{exit::Outcome, outage::Outage, output::Output};
 use crate::control::{
     Client, ClientError,
     protocol::{CacheStatus, ProfileStatus, Status},
@@ -8,12 +8,12 @@ use crate::control::{
 
 pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
     let status = match Client::connect().and_then(|client| client.status()) {
-        Err(error @ ClientError::NotRunning)
-            if std::path::Path::new(crate::paths::STARTED).exists() =>
-        {
-            anyhow::bail!(
-                "{error}. Stopping it does not stop enforcement: the kernel keeps the last policy"
-            )
+        Err(ClientError::NotRunning) => {
+            let outage = Outage::examine()?;
+            if output.json {
+                output.item(&outage, "")?;
+            }
+            anyhow::bail!("{outage}")
         }
         status => status?,
     };
@@ -67,15 +67,29 @@ fn describe(status: &Status) -> String {
         let state = if list.complete { "" } else { ", INCOMPLETE" };
         format!("Measured:   {} entries{state}\n", list.entries)
     });
+    let origin = if status.fallback {
+        "of the fallback".into()
+    } else {
+        format!("serial {}", status.serial)
+    };
+    let groups = (status.hook_groups.iter()).map(|group| {
+        let state = if group.ok { "" } else { " (FAILED)" };
+        format!(", {}{state}", group.name)
+    });
+    let hooks = if status.hooks_live {
+        format!("Hooks:      core{}\n", groups.collect::<String>())
+    } else {
+        String::new()
+    };
     let fleet = String::from_iter(bundle.chain(poll).chain(measured));
     format!(
         "Mode:       {mode}\n\
          Enforcing:  {enforcing}\n\
-         Policy:     {} records, serial {}\n\
+         {hooks}\
+         Policy:     {} records, {origin}\n\
          {fleet}\
          Cache:      {entries} entries, {hits} hits, {misses} misses{}{profiles}{seal}{limits}{warnings}",
         status.records,
-        status.serial,
         rate.unwrap_or_default(),
     )
 }

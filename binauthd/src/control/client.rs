@@ -23,8 +23,7 @@ use crate::{
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum ClientError {
     #[error(
-        "binauthd is not running; start it with `systemctl start binauthd`, or run `binauth init` \
-         if this host is not set up yet"
+        "binauthd is not running; `binauth status` says why, and whether this host is enforcing"
     )]
     NotRunning,
     #[error("lost contact with binauthd: {0}")]

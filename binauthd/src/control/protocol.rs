@@ -41,6 +41,8 @@ pub(crate) enum Request {
     },
     /// Yields the paths of the files that administration needs and the policy refuses.
     RefusedEssentials,
+    /// Puts the hooks through the verifier, and yields the status of each optional group.
+    Verify,
     /// Is followed by `count` edits. This and the rest yield a [`Summary`].
     Change {
         count: usize,
@@ -201,6 +203,12 @@ pub(crate) struct Status {
     /// The value of `binauth=` on the kernel command line, which overrides the stored mode.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) boot_switch: Option<String>,
+    /// Only the network and logins have been started, as the hooks cannot be attached.
+    #[serde(default)]
+    pub(crate) boot_held: bool,
+    /// The store cannot be used, and the installed packages stand in for its policy.
+    #[serde(default)]
+    pub(crate) fallback: bool,
     pub(crate) serial: u64,
     pub(crate) records: usize,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -50,7 +50,7 @@ impl Core {
             None => Ok(()),
         };
         let is_attached = attached.is_ok();
-        let stored = attached.and_then(|()| Ok(self.store.commit(&mut earlier, delta)?));
+        let stored = attached.and_then(|()| self.storage.commit(&mut earlier, delta));
         self.policy = earlier;
         if let Err(fault) = stored {
             swap(self);

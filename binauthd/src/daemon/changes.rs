@@ -29,6 +29,9 @@ impl Core {
     }
 
     pub(super) fn commit(&mut self, delta: &Delta, options: Options) -> anyhow::Result<Summary> {
+        if delta.changes_content() {
+            self.storage.store()?;
+        }
         let new_mode = delta.added.last().and_then(|item| match item {
             Item::Mode(setting) => Some(*setting),
             _ => None,
@@ -107,7 +110,7 @@ impl Core {
             self.attach(Some(delta), 0)
                 .context("cannot make room in the kernel; nothing was changed")?;
         }
-        self.store.commit(&mut self.policy, delta)?;
+        self.storage.commit(&mut self.policy, delta)?;
         let updated = self.update_kernel(|hooks, policy, filesystems| {
             hooks.apply(delta, policy, &filesystems.mounts)
         });
@@ -137,7 +140,7 @@ impl Core {
     ) -> anyhow::Result<Summary> {
         self.require_unsealed()?;
         if !options.dry_run {
-            self.store.rekey(&self.policy, sealing)?;
+            self.storage.store_mut()?.rekey(&self.policy, sealing)?;
             if self.features().has_any(Features::SEAL) {
                 self.keep_seal();
                 self.attach(None, 0)

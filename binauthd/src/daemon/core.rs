@@ -11,13 +11,12 @@ use binauth_common::{profile::Features, state::ModeWord};
 use jiff::Timestamp;
 use tracing::{error, info, warn};
 
-use super::{held::Held, seal::Challenge};
+use super::{held::Held, seal::Challenge, startup, storage::Storage};
 use crate::{
     config::Config,
-    host::{file::open_regular, filesystems::Filesystems, processes},
+    host::{boot::BootSwitch, file::open_regular, filesystems::Filesystems, fitness, processes},
     kernel::{self, Canary, GroupStatus, Hooks, KernelError, Prober, Setup, Statistics},
     policy::{Delta, Item, Mode, ModeSetting, Policy, Profile, View},
-    store::Store,
     sys,
 };
 
@@ -26,21 +25,14 @@ const TAG_LIFETIME: Duration = Duration::from_secs(120);
 
 const MAX_CONTAINER_ENTRIES: usize = 1 << 19;
 
-/// `binauth=` on the kernel command line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum BootSwitch {
-    Audit,
-    Off,
-}
-
 pub(super) struct Core {
     pub(super) config: Config,
     /// Why the configuration in use is not the one on disk.
     pub(super) config_fault: Option<String>,
-    pub(super) store: Store,
+    pub(super) storage: Storage,
     pub(super) policy: Policy,
     pub(super) filesystems: Filesystems,
-    /// Absent under `binauth=off`.
+    /// Absent under `binauth=off`, and in a held boot if they cannot be attached.
     pub(super) hooks: Option<Hooks>,
     /// Why the kernel may hold another policy than the store.
     pub(super) kernel_fault: Option<String>,
@@ -60,7 +52,7 @@ impl Core {
     pub(super) fn start(
         config: Config,
         config_fault: Option<String>,
-        store: Store,
+        storage: Storage,
         policy: Policy,
         switch: Option<BootSwitch>,
         seal_lifted_until: u64,
@@ -69,7 +61,7 @@ impl Core {
             filesystems: Filesystems::read(&config).context("cannot read the mount table")?,
             config,
             config_fault,
-            store,
+            storage,
             policy,
             hooks: None,
             kernel_fault: None,
@@ -84,10 +76,39 @@ impl Core {
         };
         core.push_mode();
         if switch != Some(BootSwitch::Off) {
-            core.attach(None, 0)?;
+            if startup::may_lack_hooks() {
+                core.try_first_attach();
+            } else {
+                core.attach(None, 0)?;
+            }
         }
         core.keep_seal();
         Ok(core)
+    }
+
+    /// Whether there should be hooks, and are none.
+    pub(super) fn lacks_hooks(&self) -> bool {
+        self.hooks.is_none() && self.switch != Some(BootSwitch::Off)
+    }
+
+    /// Says whether the hooks are attached now. Otherwise `status` shows why not.
+    pub(super) fn try_first_attach(&mut self) -> bool {
+        let fitness = fitness::require(fitness::settings()).map_err(anyhow::Error::from);
+        let Err(fault) = fitness.and_then(|()| Ok(self.attach(None, 0)?)) else {
+            return true;
+        };
+        // Each attempt pins a cache.
+        let _ = kernel::detach();
+        self.note_kernel_fault(&fault);
+        false
+    }
+
+    fn note_kernel_fault(&mut self, fault: &anyhow::Error) {
+        let fault = format!("{fault:#}");
+        if self.kernel_fault.as_ref() != Some(&fault) {
+            error!("{fault}");
+        }
+        self.kernel_fault = Some(fault);
     }
 
     pub(super) fn view(&self) -> View<'_> {
@@ -119,7 +140,8 @@ impl Core {
             upcoming,
             cache_capacity,
             features: Features::NONE.and_if(has_pins, Features::PINS),
-            postponed: Features::NONE,
+            // It has no key to lift it, and would keep the administrator from the store.
+            postponed: Features::NONE.and_if(self.storage.is_fallback(), Features::SEAL),
             never_enforces: self.switch.is_some(),
             seal_lifted_until: self.seal_lifted_until,
             runs_self_tests: true,
@@ -190,17 +212,9 @@ impl Core {
     }
 
     pub(super) fn rebuild_kernel(&mut self, cache_capacity: u32) -> anyhow::Result<()> {
-        let result = self
-            .attach(None, cache_capacity)
-            .context("the kernel may not hold the stored policy");
-        if let Err(fault) = &result {
-            let fault = format!("{fault:#}");
-            if self.kernel_fault.as_ref() != Some(&fault) {
-                error!("{fault}");
-            }
-            self.kernel_fault = Some(fault);
-        }
-        result
+        self.attach(None, cache_capacity)
+            .context("the kernel may not hold the stored policy")
+            .inspect_err(|fault| self.note_kernel_fault(fault))
     }
 
     pub(super) fn follow_mounts(&mut self) {
@@ -272,7 +286,7 @@ impl Core {
         let mode = self.policy.mode().final_mode();
         let delta = self.policy.plan_mode(ModeSetting::lasting(mode));
         // If this fails, the stored deadline still has the same effect.
-        if self.store.commit(&mut self.policy, &delta).is_ok() {
+        if self.storage.commit(&mut self.policy, &delta).is_ok() {
             self.deadline = None;
             warn!("the deadline has passed; back in {mode} mode");
         }

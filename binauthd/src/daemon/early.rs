@@ -12,10 +12,13 @@ use std::{
 use anyhow::ensure;
 use binauth_common::{profile::Features, state::ModeWord};
 
-use super::{core::BootSwitch, startup};
 use crate::{
     config::Config,
-    host::{filesystems::Filesystems, fitness},
+    host::{
+        boot::{self, BootSwitch},
+        filesystems::Filesystems,
+        fitness,
+    },
     kernel::{self, Hooks, Setup},
     policy::Mode,
     store::{Store, StorePaths},
@@ -54,7 +57,7 @@ pub(super) fn attach() -> anyhow::Result<()> {
         !kernel::are_hooks_pinned(),
         "the hooks are attached already"
     );
-    let switch = startup::boot_switch();
+    let switch = boot::switch();
     if switch == Some(BootSwitch::Off) {
         return Ok(());
     }

@@ -25,6 +25,8 @@ use crate::{
         protocol::{Options, Reply, Request, Status, Summary},
         wire,
     },
+    host::installed_kernel,
+    kernel,
     policy::{Delta, Edit, Item, Origin, Record},
     store::Sealing,
     sys,
@@ -86,6 +88,12 @@ pub(super) fn handle(
                     .map(|(path, _)| path),
             )
         }
+        Request::Verify => {
+            let core = daemon.core();
+            let features = core.config.profiles.features.and(core.features());
+            drop(core);
+            encode(kernel::verify(features)?)
+        }
         Request::Change { count, options } => {
             let edits = receive_all(connection, count, |edit| match edit {
                 Edit::Add(record) | Edit::Replace(record) => Some(record),
@@ -133,7 +141,12 @@ pub(super) fn handle(
             bundle::plan::remove(&core.policy)
         })?]),
         Request::Undo(options) => encode([change(daemon, options, |core| {
-            Ok(core.store.last_change()?.unwrap_or_default().undoing())
+            Ok(core
+                .storage
+                .store()?
+                .last_change()?
+                .unwrap_or_default()
+                .undoing())
         })?]),
         Request::Rekey(options) => encode([daemon.core().rekey(options, Sealing::IfTpm)?]),
         Request::RekeyWithoutTpm(options) => {
@@ -195,6 +208,7 @@ pub(super) fn status(daemon: &Daemon) -> Status {
     bundles::add_status(daemon, &mut status);
     status.warnings.extend(lock(&daemon.metrics_fault).clone());
     status.warnings.extend(daemon.measurer.warnings());
+    status.warnings.extend(installed_kernel::warnings());
     status
 }
 

@@ -23,6 +23,7 @@ use crate::{
         filesystems::local_magic,
         processes::{self, Mapping},
     },
+    kernel::Group,
     paths,
     policy::{Digest, Mode, Mounts, RawPath, Reason},
 };
@@ -128,6 +129,9 @@ impl Core {
         });
         if !is_on {
             measurer.gap("measuring was switched off");
+        }
+        if (self.groups().iter()).any(|group| group.name == Group::Kernel && !group.ok) {
+            measurer.gap("the hooks for modules do not work");
         }
         let Some(statistics) = self.statistics() else {
             return measurer.gap(NO_HOOKS);

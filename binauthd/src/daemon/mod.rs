@@ -1,10 +1,12 @@
 //! The `binauthd` service. It keeps the kernel's copy of the policy up to date and reports what
 //! the hooks did; no verdict waits for it.
 
+mod announce;
 mod bundle_profiles;
 mod bundles;
 mod changes;
 mod core;
+mod detach;
 mod early;
 mod events;
 mod explain;
@@ -23,6 +25,7 @@ mod seal;
 mod server;
 mod startup;
 mod status;
+mod storage;
 mod used;
 mod warm;
 
@@ -38,7 +41,10 @@ use std::{
 
 use anyhow::Context;
 use clap::Parser;
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    process::{Signal, getpid, kill_process},
+};
 use sd_notify::NotifyState;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -46,8 +52,9 @@ use tokio::{
     task::spawn_blocking,
     time::{Instant, sleep, timeout},
 };
-use tracing::{error, info};
+use tracing::{error, info, warn};
 
+pub(crate) use self::detach::detach;
 use self::{
     core::Core,
     events::{Events, Inboxes},
@@ -124,7 +131,7 @@ pub fn main() -> ExitCode {
     crate::sys::resolve_names_without_plugins();
     let (log, _flush_on_exit) = logging::start();
     let result = if arguments.detach {
-        startup::detach()
+        detach().map(|warning| warning.iter().for_each(|warning| warn!("{warning}")))
     } else if arguments.early {
         early::attach()
     } else {
@@ -147,6 +154,7 @@ fn notify(state: &[NotifyState<'_>]) {
 }
 
 fn run(log: Log) -> anyhow::Result<()> {
+    let _claim = startup::claim_host()?;
     // Opened first, so that no change after the table is read goes unnoticed.
     let mount_table =
         File::open(MOUNT_TABLE).with_context(|| format!("cannot open {MOUNT_TABLE}"))?;
@@ -207,6 +215,7 @@ async fn serve(daemon: &Arc<Daemon>) -> anyhow::Result<()> {
         text::counted(status.records, "record"),
         status.serial
     );
+    daemon.core().announce();
     notify(&[NotifyState::Ready]);
     crate::sys::release_free_memory();
     loop {
@@ -235,6 +244,7 @@ async fn patrol(daemon: Arc<Daemon>) {
         let mut round = spawn_blocking(move || {
             daemon.core().patrol();
             daemon.warmer.save();
+            restart_if_mended(&daemon);
         });
         let started = Instant::now();
         while timeout(interval, &mut round).await.is_err() {
@@ -243,6 +253,19 @@ async fn patrol(daemon: Arc<Daemon>) {
             }
         }
         notify(&[NotifyState::Watchdog]);
+    }
+}
+
+/// A daemon that began without its store or its hooks ends once they can be had, and systemd starts
+/// one that has them. The pinned hooks cover the time between.
+fn restart_if_mended(daemon: &Daemon) {
+    let mut core = daemon.core();
+    let has_gained_hooks = core.lacks_hooks() && core.try_first_attach();
+    let awaits_tpm = core.storage.awaits_tpm();
+    drop(core);
+    if has_gained_hooks || awaits_tpm && storage::has_tpm_answered() {
+        info!("the fault has passed; restarting");
+        let _ = kill_process(getpid(), Signal::TERM);
     }
 }
 

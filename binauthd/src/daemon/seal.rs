@@ -11,7 +11,7 @@ use super::core::Core;
 use crate::{
     config::Config,
     control::protocol::{Declined, Options, Summary},
-    host::fitness,
+    host::boot,
     kernel::{self, SealMark},
     paths,
     policy::{Edit, Item, Policy, State},
@@ -84,7 +84,7 @@ pub(super) fn require_own_store(store: &Store, policy: &Policy) -> anyhow::Resul
 
 pub(super) fn require_genuine_switch() -> anyhow::Result<()> {
     ensure!(
-        fitness::command_line_is_genuine(),
+        boot::command_line_is_genuine(),
         "this host is sealed, and /proc/cmdline is not the kernel's"
     );
     Ok(())
@@ -111,8 +111,12 @@ fn is_binding(config: &Config) -> bool {
 }
 
 impl Core {
+    fn has_seal(&self) -> bool {
+        is_binding(&self.config) && !self.storage.is_fallback()
+    }
+
     pub(super) fn is_sealed(&self) -> bool {
-        is_binding(&self.config) && self.enforces() && kernel::boot_time() >= self.seal_lifted_until
+        self.has_seal() && self.enforces() && kernel::boot_time() >= self.seal_lifted_until
     }
 
     pub(super) fn require_unsealed(&self) -> Result<(), Declined> {
@@ -151,6 +155,9 @@ impl Core {
     }
 
     fn store_seal(&mut self) -> anyhow::Result<()> {
+        if self.storage.is_fallback() {
+            return Ok(());
+        }
         let wanted = is_binding(&self.config).then(|| Seal {
             config: self.config.text.clone(),
             lifted_until: self.seal_lifted_until,
@@ -163,18 +170,19 @@ impl Core {
                 name: DOCUMENT.into(),
                 content,
             }])?;
-            self.store.commit(&mut self.policy, &delta)?;
+            self.storage.commit(&mut self.policy, &delta)?;
         }
+        let store = self.storage.store()?;
         let mark =
             (wanted.is_some() && self.hooks.is_some() && self.enforces()).then(|| SealMark {
-                store: self.store.fingerprint(),
+                store: store.fingerprint(),
                 serial: self.policy.serial,
             });
         Ok(SealMark::set(mark)?)
     }
 
     pub(super) fn challenge(&mut self, seconds: u32) -> anyhow::Result<String> {
-        if !is_binding(&self.config) {
+        if !self.has_seal() {
             return Err(Declined("this host is not sealed".into()).into());
         }
         let mut nonce = [0; 32];
@@ -215,7 +223,7 @@ impl Core {
     }
 
     pub(super) fn reseal(&mut self, options: Options) -> anyhow::Result<Summary> {
-        if !is_binding(&self.config) {
+        if !self.has_seal() {
             return Err(Declined(
                 "set `sealed = true` under [profile.host] and reload to seal this host".into(),
             )

@@ -1,9 +1,9 @@
 //! From the files on disk to proven hooks. Any failure leaves the pinned hooks as they were.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, TryLockError},
     io::Write,
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
@@ -11,53 +11,80 @@ use anyhow::{Context, ensure};
 use tracing::{error, warn};
 
 use super::{
-    core::{BootSwitch, Core},
+    core::Core,
     lockout, logging,
     seal::{self, Seal},
+    storage::{self, Storage},
 };
 use crate::{
     bundle,
     config::Config,
     files,
-    host::fitness,
-    kernel, paths,
-    policy::{Edit, Mode, ModeSetting, Policy, State},
-    store::{Store, StoreError, StorePaths},
+    host::{
+        boot::{self, BootSwitch},
+        fitness,
+    },
+    kernel::{self, SealMark},
+    paths,
+    policy::{Edit, Policy, State},
 };
 
-const SEALED: &str = "this host is sealed; see `binauth unseal --help`";
-
-fn require_root() -> anyhow::Result<()> {
+/// Fails unless the caller is root and no daemon runs. That stays so while the result is open.
+pub(super) fn claim_host() -> anyhow::Result<File> {
     ensure!(
         rustix::process::geteuid().is_root(),
         "binauthd must run as root"
     );
-    Ok(())
+    let open = || {
+        fs::create_dir_all(paths::RUN_DIR)?;
+        fs::set_permissions(paths::RUN_DIR, fs::Permissions::from_mode(0o755))?;
+        // Root's alone, or any user could take the lock.
+        (File::options().create(true).append(true).mode(0o600)).open(paths::LOCK)
+    };
+    let lock = open().with_context(|| format!("cannot write to {}", paths::RUN_DIR))?;
+    match lock.try_lock() {
+        Err(TryLockError::WouldBlock) => {
+            anyhow::bail!("binauthd is already running; `systemctl stop binauthd` stops it")
+        }
+        locked => Ok(locked.map(|()| lock)?),
+    }
 }
 
 pub(super) fn start() -> anyhow::Result<Core> {
-    require_root()?;
-    let switch = boot_switch();
-    if switch != Some(BootSwitch::Off) {
+    let switch = boot::switch();
+    // First, since it notes the mode, by which a failed start holds the boot or not.
+    let opened = storage::open_store();
+    if switch != Some(BootSwitch::Off) && !may_lack_hooks() {
         fitness::require(fitness::settings())?;
     }
-    let (mut store, mut policy) = Store::open(StorePaths::host())?;
-    seal::require_own_store(&store, &policy)?;
+    let (mut storage, mut policy) = match opened {
+        Ok((store, policy)) => {
+            seal::require_own_store(&store, &policy)?;
+            (Storage::Store(store.into()), policy)
+        }
+        // The attached hooks still have the real policy.
+        Err(error) if is_restart() || !SealMark::all().is_empty() => return Err(error.into()),
+        Err(error) => Storage::fall_back(error)?,
+    };
     let (config, config_fault, seal_lifted_until) = match Seal::stored(&policy) {
         Some(seal) if switch.is_none() => seal.resume()?,
         seal => {
-            seal.map_or(Ok(()), |_| seal::require_genuine_switch())?;
-            config(&policy).map(|(config, fault)| (config, fault, 0))?
+            if seal.is_some() {
+                seal::require_genuine_switch()?;
+            }
+            let (config, fault) = config(&storage, &policy)?;
+            (config, fault, 0)
         }
     };
-    let config = config.with_bundle(&bundle::profiles(&policy)?)?;
+    let config = with_bundle(&config, &storage, &policy)?;
     // Not earlier: the store survives a panic of sled.
     logging::abort_on_panic();
-    store.warnings().for_each(|warning| warn!("{warning}"));
-    let is_first_start =
-        mark_started().with_context(|| format!("cannot write to {}", paths::RUN_DIR))?;
-    if is_first_start {
-        drop_retired_records(&mut store, &mut policy);
+    for warning in storage.warnings() {
+        warn!("{warning}");
+    }
+    if !Path::new(paths::STARTED).exists() {
+        File::create(paths::STARTED).with_context(|| format!("cannot write {}", paths::STARTED))?;
+        drop_retired_records(&mut storage, &mut policy);
     }
     if config_fault.is_none() {
         remember(&config);
@@ -65,52 +92,65 @@ pub(super) fn start() -> anyhow::Result<Core> {
     Core::start(
         config,
         config_fault,
-        store,
+        storage,
         policy,
         switch,
         seal_lifted_until,
     )
 }
 
-/// Hooks that the initramfs attached do not make it one.
+/// Whether a daemon of this boot attached the stored policy, and its hooks are still there.
 pub(super) fn is_restart() -> bool {
-    kernel::are_hooks_pinned() && Path::new(paths::STARTED).exists()
+    kernel::are_hooks_pinned()
+        && Path::new(paths::STARTED).exists()
+        && !Path::new(paths::FALLBACK).exists()
 }
 
-pub(super) fn boot_switch() -> Option<BootSwitch> {
-    match fitness::boot_parameter("binauth")?.as_str() {
-        "audit" => Some(BootSwitch::Audit),
-        "off" => Some(BootSwitch::Off),
-        other => {
-            warn!(
-                "ignoring binauth={} on the kernel command line; it takes audit or off",
-                other.escape_debug()
-            );
-            None
-        }
+/// In a held boot the daemon runs even without hooks, so that the package manager can install the
+/// kernel or the binauth that mends things, and have it enrolled.
+pub(super) fn may_lack_hooks() -> bool {
+    boot::is_held() && !kernel::are_hooks_pinned()
+}
+
+/// The fallback has no bundle, and takes the profiles of the last one from their copy.
+fn with_bundle(config: &Config, storage: &Storage, policy: &Policy) -> anyhow::Result<Config> {
+    if storage.is_fallback() {
+        Ok(config.clone().with_bundle_in_force()?)
+    } else {
+        Ok(config.with_bundle(&bundle::profiles(policy)?)?)
     }
 }
 
 /// A bad configuration stops a restart, which changes nothing. At boot that would leave the host
-/// open, so there the last accepted one stands in, and the fault is returned beside it.
-fn config(policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
-    let load = || {
-        let config = Config::load(paths::CONFIG_DIR.as_ref())?;
-        lockout::require_way_out(&config.with_bundle(&bundle::profiles(policy)?)?, policy)?;
-        anyhow::Ok(config)
+/// open, so there another stands in, and the fault is returned beside it.
+fn config(storage: &Storage, policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
+    let vet = |config: &Config| {
+        let whole = with_bundle(config, storage, policy)?;
+        // The fallback is never sealed, and so needs no key to unseal it.
+        if !storage.is_fallback() {
+            lockout::require_way_out(&whole, policy)?;
+        }
+        anyhow::Ok(())
     };
-    let fault = match load() {
+    let directory = paths::CONFIG_DIR.as_ref();
+    let loaded = Config::load(directory).map_err(anyhow::Error::from);
+    let fault = match loaded.and_then(|config| vet(&config).map(|()| config)) {
         Ok(config) => return Ok((config, None)),
+        Err(fault) if is_restart() => return Err(fault),
         Err(fault) => fault,
     };
-    match Config::from_files([paths::ACCEPTED_CONFIG.into()]) {
-        Ok(accepted) if !is_restart() => {
-            let warning = format!("{fault}; using the last configuration that was accepted");
-            error!("{warning}");
-            Ok((accepted, Some(warning)))
+    let (config, stand_in) = match Config::from_files([paths::ACCEPTED_CONFIG.into()]) {
+        Ok(accepted) if vet(&accepted).is_ok() => {
+            (accepted, "the last configuration that was accepted")
         }
-        _ => Err(fault),
-    }
+        _ => (
+            Config::salvage(directory, |config| vet(config).is_ok()),
+            "only the files that have no fault",
+        ),
+    };
+    let warning = format!("{fault}; using {stand_in}");
+    error!("{warning}");
+    Ok((config, Some(warning)))
 }
 
 pub(super) fn remember(config: &Config) {
@@ -127,51 +167,15 @@ pub(super) fn remember(config: &Config) {
     }
 }
 
-/// Says whether this is the first start since boot.
-fn mark_started() -> std::io::Result<bool> {
-    fs::create_dir_all(paths::RUN_DIR)?;
-    fs::set_permissions(paths::RUN_DIR, fs::Permissions::from_mode(0o755))?;
-    let is_first = !Path::new(paths::STARTED).exists();
-    File::create(paths::STARTED).map(|_| is_first)
-}
-
 /// They exist for processes that outlive an upgrade, and none outlives a reboot.
-fn drop_retired_records(store: &mut Store, policy: &mut Policy) {
+fn drop_retired_records(storage: &mut Storage, policy: &mut Policy) {
     let retired = policy
         .records()
         .filter(|record| record.state == State::Retired);
     if let Ok(delta) = policy.plan(retired.cloned().map(Edit::Remove))
         && !delta.is_empty()
-        && let Err(error) = store.commit(policy, &delta)
+        && let Err(error) = storage.commit(policy, &delta)
     {
         warn!("{error}");
     }
-}
-
-/// Also leaves enforce mode: the policy will go stale, and must not lock anyone out when binauth
-/// is installed again.
-pub(super) fn detach() -> anyhow::Result<()> {
-    require_root()?;
-    match Store::open(StorePaths::host()) {
-        Ok((mut store, mut policy)) => {
-            seal::require_own_store(&store, &policy)?;
-            if Seal::stored(&policy).is_some_and(|seal| !seal.is_lifted()) {
-                ensure!(boot_switch().is_some(), SEALED);
-                seal::require_genuine_switch()?;
-            }
-            let delta = policy.plan_mode(ModeSetting::lasting(Mode::Audit));
-            if !delta.is_empty()
-                && let Err(error) = store.commit(&mut policy, &delta)
-            {
-                warn!("the stored mode is still enforce: {error}");
-            }
-        }
-        Err(StoreError::InUse) => {
-            anyhow::bail!("binauthd is running; run `systemctl stop binauthd` first")
-        }
-        Err(_) if !kernel::SealMark::all().is_empty() => anyhow::bail!(SEALED),
-        Err(StoreError::Absent) => {}
-        Err(error) => warn!("{error}"),
-    }
-    Ok(kernel::detach()?)
 }

@@ -2,12 +2,10 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{
-    core::{BootSwitch, Core},
-    held,
-};
+use super::{core::Core, held};
 use crate::{
     control::protocol::{CacheStatus, ProfileStatus, Status},
+    host::boot::{self, BootSwitch},
     kernel::{self, Canary, KernelError, Statistics},
     policy::Mode,
 };
@@ -46,6 +44,7 @@ impl Core {
             Mode::Audit
         };
         let revert = self.policy.mode().revert;
+        let is_held = self.lacks_hooks() && self.enforces() && boot::is_held();
         let is_inert = self.hooks.is_some() && canary == Canary::Unnoticed;
         let cache = self.statistics().map(
             |Statistics {
@@ -60,19 +59,18 @@ impl Core {
             },
         );
         Status {
-            mode: if self.hooks.is_some() {
-                mode.to_string()
-            } else {
+            mode: if self.switch == Some(BootSwitch::Off) {
                 "off".into()
+            } else {
+                mode.to_string()
             },
             enforcing: canary == Canary::Refused,
             hooks_live: canary != Canary::Unnoticed,
             reverts_at: revert.map(|revert| revert.at),
             reverts_to: revert.map(|revert| revert.to),
-            boot_switch: self.switch.map(|switch| match switch {
-                BootSwitch::Audit => "audit".into(),
-                BootSwitch::Off => "off".into(),
-            }),
+            boot_switch: self.switch.map(|switch| switch.to_string()),
+            boot_held: is_held,
+            fallback: self.storage.is_fallback(),
             serial: self.policy.serial,
             records: self.policy.record_count(),
             bundle: None,
@@ -80,7 +78,7 @@ impl Core {
             signers_expire: None,
             measurements: self.measurer.status(),
             cache: cache.unwrap_or_default(),
-            tpm_key: self.store.is_key_sealed(),
+            tpm_key: self.storage.is_key_sealed(),
             profiles: self.profile_statuses(),
             sealed: self.is_sealed(),
             unsealed_until: self.unsealed_until(),
@@ -88,9 +86,10 @@ impl Core {
             limits: self.limits(),
             warnings: (is_inert.then(|| KernelError::Inert.to_string()).into_iter())
                 .chain(self.kernel_fault.clone())
+                .chain(is_held.then(|| boot::HELD.into()))
                 .chain(self.groups().iter().filter_map(|group| group.fault.clone()))
                 .chain(self.config_fault.clone())
-                .chain(self.store.warnings())
+                .chain(self.storage.warnings())
                 .collect(),
             version: env!("CARGO_PKG_VERSION").into(),
         }

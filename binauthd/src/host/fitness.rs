@@ -2,9 +2,14 @@
 
 use std::{fs, path::Path};
 
+use binauth_common::profile::Features;
 use serde::Serialize;
 
+use super::boot::boot_parameter;
 use crate::{kernel, paths};
+
+pub(super) const BETTER_KERNEL: &str = "boot Linux 6.1.54 or later, built with \
+    CONFIG_DEBUG_INFO_BTF, CONFIG_BPF_LSM, CONFIG_IMA and CONFIG_TASK_XACCT";
 
 /// One thing that was examined.
 #[derive(Clone, Debug, Serialize)]
@@ -45,8 +50,8 @@ impl Check {
 pub(crate) struct Unfit(Check);
 
 /// What can be checked without loading anything, except for BTF, which is slower to read.
-pub(crate) fn settings() -> [Check; 4] {
-    [security_modules(), ima(), ftrace(), bpffs()]
+pub(crate) fn settings() -> [Check; 5] {
+    [security_modules(), lockdown(), ima(), ftrace(), bpffs()]
 }
 
 pub(crate) fn require(checks: impl IntoIterator<Item = Check>) -> Result<(), Unfit> {
@@ -57,16 +62,12 @@ pub(crate) fn require(checks: impl IntoIterator<Item = Check>) -> Result<(), Unf
 }
 
 pub(crate) fn btf() -> Check {
-    match kernel::Shape::read_for(binauth_common::profile::Features::NONE) {
+    match kernel::Shape::read_for(Features::NONE) {
         Ok(_) => Check::passed(
             "btf",
             "the kernel describes every hook and field that binauth needs",
         ),
-        Err(error) => Check::failed(
-            "btf",
-            error.to_string(),
-            "boot Linux 6.1 or later, built with CONFIG_DEBUG_INFO_BTF, CONFIG_BPF_LSM, CONFIG_IMA and CONFIG_TASK_XACCT",
-        ),
+        Err(error) => Check::failed("btf", error.to_string(), BETTER_KERNEL),
     }
 }
 
@@ -89,6 +90,19 @@ fn security_modules() -> Check {
             format!("cannot read {list}: {error}"),
             "mount securityfs on /sys/kernel/security, and boot with `bpf` in lsm=",
         ),
+    }
+}
+
+fn lockdown() -> Check {
+    let level = fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    if level.contains("[confidentiality]") {
+        Check::failed(
+            "lockdown",
+            "lockdown=confidentiality keeps BPF programs from reading the kernel's memory",
+            "boot with lockdown=integrity on the kernel command line",
+        )
+    } else {
+        Check::passed("lockdown", "lockdown lets the hooks read what they need")
     }
 }
 
@@ -129,54 +143,5 @@ fn bpffs() -> Check {
             format!("{path} is not a BPF filesystem"),
             format!("run `mount -t bpf bpf {path}`"),
         )
-    }
-}
-
-/// The value of `name=` on the kernel command line.
-pub(crate) fn boot_parameter(name: &str) -> Option<String> {
-    parameter(
-        &String::from_utf8_lossy(&fs::read("/proc/cmdline").ok()?),
-        name,
-    )
-}
-
-/// Whether /proc/cmdline is the kernel's, and not a file that was mounted there.
-pub(crate) fn command_line_is_genuine() -> bool {
-    use rustix::fs::{AtFlags, CWD, PROC_SUPER_MAGIC, StatxFlags, statfs, statx};
-    const ROOT_INODE: u64 = 1;
-    let look = |path| {
-        statx(
-            CWD,
-            path,
-            AtFlags::SYMLINK_NOFOLLOW,
-            StatxFlags::INO | StatxFlags::MNT_ID,
-        )
-    };
-    let (Ok(root), Ok(file)) = (look("/proc"), look("/proc/cmdline")) else {
-        return false;
-    };
-    statfs("/proc").is_ok_and(|filesystem| filesystem.f_type == PROC_SUPER_MAGIC)
-        && root.stx_ino == ROOT_INODE
-        && root.stx_mnt_id == file.stx_mnt_id
-}
-
-fn parameter(command_line: &str, name: &str) -> Option<String> {
-    let settings = command_line
-        .split_whitespace()
-        .map(|word| word.replace('"', "").to_lowercase());
-    settings
-        .rev()
-        .find_map(|setting| Some(setting.strip_prefix(name)?.strip_prefix('=')?.into()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_last_setting_wins_however_it_is_typed() {
-        let line = "ro binauth=audit xbinauth=1 binauthd=2 binauth=\"OFF\" quiet\n";
-        assert_eq!(parameter(line, "binauth").as_deref(), Some("off"));
-        assert_eq!(parameter(line, "ima_hash"), None);
     }
 }

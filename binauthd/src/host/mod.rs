@@ -2,6 +2,7 @@
 
 pub(crate) mod accounts;
 mod bolt;
+pub(crate) mod boot;
 pub(crate) mod cgroups;
 pub(crate) mod containers;
 pub(crate) mod dependencies;
@@ -9,6 +10,8 @@ pub(crate) mod essentials;
 pub(crate) mod file;
 pub(crate) mod filesystems;
 pub(crate) mod fitness;
+pub(crate) mod installed_kernel;
+pub(crate) mod kernel_config;
 mod library_cache;
 pub(crate) mod node;
 pub(crate) mod peer;

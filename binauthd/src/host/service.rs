@@ -8,8 +8,25 @@ use std::{
 
 use anyhow::{Context, bail, ensure};
 
+use crate::paths;
+
 const UNIT: &str = "binauthd.service";
-const PACKAGED_UNIT: &str = include_str!("../../../packaging/binauthd.service");
+const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+const PACKAGED_SCRIPT: &str = "/usr/libexec/binauth/hold-boot";
+
+macro_rules! packaged {
+    ($($name:literal),+) => {
+        [$(($name, include_str!(concat!("../../../packaging/", $name)))),+]
+    };
+}
+/// binauthd.service comes last, as it stands for them all.
+const UNITS: [(&str, &str); 4] = packaged!(
+    "binauth-gate.service",
+    "binauth-hold.service",
+    "binauth-hold.target",
+    "binauthd.service"
+);
+const SCRIPT: &str = include_str!("../../../packaging/hold-boot");
 
 fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {
     let output = Command::new("systemctl")
@@ -40,7 +57,7 @@ pub(crate) fn require_systemd() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Writes the unit for programs that no package installed, such as those of `cargo install`.
+/// Writes the units for programs that no package installed, such as those of `cargo install`.
 pub(crate) fn install_unit_if_missing() -> anyhow::Result<()> {
     if systemctl(&["cat"]).is_ok() {
         return Ok(());
@@ -54,11 +71,18 @@ pub(crate) fn install_unit_if_missing() -> anyhow::Result<()> {
             && exe.with_file_name("binauthd").is_file(),
         "{UNIT} is not installed; put binauth and binauthd together in a directory such as /usr/local/sbin"
     );
-    let unit = PACKAGED_UNIT
-        .replace("=/usr/sbin/binauthd", &format!("={directory}/binauthd"))
-        .replace("=/usr/bin/binauth ", &format!("={directory}/binauth "));
-    let path = Path::new("/etc/systemd/system").join(UNIT);
-    fs::write(&path, unit).with_context(|| format!("cannot write {}", path.display()))
+    let script = Path::new(paths::CONFIG_DIR).join("hold-boot");
+    let write = |path: &Path, text: &str| {
+        let text = text
+            .replace("=/usr/sbin/binauthd", &format!("={directory}/binauthd"))
+            .replace("=/usr/bin/binauth", &format!("={directory}/binauth"))
+            .replace(PACKAGED_SCRIPT, &script.to_string_lossy());
+        fs::create_dir_all(path.parent().unwrap_or(path))
+            .and_then(|()| fs::write(path, text))
+            .with_context(|| format!("cannot write {}", path.display()))
+    };
+    write(&script, SCRIPT)?;
+    (UNITS.iter()).try_for_each(|(name, text)| write(&Path::new(UNIT_DIRECTORY).join(name), text))
 }
 
 /// Returns once the daemon is ready.
@@ -67,19 +91,44 @@ pub(crate) fn enable_and_start() -> anyhow::Result<()> {
     if let Err(error) = systemctl(&["start"]) {
         bail!(
             "binauthd did not start: {}",
-            last_status().unwrap_or_else(|| error.to_string())
+            why_down().unwrap_or_else(|| error.to_string())
         );
     }
     Ok(())
 }
 
-/// The daemon's own account of why it failed.
-fn last_status() -> Option<String> {
+/// Why the daemon does not answer: its own account, or else systemd's.
+pub(crate) fn why_down() -> Option<String> {
+    let properties =
+        "--property=LoadState,UnitFileState,ActiveState,Result,ExecMainStatus,StatusText";
     let output = Command::new("systemctl")
-        .args(["show", "--value", "--property=StatusText", UNIT])
+        .args(["show", properties, UNIT])
         .output();
-    Some(String::from_utf8_lossy(output.ok()?.stdout.trim_ascii()).into_owned())
-        .filter(|text| !text.is_empty())
+    explain(&String::from_utf8_lossy(&output.ok()?.stdout))
+}
+
+fn explain(properties: &str) -> Option<String> {
+    let value = |name| {
+        let mut lines = properties.lines();
+        lines.find_map(|line| line.strip_prefix(name)?.strip_prefix('='))
+    };
+    let (status, said) = (value("ExecMainStatus")?, value("StatusText")?);
+    let journal = "see `journalctl -u binauthd`";
+    Some(match (value("Result")?, value("ActiveState")?) {
+        _ if value("LoadState")? == "masked" => "its unit is masked".into(),
+        ("success", "activating") => "it is still starting".into(),
+        ("success", _) if value("UnitFileState")? != "enabled" => {
+            "this host is not set up, or the service is disabled; run `binauth init`".into()
+        }
+        ("success", _) => "it was stopped or never started; run `systemctl start binauthd`".into(),
+        _ if !said.is_empty() => said.into(),
+        ("exit-code", _) if status == "203" => {
+            "its program cannot be run; reinstall binauth".into()
+        }
+        ("exit-code", _) => format!("it exited with status {status}; {journal}"),
+        ("signal" | "core-dump", _) => format!("it was killed by signal {status}; {journal}"),
+        (result, _) => format!("it failed ({result}); {journal}"),
+    })
 }
 
 pub(crate) fn stop() -> anyhow::Result<()> {
@@ -88,4 +137,28 @@ pub(crate) fn stop() -> anyhow::Result<()> {
 
 pub(crate) fn disable() -> anyhow::Result<()> {
     systemctl(&["disable", "--quiet"])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_daemons_own_words_come_before_systemds() {
+        for (result, status, said, expected) in [
+            ("exit-code", 3, "no lsm=bpf", "no lsm=bpf"),
+            ("exit-code", 203, "", "its program cannot be run"),
+            ("core-dump", 11, "", "it was killed by signal 11"),
+            ("timeout", 0, "", "it failed (timeout)"),
+            ("success", 0, "an earlier fault", "it was stopped"),
+        ] {
+            let properties = format!(
+                "LoadState=loaded\nUnitFileState=enabled\nActiveState=inactive\nResult={result}\n\
+                 ExecMainStatus={status}\nStatusText={said}\n"
+            );
+            let cause = explain(&properties).unwrap();
+            assert!(cause.starts_with(expected), "{cause}");
+        }
+        assert_eq!(explain(""), None);
+    }
 }

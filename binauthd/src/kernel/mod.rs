@@ -20,7 +20,7 @@ pub(crate) use hooks::{Hooks, Setup, Statistics};
 pub(crate) use object::verify;
 pub(crate) use outgoing::Outgoing;
 pub(crate) use pins::{are_hooks_pinned, detach, is_ring_kept};
-pub(crate) use probe::{Canary, Prober};
+pub(crate) use probe::{Canary, Prober, is_enforcing};
 pub(crate) use ring::{KernelEvent, Ring};
 pub(crate) use seal::SealMark;
 pub(crate) use shape::{Shape, is_overlay_loaded};

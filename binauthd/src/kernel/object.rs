@@ -158,12 +158,14 @@ fn describe(error: ProgramError) -> String {
 }
 
 /// The verifier traces its way through the program, objects in a line, and ends with statistics.
+/// Newer ones explain at length before those, under a headline.
 fn objection(log: &str) -> Option<&str> {
     let is_statistics = |line: &str| {
         let starts = ["processed ", "verification time ", "stack depth "];
         line.is_empty() || starts.iter().any(|start| line.starts_with(start))
     };
-    log.lines().rfind(|line| !is_statistics(line))
+    let headline = (log.lines()).find_map(|line| line.strip_prefix("Verification failed: "));
+    headline.or_else(|| log.lines().rfind(|line| !is_statistics(line)))
 }
 
 #[cfg(test)]
@@ -177,6 +179,11 @@ mod tests {
         let log = "0: R1=ctx()\n7: (79) r2 = *(u64 *)(r1 +32)\nR1 invalid mem access\n\
                    processed 8 insns (limit 1000000)\n";
         assert_eq!(objection(log), Some("R1 invalid mem access"));
+        let explained = log.replace(
+            "processed",
+            "Verification failed: Bad\n  Do this.\nprocessed",
+        );
+        assert_eq!(objection(&explained), Some("Bad"));
         assert_eq!(objection("processed 0 insns (limit 1000000)\n"), None);
     }
 

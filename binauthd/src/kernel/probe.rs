@@ -44,17 +44,26 @@ pub(crate) struct Prober {
 }
 
 const CANARY_CONTENT: &[u8] = b"binauth's canary";
+pub(super) const CANARY_NAME: &str = "binauth-canary";
+
+fn new_canary() -> io::Result<File> {
+    let mut canary = File::from(memfd_create(CANARY_NAME, MemfdFlags::CLOEXEC)?);
+    canary.write_all(CANARY_CONTENT)?;
+    Ok(canary)
+}
+
+/// Whether the caller is refused code that nobody enrolled. Needs neither root nor a daemon.
+pub(crate) fn is_enforcing() -> io::Result<bool> {
+    let mapped = sys::touch_mapping(new_canary()?, ProtFlags::READ | ProtFlags::EXEC, 0);
+    Ok(mapped.is_err_and(|error| error.raw_os_error() == Some(libc::EPERM)))
+}
 
 impl Prober {
     pub(super) fn new(requests: Map, instance: u64) -> Result<Self, KernelError> {
-        let mut canary = File::from(
-            memfd_create("binauth-canary", MemfdFlags::CLOEXEC).map_err(io::Error::from)?,
-        );
-        canary.write_all(CANARY_CONTENT)?;
         Ok(Self {
             requests: Mutex::new(requests.try_into()?),
             instance,
-            canary,
+            canary: new_canary()?,
         })
     }
 

@@ -16,7 +16,7 @@ use binauth_common::{
     event::{EventHead, Hook, Kind, PathHead},
 };
 
-use super::{KernelError, pins};
+use super::{KernelError, pins, probe::CANARY_NAME};
 use crate::policy::{Device, Digest, FilePlace, Reason};
 
 #[derive(Clone, Debug)]
@@ -38,6 +38,16 @@ pub(crate) struct KernelEvent {
     pub(crate) cgroup: String,
     pub(crate) profile: u8,
     pub(crate) layer: Layer,
+}
+
+impl KernelEvent {
+    /// Whether `binauth status` caused it, by [`super::is_enforcing`].
+    pub(crate) fn is_cli_canary(&self) -> bool {
+        let name = self.file.path.file_name().unwrap_or_default().as_bytes();
+        (self.hook, self.reason) == (Hook::Mmap, Reason::AnonymousCode)
+            && name.strip_prefix(b"memfd:") == Some(CANARY_NAME.as_bytes())
+            && self.exe.path.ends_with("binauth")
+    }
 }
 
 pub(crate) struct Ring(RingBuf<MapData>);

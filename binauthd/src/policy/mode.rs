@@ -58,6 +58,13 @@ impl ModeSetting {
         self.revert.map_or(self.mode, |revert| revert.to)
     }
 
+    pub(crate) fn mode_at(self, time: Timestamp) -> Mode {
+        match self.revert {
+            Some(revert) if revert.at <= time => revert.to,
+            _ => self.mode,
+        }
+    }
+
     pub(crate) fn ever_enforces(self) -> bool {
         self.mode == Mode::Enforce || self.final_mode() == Mode::Enforce
     }
@@ -85,6 +92,8 @@ mod tests {
         let soon = Some(Timestamp::UNIX_EPOCH);
         let trial = ModeSetting::lasting(Audit).then(Enforce, soon);
         assert_eq!((trial.mode, trial.final_mode()), (Enforce, Audit));
+        assert_eq!(trial.mode_at(Timestamp::MIN), Enforce);
+        assert_eq!(trial.mode_at(Timestamp::MAX), Audit);
         assert_eq!(trial.then(Audit, soon), ModeSetting::lasting(Audit));
         assert_eq!(trial.then(Enforce, None), ModeSetting::lasting(Enforce));
 

@@ -1,12 +1,15 @@
 //! Where records come from. Every source yields a [`Harvest`].
 
 pub(crate) mod archive;
+pub(crate) mod baseline;
 pub(crate) mod classify;
+pub(crate) mod completion;
 pub(crate) mod disk;
 pub(crate) mod dpkg;
 mod embedded;
 pub(crate) mod image;
 pub(crate) mod installed;
+pub(crate) mod kernel_image;
 pub(crate) mod layout;
 pub(crate) mod lists;
 pub(crate) mod module;

@@ -144,6 +144,7 @@ mod tests {
                 directory: home.path().join("now/store"),
                 key: home.path().join("now/key/host.key"),
                 tpm: tpm.into(),
+                scratch: home.path().join("scratch"),
             };
             Store::create(paths.clone(), &policy(&[("/a", "A")])).unwrap();
             Self { home, paths }
@@ -188,14 +189,31 @@ mod tests {
     }
 
     #[test]
+    fn a_store_that_was_rolled_back_is_not_mended_over_its_newer_copy() {
+        let tpm = Emulator::new();
+        let host = Host::new(&tpm.device);
+        host.copy("now", "old");
+        host.revoke();
+        let snapshot = host.paths.snapshot();
+        let mut damaged = fs::read(&snapshot).unwrap();
+        damaged[40] ^= 1;
+        fs::write(&snapshot, &damaged).unwrap();
+        host.copy("old/store/sled", "now/store/sled");
+        host.assert_refused("rolled back");
+        assert_eq!(fs::read(&snapshot).unwrap(), damaged);
+    }
+
+    #[test]
     fn a_disk_is_of_no_use_without_its_tpm() {
         let (tpm, other) = (Emulator::new(), Emulator::new());
         let mut host = Host::new(&tpm.device);
         host.open().unwrap();
         host.paths.tpm = other.device.clone();
         host.assert_refused("from another TPM");
+        assert!(host.open().is_err_and(|error| !error.awaits_tpm()));
         host.paths.tpm = "/nonexistent".into();
         host.assert_refused("no TPM");
+        assert!(host.open().is_err_and(|error| error.awaits_tpm()));
     }
 
     #[test]

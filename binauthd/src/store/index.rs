@@ -9,6 +9,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use walkdir::WalkDir;
+
 use super::{
     FORMAT_VERSION, Fault,
     codec::{Decoder, encode},
@@ -21,12 +23,26 @@ use crate::{
 
 /// Sorts before every item.
 const SEAL: &[u8] = b"\0seal";
+/// Exists while sled opens a directory. sled can panic or abort on damaged files, and this outlives
+/// an abort, so that the next start does not try again.
+const OPENING: &str = "opening";
 
 pub(super) struct Index {
     path: PathBuf,
     db: sled::Db,
     members: Mac,
     pub(super) serial: u64,
+    /// Last, so that sled has let go of the files when they are removed.
+    duplicate: Option<Duplicate>,
+}
+
+/// A directory that is removed after use.
+struct Duplicate(PathBuf);
+
+impl Drop for Duplicate {
+    fn drop(&mut self) {
+        let _ = files::remove(&self.0);
+    }
 }
 
 impl From<sled::Error> for Fault {
@@ -61,6 +77,7 @@ impl Index {
             db: config.open()?,
             members: Mac::default(),
             serial: 0,
+            duplicate: None,
         })
     }
 
@@ -76,9 +93,7 @@ impl Index {
     /// Opens the copy and checks every HMAC.
     pub(super) fn open(path: &Path, key: &Key) -> Result<Self, Fault> {
         fs::metadata(path.join("db"))?;
-        // sled can panic or abort on damaged files. The marker outlives an abort, so that the next
-        // start does not try again.
-        let marker = path.join("opening");
+        let marker = path.join(OPENING);
         if marker.exists() {
             return Err(Fault::Altered);
         }
@@ -87,6 +102,36 @@ impl Index {
             panic::catch_unwind(panic::AssertUnwindSafe(|| Self::attach(path)?.verify(key)));
         fs::remove_file(&marker)?;
         verified.unwrap_or(Err(Fault::Altered))
+    }
+
+    /// As [`Self::open`], on a duplicate in `scratch`. The outer error is that none could be made.
+    pub(super) fn open_duplicate(
+        path: &Path,
+        scratch: &Path,
+        key: &Key,
+    ) -> io::Result<Result<Self, Fault>> {
+        let duplicate = Duplicate(scratch.into());
+        if scratch.join(OPENING).exists() {
+            return Ok(Err(Fault::Altered));
+        }
+        files::remove(scratch)?;
+        for entry in WalkDir::new(path) {
+            let entry = entry?;
+            let to = scratch.join(entry.path().strip_prefix(path).map_err(io::Error::other)?);
+            if entry.file_type().is_dir() {
+                files::create_private_dir(&to)?;
+            } else if entry.file_type().is_file() && entry.file_name() != OPENING {
+                fs::copy(entry.path(), to)?;
+            }
+        }
+        Ok(Self::open(scratch, key).map(|index| Self {
+            duplicate: Some(duplicate),
+            ..index
+        }))
+    }
+
+    pub(super) fn is_duplicate(&self) -> bool {
+        self.duplicate.is_some()
     }
 
     fn verify(mut self, key: &Key) -> Result<Self, Fault> {

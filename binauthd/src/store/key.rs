@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, Write},
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{MetadataExt, PermissionsExt},
     path::Path,
 };
 
@@ -12,6 +12,7 @@ use ring::{
     rand::{SecureRandom, SystemRandom},
 };
 
+use super::StoreError;
 use crate::{files, tpm::Tpm};
 
 pub(super) type Mac = [u8; 32];
@@ -58,28 +59,20 @@ impl Key {
         Ok(Self::new(&bytes, tpm.is_some()))
     }
 
-    pub(super) fn read(path: &Path, tpm: &Path) -> io::Result<Self> {
-        let content = files::read_trusted(path, Self::MAX_FILE_LEN)?;
+    pub(super) fn read(path: &Path, tpm: &Path) -> Result<Self, StoreError> {
+        let unusable = |error| StoreError::Key {
+            path: path.into(),
+            error,
+        };
+        let content = files::read_trusted(path, Self::MAX_FILE_LEN).map_err(unusable)?;
         let sealed = content.strip_prefix(SEALED);
         let bytes = match sealed {
-            Some(sealed) => Tpm::ask(tpm, |tpm| tpm.unseal(sealed)).map_err(|error| {
-                io::Error::other(format!(
-                    "it is sealed to a TPM, and {error}. If that TPM is gone for good, run \
-                     `binauth init --reset`, and then `binauth restore FILE` if you have a backup"
-                ))
-            })?,
+            Some(sealed) => Tpm::ask(tpm, |tpm| tpm.unseal(sealed)).map_err(StoreError::Unseal)?,
             None => content.clone(),
         };
         if bytes.len() != Self::LEN {
-            return Err(io::Error::other(format!(
-                "it is not {} bytes long",
-                Self::LEN
-            )));
-        }
-        if fs::metadata(path)?.mode() & 0o044 != 0 {
-            return Err(io::Error::other(
-                "users other than root can read it; chmod it to 600",
-            ));
+            let fault = format!("it is not {} bytes long", Self::LEN);
+            return Err(unusable(io::Error::other(fault)));
         }
         Ok(Self::new(&bytes, sealed.is_some()))
     }
@@ -95,6 +88,21 @@ impl Key {
         signer.update(message);
         signer.finish()
     }
+}
+
+/// Makes the key file root's alone, and warns if it was not. Refusing such a key would turn a slip
+/// of `chmod` into a boot without the policy.
+pub(super) fn hide(path: &Path) -> Option<String> {
+    let mode = fs::metadata(path).ok()?.mode() & 0o777;
+    (mode & 0o044 != 0).then(|| {
+        let outcome = match fs::set_permissions(path, fs::Permissions::from_mode(0o600)) {
+            Ok(()) => "and now has 600".into(),
+            Err(error) => format!("which cannot be changed ({error})"),
+        };
+        format!(
+            "the host key had mode {mode:o}, {outcome}; if a user may have read it, run `binauth rekey`"
+        )
+    })
 }
 
 pub(super) struct Signer(hmac::Context);

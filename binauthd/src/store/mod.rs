@@ -3,8 +3,11 @@
 
 mod anchor;
 mod codec;
+mod copies;
+mod error;
 mod index;
 mod key;
+mod mode_note;
 #[cfg(test)]
 mod samples;
 mod snapshot;
@@ -17,83 +20,23 @@ use std::{
     path::{Path, PathBuf},
 };
 
+pub(crate) use self::error::StoreError;
 use self::{
-    anchor::{Anchor, Mismatch},
+    anchor::Anchor,
+    copies::Copies,
+    error::{Fault, failed},
     index::Index,
     key::Key,
     snapshot::{Snapshot, Tail},
 };
 use crate::{
     files, paths,
-    policy::{Delta, Policy},
-    tpm::TpmError,
+    policy::{Delta, Item, Policy},
 };
 
 const FORMAT_VERSION: u32 = 1;
 /// More than the control socket lets through.
 const MAX_ITEM_LEN: usize = 32 << 20;
-
-/// What is wrong with one copy.
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum Fault {
-    #[error("is unreadable ({0})")]
-    Io(io::Error),
-    #[error("was altered or damaged, or belongs to another key")]
-    Altered,
-    #[error("has format version {0}, and this binauth reads up to {FORMAT_VERSION}")]
-    Version(u32),
-    #[error("is behind the other copy, at serial {0}")]
-    Behind(u64),
-}
-
-impl From<io::Error> for Fault {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
-}
-
-impl Fault {
-    fn check_version(version: u32) -> Result<(), Self> {
-        if version == FORMAT_VERSION {
-            Ok(())
-        } else {
-            Err(Self::Version(version))
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum StoreError {
-    #[error("this host has no policy yet; run `binauth init`")]
-    Absent,
-    #[error("the store is in use: binauthd is already running")]
-    InUse,
-    #[error(
-        "the store cannot be trusted: the snapshot {snapshot}, and the sled copy {index}. \
-         Run `binauth init --reset`, and then `binauth restore FILE` if you have a backup"
-    )]
-    Unusable { snapshot: Fault, index: Fault },
-    #[error("{0}. If you know why, and trust the store, run `binauth init --accept-store`")]
-    Disowned(Mismatch),
-    #[error(transparent)]
-    Tpm(#[from] TpmError),
-    #[error("the snapshot {0}")]
-    Snapshot(Fault),
-    #[error("cannot {action} {}: {error}", path.display())]
-    Io {
-        action: &'static str,
-        path: PathBuf,
-        error: io::Error,
-    },
-}
-
-fn failed(action: &'static str, path: &Path) -> impl FnOnce(io::Error) -> StoreError {
-    move |error| StoreError::Io {
-        action,
-        path: path.into(),
-        error,
-    }
-}
 
 /// Whether a new key is sealed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -107,6 +50,8 @@ pub(crate) struct StorePaths {
     pub(crate) directory: PathBuf,
     pub(crate) key: PathBuf,
     pub(crate) tpm: PathBuf,
+    /// On another filesystem than the store, which may be full or read-only.
+    pub(crate) scratch: PathBuf,
 }
 
 struct Lock(File);
@@ -124,6 +69,7 @@ impl StorePaths {
             directory: paths::STORE_DIR.into(),
             key: paths::KEY.into(),
             tpm: paths::TPM.into(),
+            scratch: paths::STORE_SCRATCH.into(),
         }
     }
 
@@ -166,7 +112,7 @@ impl StorePaths {
         {
             files::rename(&next, &self.key).map_err(failed("rename", &next))?;
         }
-        Key::read(&self.key, &self.tpm).map_err(failed("use the host key", &self.key))
+        Key::read(&self.key, &self.tpm)
     }
 }
 
@@ -174,8 +120,8 @@ pub(crate) struct Store {
     paths: StorePaths,
     key: Key,
     anchor: Anchor,
-    snapshot: Snapshot,
-    /// The reason, while the sled copy cannot be written.
+    /// For each copy, the reason while it cannot be written.
+    snapshot: io::Result<Snapshot>,
     index: io::Result<Index>,
     /// What was found wrong on opening, and mended.
     repairs: Vec<String>,
@@ -199,11 +145,12 @@ impl Store {
         })?;
         let snapshot = write_snapshot(&paths, &key, policy)?;
         let index = Index::write(&paths.index(), &key, policy);
+        paths.note_mode_of(policy);
         Ok(Self {
             paths,
             key,
             anchor,
-            snapshot,
+            snapshot: Ok(snapshot),
             index,
             repairs,
             _lock: lock,
@@ -216,15 +163,14 @@ impl Store {
     }
 
     pub(crate) fn open(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
-        let (mut store, policy) = Self::load(paths)?;
-        (store.anchor.check(&store.key, policy.serial)).map_err(StoreError::Disowned)?;
-        Ok((store, policy))
+        Self::load(paths, |anchor, key, serial| {
+            anchor.check(key, serial).map_err(StoreError::Disowned)
+        })
     }
 
     /// The policy, read without writing to the disk.
     pub(crate) fn peek(paths: &StorePaths) -> Result<Policy, StoreError> {
-        let key =
-            Key::read(&paths.key, &paths.tpm).map_err(failed("use the host key", &paths.key))?;
+        let key = Key::read(&paths.key, &paths.tpm)?;
         let (_, policy, tail) =
             Snapshot::read(&paths.snapshot(), &key).map_err(StoreError::Snapshot)?;
         if tail == Tail::Damaged {
@@ -236,71 +182,59 @@ impl Store {
 
     /// Has the TPM take the store as it is, whatever it remembers.
     pub(crate) fn accept(paths: StorePaths) -> Result<(), StoreError> {
-        let (mut store, policy) = Self::load(paths)?;
-        Ok(store.anchor.reset(&store.key, policy.serial)?)
+        Self::load(paths, |anchor, key, serial| Ok(anchor.reset(key, serial)?)).map(drop)
     }
 
-    /// Verifies both copies, takes the newest good one, and rebuilds the other if need be.
-    fn load(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
+    /// Takes the newest good copy and, only once `vet` has passed its serial, rebuilds the other.
+    /// A disk that cannot be written is no reason to fail.
+    fn load(
+        paths: StorePaths,
+        vet: impl FnOnce(&mut Anchor, &Key, u64) -> Result<(), StoreError>,
+    ) -> Result<(Self, Policy), StoreError> {
         if !paths.hold_a_store() {
             return Err(StoreError::Absent);
         }
         let lock = paths.lock()?;
         let key = paths.read_key()?;
-        let index = Index::open(&paths.index(), &key);
-        let mut repairs = Vec::new();
-        let (snapshot, policy, index) =
-            match sort_out(Snapshot::read(&paths.snapshot(), &key), index) {
-                (Ok((snapshot, policy)), index) => {
-                    snapshot
-                        .cut_tail()
-                        .map_err(failed("write", &paths.snapshot()))?;
-                    let index = index.or_else(|fault| {
-                        repairs.push(format!(
-                            "the store's sled copy {fault}; recovered from the snapshot"
-                        ));
-                        Index::write(&paths.index(), &key, &policy)
-                    });
-                    (snapshot, policy, index)
-                }
-                (Err(snapshot), index) => {
-                    let (policy, index) = match index.and_then(|index| Ok((index.policy()?, index)))
-                    {
-                        Ok(recovered) => recovered,
-                        Err(index) => return Err(StoreError::Unusable { snapshot, index }),
-                    };
-                    repairs.push(format!(
-                        "the store's snapshot {snapshot}; recovered from the sled copy"
-                    ));
-                    (write_snapshot(&paths, &key, &policy)?, policy, Ok(index))
-                }
-            };
-        Ok((
-            Self {
-                anchor: Anchor::unset(&paths.tpm),
-                paths,
-                key,
-                snapshot,
-                index,
-                repairs,
-                _lock: lock,
-            },
-            policy,
-        ))
+        let (copies, policy) = Copies::read(&paths, &key)?;
+        let mut anchor = Anchor::unset(&paths.tpm);
+        vet(&mut anchor, &key, policy.serial)?;
+        let (snapshot, index, repair) = copies.mend(&paths, &key, &policy);
+        paths.note_mode_of(&policy);
+        let store = Self {
+            repairs: repair.into_iter().chain(key::hide(&paths.key)).collect(),
+            anchor,
+            paths,
+            key,
+            snapshot,
+            index,
+            _lock: lock,
+        };
+        Ok((store, policy))
     }
 
     /// Makes `delta` durable and applies it to `policy`, or does neither.
     pub(crate) fn commit(&mut self, policy: &mut Policy, delta: &Delta) -> Result<(), StoreError> {
+        let snapshot = match &mut self.snapshot {
+            Ok(snapshot) => snapshot,
+            unwritten => {
+                *unwritten = Ok(write_snapshot(&self.paths, &self.key, policy)?);
+                return self.commit(policy, delta);
+            }
+        };
         // Only ahead of a change that can be undone, as compaction forgets the previous one.
-        if delta.changes_content() && self.snapshot.wants_compaction() {
+        if delta.changes_content() && snapshot.wants_compaction() {
             // If there is no room to compact, there may still be room to append.
             if let Ok(compacted) = write_snapshot(&self.paths, &self.key, policy) {
-                self.snapshot = compacted;
+                *snapshot = compacted;
             }
         }
-        (self.snapshot.append(&self.key, policy.serial + 1, delta))
+        (snapshot.append(&self.key, policy.serial + 1, delta))
             .map_err(failed("save the change to", &self.paths.snapshot()))?;
         policy.apply(delta);
+        if delta.added.last().is_some_and(Item::is_mode) {
+            self.paths.note_mode_of(policy);
+        }
         self.anchor.advance(&self.key, policy.serial);
         let updated = (self.index.as_mut()).is_ok_and(|index| {
             index
@@ -321,7 +255,10 @@ impl Store {
 
     /// The last change to more than the mode, if the snapshot still holds it.
     pub(crate) fn last_change(&self) -> Result<Option<Delta>, StoreError> {
-        self.snapshot
+        let Ok(snapshot) = &self.snapshot else {
+            return Ok(None);
+        };
+        snapshot
             .last_change(&self.key)
             .map_err(StoreError::Snapshot)
     }
@@ -331,7 +268,7 @@ impl Store {
         let next = self.paths.next_key();
         let key = self.paths.create_key(&next, sealing)?;
         self.anchor.admit(&self.key, &key, policy.serial)?;
-        self.snapshot = write_snapshot(&self.paths, &key, policy)?;
+        self.snapshot = Ok(write_snapshot(&self.paths, &key, policy)?);
         self.key = key;
         self.rebuild_index(policy);
         files::rename(&next, &self.paths.key).map_err(failed("rename", &next))?;
@@ -343,34 +280,19 @@ impl Store {
     }
 
     pub(crate) fn warnings(&self) -> impl Iterator<Item = String> {
-        let unwritable = self.index.as_ref().err().map(|error| {
-            format!("the store's sled copy cannot be written ({error}); only the snapshot holds the policy")
-        });
+        let unwritable = match (&self.snapshot, &self.index) {
+            (Err(error), _) => Some(format!(
+                "the store cannot be written ({error}), so changes fail until it can; the stored policy is in force"
+            )),
+            (_, Err(error)) => Some(format!(
+                "the store's sled copy cannot be written ({error}); only the snapshot takes changes"
+            )),
+            _ => None,
+        };
         (self.repairs.iter().chain(&self.anchor.warning).cloned()).chain(unwritable)
     }
 }
 
 fn write_snapshot(paths: &StorePaths, key: &Key, policy: &Policy) -> Result<Snapshot, StoreError> {
     Snapshot::write(&paths.snapshot(), key, policy).map_err(failed("write", &paths.snapshot()))
-}
-
-/// Faults whichever copy is not known to hold the latest policy.
-fn sort_out(
-    snapshot: Result<(Snapshot, Policy, Tail), Fault>,
-    index: Result<Index, Fault>,
-) -> (Result<(Snapshot, Policy), Fault>, Result<Index, Fault>) {
-    let (snapshot, policy, tail) = match snapshot {
-        Ok(read) => read,
-        Err(fault) => return (Err(fault), index),
-    };
-    match index {
-        Ok(index) if index.serial < policy.serial => sort_out(
-            Ok((snapshot, policy, tail)),
-            Err(Fault::Behind(index.serial)),
-        ),
-        // The damage may hide a revocation, so the frames before it prove nothing alone.
-        index if tail == Tail::Damaged => (Err(Fault::Altered), index),
-        Ok(index) if index.serial > policy.serial => (Err(Fault::Behind(policy.serial)), Ok(index)),
-        index => (Ok((snapshot, policy)), index),
-    }
 }

@@ -75,6 +75,7 @@ fn open_after(command: &str) -> (TempDir, Store, Policy) {
         directory: home.path().join("store"),
         key: home.path().join("key/host.key"),
         tpm: home.path().join("no-tpm"),
+        scratch: home.path().join("scratch"),
     };
     let (store, policy) = Store::open(paths).unwrap();
     (home, store, policy)
@@ -109,6 +110,7 @@ fn a_tpm_keeps_the_keys_and_the_count_of_version_1() {
         directory: home.path().join("store"),
         key: home.path().join("key/host.key"),
         tpm: tpm.device.clone(),
+        scratch: home.path().join("scratch"),
     };
     let (store, opened) = Store::open(paths).unwrap();
     assert!(store.is_key_sealed());

@@ -24,6 +24,7 @@ impl Fixture {
             directory: home.path().join("store"),
             key: home.path().join("key/host.key"),
             tpm: home.path().join("no-tpm"),
+            scratch: home.path().join("scratch"),
         };
         let mut policy = policy(&[("/a", "A"), ("/b", "B")]);
         let mut store = Store::create(paths.clone(), &policy).unwrap();
@@ -205,4 +206,89 @@ fn rekeying_survives_a_crash_before_the_key_is_renamed() {
         Store::open(fixture.paths.clone()),
         Err(StoreError::Unusable { .. })
     ));
+}
+
+#[test]
+fn a_store_that_cannot_be_used_is_left_as_it_was() {
+    let fixture = Fixture::new();
+    let contents = || {
+        let entries = walkdir::WalkDir::new(&fixture.paths.directory).sort_by_file_name();
+        let paths = entries.into_iter().map(|entry| entry.unwrap().into_path());
+        paths
+            .map(|path| (fs::read(&path).ok(), path))
+            .collect::<Vec<_>>()
+    };
+    fixture.edit_snapshot(|bytes| bytes[40] ^= 1);
+    fs::write(fixture.paths.index().join("db"), [0xa5; 9000]).unwrap();
+    let before = contents();
+    assert!(matches!(
+        Store::open(fixture.paths.clone()),
+        Err(StoreError::Unusable { .. })
+    ));
+    assert_eq!(contents(), before);
+    assert!(!fixture.paths.scratch.exists());
+}
+
+#[test]
+fn a_snapshot_that_cannot_be_rebuilt_leaves_the_policy_in_force() {
+    let mut fixture = Fixture::new();
+    // Not even root can put a file in the place of a directory.
+    fs::remove_file(fixture.paths.snapshot()).unwrap();
+    fs::create_dir(fixture.paths.snapshot()).unwrap();
+    let (mut store, mut policy) = Store::open(fixture.paths.clone()).unwrap();
+    assert_eq!(policy, fixture.policy);
+    assert!(store.warnings().any(|it| it.contains("cannot be written")));
+    let delta = policy.plan([Edit::Add(record("/c", "C"))]).unwrap();
+    assert!(store.commit(&mut policy, &delta).is_err());
+    assert_eq!(policy, fixture.policy);
+
+    fs::remove_dir(fixture.paths.snapshot()).unwrap();
+    store.commit(&mut policy, &delta).unwrap();
+    drop(store);
+    fixture.policy = policy;
+    assert_eq!(fixture.reopen(), [""; 0]);
+}
+
+#[test]
+fn a_key_that_others_can_read_is_used_and_hidden() {
+    use std::os::unix::fs::PermissionsExt;
+    let fixture = Fixture::new();
+    let chmod = |mode| fs::set_permissions(&fixture.paths.key, fs::Permissions::from_mode(mode));
+    chmod(0o644).unwrap();
+    fixture.expect_repair_from("run `binauth rekey`");
+    // Whoever can write it could have forged the store.
+    chmod(0o666).unwrap();
+    assert!(matches!(
+        Store::open(fixture.paths.clone()),
+        Err(StoreError::Key { .. })
+    ));
+}
+
+#[test]
+fn the_mode_is_known_without_the_store_or_the_key() {
+    let [audit, enforce] = [Mode::Audit, Mode::Enforce].map(ModeSetting::lasting);
+    for lost in ["mode.json", "key"] {
+        let fixture = Fixture::new();
+        assert_eq!(fixture.paths.noted_mode(), Some(audit));
+        let (mut store, mut policy) = Store::open(fixture.paths.clone()).unwrap();
+        let delta = policy.plan_mode(enforce);
+        store.commit(&mut policy, &delta).unwrap();
+        files::remove(&fixture.home.path().join(lost)).unwrap();
+        assert_eq!(fixture.paths.noted_mode(), Some(enforce));
+        fixture.paths.note_mode(audit).unwrap();
+        assert_eq!(fixture.paths.noted_mode(), Some(audit));
+    }
+}
+
+#[test]
+fn the_store_overrules_the_note_and_a_later_note_an_earlier() {
+    let [audit, enforce] = [Mode::Audit, Mode::Enforce].map(ModeSetting::lasting);
+    let fixture = Fixture::new();
+    let beside_the_store = fixture.home.path().join("mode.json");
+    let earlier = fs::read(&beside_the_store).unwrap();
+    fixture.paths.note_mode(enforce).unwrap();
+    fs::write(&beside_the_store, earlier).unwrap();
+    assert_eq!(fixture.paths.noted_mode(), Some(enforce));
+    fixture.reopen();
+    assert_eq!(fixture.paths.noted_mode(), Some(audit));
 }

@@ -53,6 +53,15 @@ pub(crate) enum TpmError {
 }
 
 impl TpmError {
+    /// Whether the same question could succeed later: the TPM is late, busy or cut off.
+    pub(crate) fn may_pass(&self) -> bool {
+        match self {
+            Self::Absent | Self::Io(_) => true,
+            Self::Refused { code, .. } => TRY_AGAIN.contains(code),
+            Self::Malformed | Self::NoBank => false,
+        }
+    }
+
     fn is(&self, wanted: u32) -> bool {
         matches!(self, Self::Refused { code, .. } if plain(*code) == wanted)
     }
@@ -94,7 +103,7 @@ impl Tpm {
         })
     }
 
-    /// For a question that may be repeated. One glitch on the bus must not leave a boot unenforced.
+    /// For a question that may be repeated. One glitch on the bus must not cost a boot its policy.
     pub(crate) fn ask<T>(
         device: &Path,
         mut question: impl FnMut(&Self) -> Result<T, TpmError>,

@@ -22,6 +22,10 @@ use crate::{arch::Arch, cache, process::Run, target, workspace};
 const DEBIAN_FILES: &[Entry] = &[
     (Checkout("packaging/binauthd.service"), "lib/systemd/system/binauthd.service", Data),
     (Checkout("packaging/binauth-watch.service"), "lib/systemd/system/binauth-watch.service", Data),
+    (Checkout("packaging/binauth-gate.service"), "lib/systemd/system/binauth-gate.service", Data),
+    (Checkout("packaging/binauth-hold.service"), "lib/systemd/system/binauth-hold.service", Data),
+    (Checkout("packaging/binauth-hold.target"), "lib/systemd/system/binauth-hold.target", Data),
+    (Link("/usr/libexec/binauth/check-kernel"), "etc/kernel/postinst.d/binauth", Data),
     (Checkout("packaging/deb/changelog"), "usr/share/doc/binauth/changelog", Compressed),
     (Checkout("packaging/deb/copyright"), "usr/share/doc/binauth/copyright", Data),
     (Checkout("packaging/deb/lintian-overrides"), "usr/share/lintian/overrides/binauth", Data),
@@ -33,6 +37,7 @@ const DEBIAN_FILES: &[Entry] = &[
     (Link("../../../bin/binauth"), "usr/libexec/binauth/dpkg/dpkg-deb", Data),
     (Checkout("packaging/hooks/initramfs.sh"), "usr/share/initramfs-tools/conf-hooks.d/binauth", Data),
     (Checkout("packaging/hooks/initramfs-early"), "usr/share/initramfs-tools/scripts/init-bottom/binauth", Program),
+    (Checkout("packaging/hooks/kernel"), "usr/libexec/binauth/check-kernel", Program),
     (Checkout("packaging/hooks/ldd"), "usr/libexec/binauth/initramfs/ldd", Program),
 ];
 const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];

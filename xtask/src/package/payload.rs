@@ -45,6 +45,8 @@ const COMMON: &[Entry] = &[
     (Built("binauth"), "usr/bin/binauth", Program),
     (Built("binauthd"), "usr/sbin/binauthd", Program),
     (Checkout("packaging/config.toml"), "etc/binauth/config.toml", Config),
+    (Checkout("packaging/hold-boot"), "usr/libexec/binauth/hold-boot", Program),
+    (Checkout("CHANGELOG.md"), "usr/share/doc/binauth/CHANGELOG.md", Data),
     (Checkout("README.md"), "usr/share/doc/binauth/README.md", Data),
     (Checkout("packaging/profiles"), "usr/share/binauth/profiles", Data),
     (Checkout("packaging/monitoring"), "usr/share/binauth/monitoring", Data),

@@ -8,7 +8,7 @@ use super::{
     VERSION,
     payload::{
         self, Entry,
-        Kind::{Config, Data},
+        Kind::{Config, Data, Program},
         Source::Checkout,
     },
 };
@@ -18,6 +18,10 @@ use crate::{arch::Arch, cache, process::Run, setup, target, workspace};
 const RPM_FILES: &[Entry] = &[
     (Checkout("packaging/binauthd.service"), "usr/lib/systemd/system/binauthd.service", Data),
     (Checkout("packaging/binauth-watch.service"), "usr/lib/systemd/system/binauth-watch.service", Data),
+    (Checkout("packaging/binauth-gate.service"), "usr/lib/systemd/system/binauth-gate.service", Data),
+    (Checkout("packaging/binauth-hold.service"), "usr/lib/systemd/system/binauth-hold.service", Data),
+    (Checkout("packaging/binauth-hold.target"), "usr/lib/systemd/system/binauth-hold.target", Data),
+    (Checkout("packaging/hooks/kernel"), "usr/lib/kernel/install.d/95-binauth.install", Program),
     (Checkout("packaging/deb/copyright"), "usr/share/doc/binauth/copyright", Data),
     (Checkout("packaging/hooks/dnf.py"), "usr/share/binauth/dnf-plugin.py", Data),
     (payload::Source::Manual("completions/_binauth"), "usr/share/zsh/site-functions/_binauth", Data),

@@ -11,7 +11,6 @@ use anyhow::{Context, bail};
 
 use crate::{
     cli::{
-        change::complete,
         exit::Stop,
         import::report_omitted,
         modules,
@@ -24,6 +23,7 @@ use crate::{
     sources::{
         Skipped,
         archive::{self, Archive},
+        completion::complete,
         image::{self, Source},
         installed,
         layout::packaged,

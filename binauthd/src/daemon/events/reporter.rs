@@ -112,7 +112,7 @@ impl Reporter<'_> {
             }
             _ => {}
         }
-        let Some(verdict) = verdict(event) else {
+        let Some(verdict) = verdict(event).filter(|_| !event.is_cli_canary()) else {
             return;
         };
         self.window_end

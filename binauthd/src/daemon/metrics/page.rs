@@ -163,6 +163,17 @@ pub(super) fn render(daemon: &Daemon) -> String {
         u8::from(status.hooks_live),
     );
     page.single(
+        "fallback",
+        "1 while the store cannot be used, and the installed packages stand in for it.",
+        u8::from(status.fallback),
+    );
+    page.family(
+        "hook_group_ok",
+        "1 if this optional group of hooks is attached and has passed its self-test.",
+        (status.hook_groups.iter())
+            .map(|group| (format!(r#"{{group="{}"}}"#, group.name), u8::from(group.ok))),
+    );
+    page.single(
         "warnings",
         "Warnings that `binauth status` shows.",
         status.warnings.len(),

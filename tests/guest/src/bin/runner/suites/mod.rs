@@ -22,6 +22,7 @@ mod doors;
 mod fleet;
 mod hooks;
 mod packages;
+mod recovery;
 mod service;
 mod signed;
 mod tpm;
@@ -35,6 +36,7 @@ pub(crate) fn all() -> Vec<Suite> {
         workloads::suite(),
         packages::core_packages(),
         doors::suite(),
+        recovery::suite(),
         workloads::tools(),
         workloads::bootstrap(),
         service::suite(),

@@ -91,3 +91,24 @@ pub(crate) fn ask_for_a_port() -> Result<()> {
     // SAFETY: no pointers are passed.
     unsafe { call(number::IOPERM, [0x80, 1, 1]).map(drop) }
 }
+
+/// Asks with `AT_EXECVE_CHECK` whether the file could be executed.
+pub(crate) fn check_exec(file: &File) -> Result<()> {
+    const EXECVEAT: i64 = if cfg!(target_arch = "x86_64") {
+        322
+    } else {
+        281
+    };
+    const EMPTY_PATH_AND_CHECK: usize = 0x1000 | 0x1_0000;
+    let list = [c"check".as_ptr(), std::ptr::null()];
+    let (path, list) = (c"".as_ptr() as usize, list.as_ptr() as usize);
+    let arguments = [
+        file.as_raw_fd() as usize,
+        path,
+        list,
+        list,
+        EMPTY_PATH_AND_CHECK,
+    ];
+    // SAFETY: the list ends in a null pointer, and with this flag nothing is executed.
+    unsafe { call(EXECVEAT, arguments).map(drop) }
+}

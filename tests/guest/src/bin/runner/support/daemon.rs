@@ -7,6 +7,7 @@ use std::{
     path::Path,
 };
 
+use guest_tests::RUNNER;
 use serde_json::Value;
 
 use super::{Afterwards, PROGRAM, assert_refused, binauth, sh, try_sh, wait_until};
@@ -149,4 +150,12 @@ pub(crate) fn assert_enforcing() {
         "{status}"
     );
     assert_refused(PROGRAM.unenrolled("/srv/b"));
+}
+
+/// Under the fallback policy, the tests can run only as part of a package.
+pub(crate) fn add_runner_to_a_package() {
+    sh(&format!(
+        "echo {RUNNER} >>/var/lib/dpkg/info/base-files.list
+        md5sum {RUNNER} | sed 's| /| |' >>/var/lib/dpkg/info/base-files.md5sums"
+    ));
 }

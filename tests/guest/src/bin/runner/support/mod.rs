@@ -6,6 +6,7 @@ mod command;
 mod daemon;
 #[expect(unsafe_code, reason = "running code that was just written")]
 mod injection;
+mod login;
 #[expect(unsafe_code, reason = "mmap and mprotect")]
 mod mapping;
 mod race;
@@ -15,6 +16,7 @@ pub(crate) use calls::*;
 pub(crate) use command::*;
 pub(crate) use daemon::*;
 pub(crate) use injection::*;
+pub(crate) use login::*;
 pub(crate) use mapping::*;
 pub(crate) use race::*;
 pub(crate) use samples::*;

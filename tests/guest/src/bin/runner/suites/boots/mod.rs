@@ -1,5 +1,6 @@
 //! What takes more than one boot.
 
+mod holding;
 mod order;
 mod package;
 mod power;
@@ -62,25 +63,44 @@ pub(super) fn resets() -> Suite {
 pub(super) fn switches() -> Suite {
     let boots = vec![
         boot(
-            "lsm=lockdown,capability,yama",
-            tests![switches::c14_without_bpf_lsm_nothing_claims_to_enforce],
-        ),
-        boot(
-            "ima_hash=sha1",
-            tests![switches::c14_with_sha1_nothing_claims_to_enforce],
-        ),
-        boot(
             "binauth=audit",
             tests![
                 switches::audit_overrides_the_stored_mode,
                 #[step]
                 tampering::enrol_and_revoke,
+                #[step]
+                holding::add_a_workload_and_a_network,
             ],
+        ),
+        boot(
+            "lsm=lockdown,capability,yama",
+            tests![
+                holding::c14_without_bpf_lsm_the_boot_is_held,
+                holding::a_held_host_can_install_packages,
+                #[step]
+                holding::audit_mode_lets_the_boot_go_on,
+                #[step]
+                holding::prefer_uptime,
+            ],
+        ),
+        boot(
+            "ima_hash=sha1",
+            tests![
+                holding::c14_with_sha1_a_host_that_prefers_uptime_boots_and_says_so,
+                #[step]
+                holding::audit_mode_needs_no_daemon_in_a_held_boot,
+            ],
+        ),
+        boot(
+            "lockdown=confidentiality",
+            tests![holding::in_audit_mode_lockdown_holds_nothing],
         ),
         boot(
             "binauth=off",
             tests![
                 switches::off_attaches_nothing,
+                #[step]
+                holding::enforce_and_empty_both_programs,
                 #[step]
                 tampering::c11_edit_the_store_offline,
             ],
@@ -88,7 +108,9 @@ pub(super) fn switches() -> Suite {
         boot(
             "",
             tests![
-                switches::the_next_boot_enforces_again,
+                holding::a_boot_is_held_without_binauths_programs,
+                #[step]
+                holding::mending_the_cause_lets_the_boot_go_on,
                 tampering::c11_the_offline_edit_grants_nothing,
                 tampering::c11_each_edit_is_reported_and_repaired,
                 tampering::a_store_damaged_twice_keeps_the_pinned_policy,

@@ -74,11 +74,8 @@ pub(super) fn c12_ready_means_enforcing() {
 }
 
 pub(super) fn c12_login_works() {
-    sh("ssh-keygen -q -t ed25519 -N '' -f /root/key
-        install -D -o user /root/key.pub /home/user/.ssh/authorized_keys
-        echo 'user ALL=(ALL) NOPASSWD: ALL' >/etc/sudoers.d/user");
-    let ssh = "ssh -i /root/key -o StrictHostKeyChecking=accept-new user@127.0.0.1";
-    assert_eq!(sh(&format!("{ssh} 'id -un; sudo id -un'")), "user\nroot");
+    allow_ssh();
+    assert_eq!(sh(&format!("{SSH} 'id -un; sudo id -un'")), "user\nroot");
     try_sh("echo 'echo in as $(id -un); exit' | script -qec 'login -f user' /dev/null")
         .says("in as user");
 }

@@ -150,3 +150,26 @@ pub(super) fn a_memfd_needs_seals_and_an_any_location_record() {
     binauth!("revoke", "roaming").succeeds();
     assert_refused("elsewhere");
 }
+
+pub(super) fn at_execve_check_gives_the_verdict_of_an_exec() {
+    enter_test_directory();
+    let ask = |path: &str| check_exec(&fs::File::open(path).unwrap());
+    let has_group = status()["hook_groups"].to_string().contains("exec_check");
+    if ask(PROGRAM.enrolled("a")) == Err(Errno::INVAL) {
+        // Before Linux 6.14 nothing can be asked, so nothing is approved.
+        assert!(!has_group);
+        return assert_eq!(ask(PROGRAM.unenrolled("b")), Err(Errno::INVAL));
+    }
+    assert!(has_group);
+    assert_eq!([ask("a"), ask(SCRIPT.enrolled("script"))], [Ok(()); 2]);
+    sh("cp a copy; chmod u+s a; echo >>script");
+    for path in [PROGRAM.unenrolled("b"), "copy", "a", "script"] {
+        assert_eq!(
+            (ask(path), try_run(path)),
+            (Err(Errno::PERM), Err(Errno::PERM)),
+            "{path}"
+        );
+    }
+    let _enforce = auditing();
+    assert_eq!(ask("b"), Ok(()));
+}

@@ -19,6 +19,7 @@ pub(super) fn suite() -> Suite {
         code::only_enrolled_libraries_load,
         code::executable_mappings_are_checked,
         code::mprotect_of_a_file_is_checked,
+        code::at_execve_check_gives_the_verdict_of_an_exec,
         code::a_gained_set_user_id_bit_is_refused,
         code::a_memfd_needs_seals_and_an_any_location_record,
         location::a_copy_move_or_new_link_is_refused,

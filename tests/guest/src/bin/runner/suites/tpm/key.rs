@@ -56,6 +56,8 @@ pub(super) fn the_next_boot_unseals_the_key() {
 }
 
 pub(super) fn a_cleared_tpm_is_loud_and_locks_nobody_out() {
+    // For the next boot, which has no TPM.
+    add_runner_to_a_package();
     sh("binauth backup /root/backup; systemctl stop binauthd; tpm2_clear");
     binauth!("init").exits(3).says("this one was cleared");
     assert_refused(PROGRAM.unenrolled("/srv/b"));
@@ -64,11 +66,11 @@ pub(super) fn a_cleared_tpm_is_loud_and_locks_nobody_out() {
     assert_sealed_and_counted();
 }
 
-pub(super) fn without_its_tpm_the_host_boots_and_says_so() {
-    assert!(daemon_log().contains("no TPM 2.0"), "{}", daemon_log());
-    binauth!("doctor").exits(1);
-    assert_eq!(try_run(PROGRAM.unenrolled("/srv/b")).as_deref(), Ok(B));
-    sh("binauth init --reset; binauth mode enforce");
+pub(super) fn without_its_tpm_the_host_falls_back_and_says_so() {
+    assert_enforcing();
+    assert_eq!(status()["fallback"], true);
+    binauth!("doctor").exits(1).says("no TPM 2.0");
+    sh("binauth init --reset");
     assert_enforcing();
     assert_eq!(status()["tpm_key"], false);
     assert_eq!(doctor_on_tpm()["ok"], true);

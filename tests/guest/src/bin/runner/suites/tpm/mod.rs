@@ -36,7 +36,7 @@ pub(super) fn suite() -> Suite {
     ];
     let third = tests![
         #[soak]
-        key::without_its_tpm_the_host_boots_and_says_so,
+        key::without_its_tpm_the_host_falls_back_and_says_so,
         #[soak]
         list::the_list_needs_no_tpm_and_a_quote_does,
     ];

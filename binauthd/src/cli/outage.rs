@@ -1,0 +1,49 @@
+//! What can be said of a host whose daemon does not answer.
+
+use std::{fmt, io};
+
+use serde::Serialize;
+
+use crate::{
+    host::{boot, service},
+    kernel,
+};
+
+#[derive(Serialize)]
+pub(super) struct Outage {
+    /// The kernel has just refused code that nobody enrolled.
+    pub(super) enforcing: bool,
+    boot_held: bool,
+    /// Why.
+    pub(super) down: String,
+}
+
+impl Outage {
+    pub(super) fn examine() -> io::Result<Self> {
+        Ok(Self {
+            enforcing: kernel::is_enforcing()?,
+            boot_held: boot::is_held(),
+            down: service::why_down().unwrap_or_else(|| "`journalctl -u binauthd` says why".into()),
+        })
+    }
+
+    pub(super) fn enforcement(&self) -> String {
+        if self.enforcing {
+            "the kernel is still enforcing the last policy".into()
+        } else if self.boot_held {
+            format!("this host is NOT enforcing; {}", boot::HELD)
+        } else {
+            "this host is NOT enforcing".into()
+        }
+    }
+}
+
+impl fmt::Display for Outage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (cause, enforcement) = (&self.down, self.enforcement());
+        write!(
+            out,
+            "binauthd is not running: {cause}.\nMeanwhile {enforcement}."
+        )
+    }
+}

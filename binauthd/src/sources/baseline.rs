@@ -1,0 +1,58 @@
+//! The policy that a host can be given without asking anyone: the first one, and the fallback.
+
+use indicatif::ProgressBar;
+
+use super::{Skipped, completion::complete, installed, tree};
+use crate::{
+    host::essentials,
+    policy::{Edit, ModeSetting, Policy, RawPath, Record},
+};
+
+pub(crate) struct Baseline {
+    pub(crate) policy: Policy,
+    /// Packaged code that was left out.
+    pub(crate) skipped: Vec<Skipped>,
+}
+
+impl Baseline {
+    /// The installed packages' code that matches their checksums, and binauth itself.
+    pub(crate) fn of_packages(progress: &ProgressBar) -> anyhow::Result<Self> {
+        let mut harvest = installed::harvest(progress)?;
+        // No package owns binauth itself after `cargo install`.
+        let exe = std::env::current_exe()?;
+        if (harvest.records.iter()).all(|record| record.path.as_path() != exe) {
+            let own = ["binauth", "binauthd"].map(|name| exe.with_file_name(name));
+            let own = tree::harvest(&own, None, &ProgressBar::hidden());
+            harvest.records.extend(own.records);
+        }
+        let mut baseline = Self {
+            policy: Policy::default(),
+            skipped: harvest.skipped,
+        };
+        baseline.add(harvest.records)?;
+        Ok(baseline)
+    }
+
+    /// Sets the mode. Enforcing must not lock the administrator out, so that also adds what logging
+    /// in needs, as it is on disk. Gives those of its files that no package vouches for.
+    pub(crate) fn set_mode(&mut self, setting: ModeSetting) -> anyhow::Result<Vec<RawPath>> {
+        let mut unvouched = Vec::new();
+        if setting.ever_enforces() {
+            unvouched = tree::harvest(&essentials::find(), None, &ProgressBar::hidden()).records;
+            unvouched.retain(|record| self.policy.records_at(&record.path).next().is_none());
+        }
+        let paths: Vec<_> = unvouched.iter().map(|record| record.path.clone()).collect();
+        self.skipped.retain(|item| !paths.contains(&item.path));
+        self.add(unvouched)?;
+        self.policy.apply(&self.policy.plan_mode(setting));
+        self.policy.serial = 1;
+        Ok(paths)
+    }
+
+    fn add(&mut self, mut records: Vec<Record>) -> anyhow::Result<()> {
+        complete(records.iter_mut());
+        let delta = self.policy.plan(records.into_iter().map(Edit::Add))?;
+        self.policy.apply(&delta);
+        Ok(())
+    }
+}
