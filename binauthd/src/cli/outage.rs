@@ -1,12 +1,12 @@
 //! What can be said of a host whose daemon does not answer.
 
-use std::{fmt, io};
+use std::{fmt, io, path::Path};
 
 use serde::Serialize;
 
 use crate::{
     host::{boot, service},
-    kernel,
+    kernel, paths,
 };
 
 #[derive(Serialize)]
@@ -20,10 +20,15 @@ pub(super) struct Outage {
 
 impl Outage {
     pub(super) fn examine() -> io::Result<Self> {
+        let down = if Path::new(paths::CONFIG_MAP).is_symlink() {
+            Some("its pod has stopped, and `kubectl logs` says why".into())
+        } else {
+            service::why_down()
+        };
         Ok(Self {
             enforcing: kernel::is_enforcing()?,
             boot_held: boot::is_held(),
-            down: service::why_down().unwrap_or_else(|| "`journalctl -u binauthd` says why".into()),
+            down: down.unwrap_or_else(|| "`journalctl -u binauthd` says why".into()),
         })
     }
 

@@ -24,7 +24,8 @@ fn mislead(hook: &str, other: &str, settings: &str) -> Afterwards {
     fs::write("/etc/binauth/conf.d/test.toml", settings).unwrap();
     sh(&format!("{FORGET_THE_BOOT}; mount --bind /run/btf {BTF}"));
     Afterwards(
-        "systemctl stop binauthd; umount /sys/kernel/btf/vmlinux; rm /etc/binauth/conf.d/test.toml
+        "systemctl stop binauthd; umount -q /sys/kernel/btf/vmlinux || true
+        rm -f /etc/binauth/conf.d/test.toml /run/binauth/held
         systemctl reset-failed; systemctl start binauthd",
     )
 }
@@ -94,6 +95,16 @@ pub(super) fn a_rejected_core_is_named_in_a_sentence() {
     assert_eq!(try_run(PROGRAM.unenrolled("/srv/b")).as_deref(), Ok(B));
     // Only a boot is held.
     sh("systemctl is-active multi-user.target");
+
+    // In a held boot the daemon waits for the kernel to be mended.
+    sh("touch /run/binauth/held; systemctl start binauthd");
+    binauth!("status").exits(1).says(cause).says("is held");
+    assert!(sh("binauth hook boot").starts_with("hold"));
+    sh(&format!("umount {BTF}"));
+    wait_until("the boot may go on", || {
+        sh("binauth hook boot") == "continue"
+    });
+    assert_stored_policy_in_force();
 }
 
 pub(super) fn installing_a_kernel_checks_it() {

@@ -22,9 +22,7 @@ pub(super) fn suite() -> Suite {
         kernels::a_rejected_core_is_named_in_a_sentence,
         kernels::installing_a_kernel_checks_it,
         sound::a_stopped_daemon_is_explained,
-        sound::a_key_that_users_can_read,
-        sound::a_typo_with_no_accepted_copy,
-        sound::a_read_only_store,
+        sound::a_readable_key_a_typo_and_a_read_only_store,
         sound::a_full_disk_with_a_damaged_copy,
         #[step]
         fallback::damage_both_copies,

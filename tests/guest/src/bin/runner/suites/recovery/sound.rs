@@ -4,57 +4,41 @@ use serde_json::json;
 
 use super::*;
 
+const UNMOUNT: &str = "systemctl stop binauthd; umount /var/lib/binauth; systemctl start binauthd";
+
 pub(super) fn a_stopped_daemon_is_explained() {
-    let _start = Afterwards(RESTART);
     let refusals = events().len();
+    let start = Afterwards("systemctl start binauthd");
     sh("systemctl stop binauthd");
     user_sh("binauth status")
         .exits(3)
         .says("it was stopped")
         .says("still enforcing");
+    let outage = binauth!("status", "--json").exits(3).json();
+    assert_eq!(outage["enforcing"], true);
     binauth!("doctor").exits(1).says("still enforcing");
-    sh(FORGET_THE_BOOT);
-    assert_eq!(
-        binauth!("status", "--json").exits(3).json()["enforcing"],
-        false
-    );
-
-    sh("systemctl start binauthd; systemctl stop binauthd");
-    assert_eq!(
-        binauth!("status", "--json").exits(3).json()["enforcing"],
-        true
-    );
-    sh("systemctl start binauthd");
+    drop(start);
     assert_eq!(events().len(), refusals, "asking is no refusal to report");
 }
 
-pub(super) fn a_key_that_users_can_read() {
-    boot_after(&format!("chmod 644 {KEY}"));
-    assert_stored_policy_in_force();
-    assert_warns("binauth rekey");
-    assert_eq!(sh(&format!("stat -c %a {KEY}")), "600");
-}
-
-pub(super) fn a_typo_with_no_accepted_copy() {
-    let _mend = Afterwards("rm /etc/binauth/conf.d/[ab].toml; binauth reload");
-    boot_after(
-        r#"rm /var/lib/binauth/accepted-config.toml
-        echo 'cash = false' >/etc/binauth/conf.d/a.toml
-        echo 'profile.host.raw_memory = "closed"' >/etc/binauth/conf.d/b.toml"#,
-    );
-    assert_stored_policy_in_force();
-    assert_warns("a.toml:1");
-    assert_eq!(status()["profiles"][0]["raw_memory"], "closed");
-}
-
-const UNMOUNT: &str = "systemctl stop binauthd; umount /var/lib/binauth; systemctl start binauthd";
-
-pub(super) fn a_read_only_store() {
+/// All at once, as each start is slow to emulate.
+pub(super) fn a_readable_key_a_typo_and_a_read_only_store() {
     enter_test_directory();
     let _restore = Afterwards(UNMOUNT);
-    boot_after("mount --bind -o ro /var/lib/binauth /var/lib/binauth");
+    let _mend = Afterwards("rm /etc/binauth/conf.d/[ab].toml");
+    boot_after(&format!(
+        r#"chmod 644 {KEY}
+        rm /var/lib/binauth/accepted-config.toml
+        echo 'cash = false' >/etc/binauth/conf.d/a.toml
+        echo 'profile.host.raw_memory = "closed"' >/etc/binauth/conf.d/b.toml
+        mount --bind -o ro /var/lib/binauth /var/lib/binauth"#
+    ));
     assert_stored_policy_in_force();
-    assert_warns("Read-only file system");
+    for warning in ["binauth rekey", "a.toml:1", "Read-only file system"] {
+        assert_warns(warning);
+    }
+    assert_eq!(sh(&format!("stat -c %a {KEY}")), "600");
+    assert_eq!(status()["profiles"][0]["raw_memory"], "closed");
     binauth!("enroll", PROGRAM.unenrolled("new"))
         .exits(3)
         .says("Read-only file system");

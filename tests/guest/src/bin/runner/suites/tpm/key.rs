@@ -56,14 +56,16 @@ pub(super) fn the_next_boot_unseals_the_key() {
 }
 
 pub(super) fn a_cleared_tpm_is_loud_and_locks_nobody_out() {
-    // For the next boot, which has no TPM.
-    add_runner_to_a_package();
     sh("binauth backup /root/backup; systemctl stop binauthd; tpm2_clear");
     binauth!("init").exits(3).says("this one was cleared");
     assert_refused(PROGRAM.unenrolled("/srv/b"));
     sh("binauth init --reset; binauth restore /root/backup");
     assert_enforcing();
     assert_sealed_and_counted();
+}
+
+pub(super) fn prepare_for_the_fallback() {
+    add_runner_to_a_package();
 }
 
 pub(super) fn without_its_tpm_the_host_falls_back_and_says_so() {

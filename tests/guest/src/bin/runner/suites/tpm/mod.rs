@@ -31,6 +31,8 @@ pub(super) fn suite() -> Suite {
         list::a_restart_loses_nothing_and_a_crash_is_admitted,
         list::a_full_ring_buffer_is_admitted,
         list::hooks_that_were_detached_are_admitted,
+        #[step]
+        key::prepare_for_the_fallback,
         #[soak]
         key::a_cleared_tpm_is_loud_and_locks_nobody_out,
     ];
