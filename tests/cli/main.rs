@@ -2,3 +2,16 @@
 
 mod importing;
 mod signing;
+
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases on every run. A failure is not shrunk, since each case starts programs.
+fn seeded(cases: u32) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(15),
+        max_shrink_iters: 0,
+        failure_persistence: None,
+        ..Config::default()
+    }
+}

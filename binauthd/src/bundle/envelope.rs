@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use super::{Bundle, Manifest, Refusal};
 use crate::{
     policy::{Digest, Item, Record},
-    signature::{self, Certificate, Claims, Fault, Signer},
+    signature::{self, Certificate, Chain, Claims, Fault, Signer},
     text::{Escaped, json_line},
     trust::Store,
 };
@@ -125,13 +125,18 @@ impl Envelope {
 
     /// Who made the signature, which must be intact. Anyone can make one.
     pub(crate) fn claimed_signer(&self) -> Result<Certificate, Refusal> {
+        Ok(self.claimed_chain()?.leaf)
+    }
+
+    /// The same, with the other certificates that the signature carries.
+    pub(crate) fn claimed_chain(&self) -> Result<Chain, Refusal> {
         let (content, signature) = self.parts();
         let examined = match signature::examine(Cursor::new(content), Some(signature), &[]) {
             Err(signature::Error::Fault(fault)) => return Err(Refusal::Signature(fault)),
             examined => examined.map_err(malformed)?,
         };
         let intact = examined.accepted(|signature| Ok(signature.credentials.clone()));
-        Ok(intact.map_err(Refusal::Signature)?.credentials.signer.leaf)
+        Ok(intact.map_err(Refusal::Signature)?.credentials.signer)
     }
 
     /// The lines after the first, with their numbers.

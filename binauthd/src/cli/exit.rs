@@ -3,7 +3,7 @@
 use std::{io, process::ExitCode};
 
 use super::output::warn;
-use crate::control::ClientError;
+use crate::{control::ClientError, trust::files::StrayCrl};
 
 /// How a command ended, when nothing went wrong in running it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,7 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
         Some(Stop::Declined(_)) => 1,
         Some(Stop::Usage(_)) => 2,
         None if matches!(error.downcast_ref(), Some(ClientError::Declined(_))) => 1,
+        None if error.is::<StrayCrl>() => 1,
         None => 3,
     })
 }

@@ -35,7 +35,8 @@ pub(crate) enum Action {
 pub(crate) struct Verify {
     #[arg(value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The authorities and signers to trust, for code and for timestamps, as PEM or DER
+    /// The authorities and signers to trust, for code and for timestamps, as PEM or DER. CRLs in
+    /// these files count too
     #[arg(long, required = true, num_args = 1.., value_name = "CERT")]
     trust: Vec<PathBuf>,
     /// A certificate revocation list. May be repeated
@@ -94,7 +95,8 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
     if args.files.is_empty() {
         bail!(Stop::Usage("name the file to verify".into()));
     }
-    let known = files::certificates(&args.trust)?;
+    let (known, mut crls) = files::certificates_with_crls(&args.trust)?;
+    crls.extend(files::crls(&args.crl)?);
     let anchors = [Usage::Code, Usage::Timestamps]
         .into_iter()
         .flat_map(|usage| {
@@ -106,19 +108,24 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
         });
     let trust = Trust {
         anchors: anchors.collect(),
-        crls: files::crls(&args.crl)?,
+        crls,
         now: args.at.unwrap_or_else(Timestamp::now),
         ignore_validity: args.ignore_expiry,
     };
     let detached = args.signature.as_deref().map(files::read).transpose()?;
 
     let mut all_valid = true;
+    let mut met = Vec::new();
     for path in &args.files {
         let shown = RawPath::from(path.as_path());
         match examine(path, detached.clone(), &known)
             .with_context(|| format!("cannot read {shown}"))
         {
-            Ok(examined) => all_valid &= report(shown, examined, &trust, output)?,
+            Ok(examined) => {
+                let intact = examined.iter().flat_map(|it| &it.signatures).flatten();
+                met.extend(intact.flat_map(|it| it.credentials.certificates()).cloned());
+                all_valid &= report(shown, examined, &trust, output)?;
+            }
             Err(error) if args.files.len() == 1 => return Err(error),
             Err(error) => {
                 warn(format_args!("{error:#}"));
@@ -126,7 +133,19 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
             }
         }
     }
-    Ok(Outcome::success_if(all_valid))
+    let all_used = report_unused_crls(&trust, &met);
+    Ok(Outcome::success_if(all_valid && all_used))
+}
+
+/// Returns whether every CRL was used. `met` are the certificates that the signatures carried.
+pub(super) fn report_unused_crls(trust: &Trust, met: &[Certificate]) -> bool {
+    let unused = trust.unused_crls(met);
+    for crl in &unused {
+        warn(format_args!(
+            "{crl} was not used: no certificate that is trusted or in a signature has its issuer's name and key"
+        ));
+    }
+    unused.is_empty()
 }
 
 fn examine(

@@ -2,7 +2,7 @@
 
 use super::{
     Fault, FaultKind,
-    der::{Reader, SEQUENCE},
+    der::{self, INDEFINITE, Reader, SEQUENCE},
 };
 
 pub(crate) fn is_der(file: &[u8]) -> bool {
@@ -14,10 +14,17 @@ pub(super) fn objects(file: &[u8], labels: &[&str]) -> Result<Vec<Vec<u8>>, Faul
     if is_der(file) {
         return Ok(vec![file.to_vec()]);
     }
+    if file.starts_with(&[SEQUENCE, INDEFINITE]) {
+        return Err(der::ber());
+    }
     let blocks = pem::parse_many(file)
         .map_err(|error| FaultKind::Malformed.because(format_args!("not valid PEM ({error})")))?;
     if blocks.is_empty() {
         return Err(FaultKind::Malformed.because("neither complete PEM nor DER"));
+    }
+    // The parser passes over a block that has no end, and that block may be a CRL.
+    if memchr::memmem::find_iter(file, b"-----BEGIN ").count() != blocks.len() {
+        return Err(FaultKind::Malformed.because("a PEM block is cut short"));
     }
     let mut objects = Vec::new();
     for block in blocks {

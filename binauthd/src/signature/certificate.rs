@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Fault, FaultKind,
-    algorithm::PublicKey,
+    algorithm::{PublicKey, Scheme},
     armor,
     der::{BOOLEAN, FIELD_0, FIELD_3, INTEGER, OCTET_STRING, Reader, SEQUENCE},
+    extension::{Extension, extensions},
+    name::Name,
     oid,
-    x509::{Name, extensions},
 };
 use crate::policy::Digest;
 
@@ -52,7 +53,9 @@ pub(crate) struct Certificate {
     pub(crate) validity: RangeInclusive<Timestamp>,
     pub(crate) is_authority: bool,
     /// What its issuer signed it with.
-    pub(super) algorithm: String,
+    pub(super) scheme: Result<Scheme, Fault>,
+    /// Its `Extensions` element, if it has one.
+    extensions: Vec<u8>,
     key_info: Vec<u8>,
     key_usage: Option<u8>,
     pub(super) purposes: Option<Vec<String>>,
@@ -62,7 +65,17 @@ impl Certificate {
     /// Every certificate in a PEM or DER file.
     pub(crate) fn all_in(file: &[u8]) -> Result<Vec<Self>, Fault> {
         let objects = armor::objects(file, &["CERTIFICATE"])?;
-        objects.iter().map(|der| Self::parse(der)).collect()
+        let certificates = objects.iter().map(|der| {
+            let certificate = Self::parse(der)?;
+            if has_trust_settings(&der[certificate.der.len()..]) {
+                return Err(FaultKind::Unsupported.because(format_args!(
+                    "{certificate} has OpenSSL's trust settings, which would not be heeded; \
+                     `openssl x509` writes it without them"
+                )));
+            }
+            Ok(certificate)
+        });
+        certificates.collect()
     }
 
     pub(super) fn parse(der: &[u8]) -> Result<Self, Fault> {
@@ -70,13 +83,14 @@ impl Certificate {
         let mut body = Reader(outer.content).nested(SEQUENCE)?;
         body.optional(FIELD_0)?;
         let serial = body.bytes(INTEGER)?.to_vec();
-        let algorithm = body.algorithm()?;
+        let scheme = Scheme::parse(body.nested(SEQUENCE)?);
         let issuer = Name::read(&mut body)?;
         let mut validity = body.nested(SEQUENCE)?;
         let mut certificate = Self {
             der: outer.encoded.into(),
             serial,
-            algorithm,
+            scheme,
+            extensions: Vec::new(),
             issuer,
             validity: validity.time()?..=validity.time()?,
             subject: Name::read(&mut body)?,
@@ -89,6 +103,7 @@ impl Certificate {
         while !body.is_empty() {
             let field = body.any()?;
             if field.tag == FIELD_3 {
+                certificate.extensions = field.content.to_vec();
                 for extension in extensions(Reader(field.content))? {
                     certificate.extend(&extension.oid, extension.value)?;
                 }
@@ -116,6 +131,10 @@ impl Certificate {
     /// The SHA-256 of the whole certificate.
     pub(crate) fn fingerprint(&self) -> Digest {
         Digest::of(&self.der)
+    }
+
+    pub(super) fn extensions(&self) -> Vec<Extension<'_>> {
+        extensions(Reader(&self.extensions)).unwrap_or_default()
     }
 
     pub(super) fn public_key(&self) -> Result<PublicKey<'_>, Fault> {
@@ -171,6 +190,12 @@ impl Certificate {
     pub(crate) fn name(&self) -> String {
         self.subject.text()
     }
+}
+
+/// In a `TRUSTED CERTIFICATE`, lists of the usages to trust and to reject follow the certificate.
+fn has_trust_settings(trailer: &[u8]) -> bool {
+    let settings = Reader(trailer).bytes(SEQUENCE);
+    settings.is_ok_and(|settings| matches!(settings, [SEQUENCE | FIELD_0, ..]))
 }
 
 impl fmt::Display for Certificate {

@@ -36,6 +36,14 @@ pub(crate) struct Chain {
     pub(crate) issuers: Vec<Certificate>,
 }
 
+impl Credentials {
+    /// Those of the signer and of the timestamp.
+    pub(crate) fn certificates(&self) -> impl Iterator<Item = &Certificate> {
+        let stamped = self.timestamp.iter().map(|(_, chain)| chain);
+        (self.signer.certificates()).chain(stamped.flat_map(Chain::certificates))
+    }
+}
+
 impl Chain {
     pub(crate) fn certificates(&self) -> impl Iterator<Item = &Certificate> {
         [&self.leaf].into_iter().chain(&self.issuers)
@@ -70,6 +78,16 @@ impl Trust {
             signer: self.accept_at(&offered.signer, Usage::Bundles, self.now)?,
             timestamp: None,
         })
+    }
+
+    /// The CRLs that come from no anchor, no anchor's issuer, and none of the certificates `met`.
+    pub(crate) fn unused_crls(&self, met: &[Certificate]) -> Vec<&Crl> {
+        let anchors = || self.anchors.iter().map(|anchor| &anchor.certificate);
+        let is_used = |crl: &Crl| {
+            anchors().chain(met).any(|issuer| crl.names(issuer))
+                || anchors().any(|anchor| anchor.issuer != anchor.subject && crl.is_about(anchor))
+        };
+        self.crls.iter().filter(|crl| !is_used(crl)).collect()
     }
 
     fn accept_timestamp(

@@ -2,12 +2,12 @@
 
 use super::{
     Certificate, Chain, Fault, FaultKind,
-    algorithm::Hash,
+    algorithm::{Hash, Scheme},
     der::{
         self, Element, FIELD_0, FIELD_1, INTEGER, OCTET_STRING, PRIMITIVE_0, Reader, SEQUENCE, SET,
     },
+    name::Name,
     oid,
-    x509::Name,
 };
 
 /// The most signatures on one file, however they are nested.
@@ -100,7 +100,10 @@ impl<'a> SignedData<'a> {
         };
         let mut fault = None;
         for leaf in (known.iter().chain(&self.certificates)).filter(|&leaf| signer.is(leaf)) {
-            if leaf.public_key()?.signed(hash, message, signer.signature)? {
+            if leaf
+                .public_key()?
+                .signed(Scheme::Plain(hash), message, signer.signature)?
+            {
                 let others = self.certificates.iter().filter(|&other| other != leaf);
                 let (leaf, issuers) = (leaf.clone(), others.cloned().collect());
                 return Ok(Chain { leaf, issuers });

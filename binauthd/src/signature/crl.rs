@@ -7,12 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Certificate, Fault, FaultKind,
-    algorithm::Hash,
+    algorithm::Scheme,
     armor,
     certificate::CRL_SIGNING,
     der::{FIELD_0, GENERALIZED_TIME, INTEGER, PRIMITIVE_0, Reader, SEQUENCE, UTC_TIME},
+    extension::{Extension, extensions},
+    name::Name,
     oid,
-    x509::{Extension, Name, extensions},
 };
 use crate::policy::Digest;
 
@@ -26,7 +27,7 @@ pub(crate) struct Crl {
     issuer_key_id: Option<Vec<u8>>,
     pub(crate) issued: Timestamp,
     serials: Arc<BTreeSet<Vec<u8>>>,
-    hash: Hash,
+    scheme: Scheme,
     /// Where in `der` the signed part is.
     body: Range<usize>,
     signature: Vec<u8>,
@@ -46,7 +47,7 @@ impl Crl {
         let start = outer.encoded.len() - outer.content.len();
         let mut body = Reader(signed.content);
         body.optional(INTEGER)?;
-        let algorithm = body.algorithm()?;
+        let algorithm = body.nested(SEQUENCE)?;
         let issuer = Name::read(&mut body)?;
         let issued = body.time()?;
         body.optional(UTC_TIME)?;
@@ -77,7 +78,7 @@ impl Crl {
             issuer_key_id,
             issued,
             serials: serials.into(),
-            hash: Hash::from_oid(&algorithm)?,
+            scheme: Scheme::parse(algorithm)?,
             body: start..start + signed.encoded.len(),
             signature: parts.bits()?.to_vec(),
         })
@@ -110,13 +111,18 @@ impl Crl {
         self.issuer == issuer.subject && key_ids.is_none_or(|(ours, theirs)| ours == theirs)
     }
 
+    /// Whether the list could revoke `certificate`, going by the name of its issuer alone.
+    pub(super) fn is_about(&self, certificate: &Certificate) -> bool {
+        self.issuer == certificate.issuer
+    }
+
     pub(crate) fn check_signed_by(&self, issuer: &Certificate) -> Result<(), Fault> {
         let body = &self.der[self.body.clone()];
         if !issuer.key_may(CRL_SIGNING) {
             Err(FaultKind::WrongUsage.because(format_args!("{issuer} lacks the key usage cRLSign")))
         } else if !issuer
             .public_key()?
-            .signed(self.hash, body, &self.signature)?
+            .signed(self.scheme, body, &self.signature)?
         {
             Err(FaultKind::Untrusted.because(format_args!("{self} has a bad signature")))
         } else {
@@ -133,7 +139,7 @@ impl Crl {
     ) -> Result<(), Fault> {
         match issuer {
             Some(issuer) if self.names(issuer) => self.check_signed_by(issuer)?,
-            None if self.issuer == certificate.issuer => {}
+            None if self.is_about(certificate) => {}
             _ => return Ok(()),
         }
         if self.serials.contains(&certificate.serial) {

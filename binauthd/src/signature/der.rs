@@ -22,7 +22,10 @@ pub(super) const PRIMITIVE_0: u8 = 0x80;
 /// `[0]` around further elements.
 pub(super) const FIELD_0: u8 = 0xa0;
 pub(super) const FIELD_1: u8 = 0xa1;
+pub(super) const FIELD_2: u8 = 0xa2;
 pub(super) const FIELD_3: u8 = 0xa3;
+/// In place of a length, in BER.
+pub(super) const INDEFINITE: u8 = 0x80;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Element<'a> {
@@ -38,6 +41,10 @@ pub(super) struct Reader<'a>(pub(super) &'a [u8]);
 
 fn bad(what: &str) -> Fault {
     FaultKind::Malformed.because(format_args!("not valid DER ({what})"))
+}
+
+pub(super) fn ber() -> Fault {
+    FaultKind::Unsupported.because("it is BER, with an indefinite length; encode it as DER")
 }
 
 impl<'a> Reader<'a> {
@@ -56,7 +63,8 @@ impl<'a> Reader<'a> {
                 let push = |len: usize, digit: &u8| len << 8 | usize::from(*digit);
                 (digits.iter().fold(0, push), rest)
             }
-            _ => return Err(bad("a length is indefinite or too large")),
+            INDEFINITE => return Err(ber()),
+            _ => return Err(bad("a length is too large")),
         };
         let (content, rest) = rest.split_at_checked(len).ok_or_else(short)?;
         let encoded = &self.0[..self.0.len() - rest.len()];

@@ -1,26 +1,16 @@
 //! A private key with its certificates, and the CMS that it writes.
 
-use ring::{
-    rand::SystemRandom,
-    signature::{self as scheme, EcdsaKeyPair, Ed25519KeyPair, KeyPair, RsaKeyPair},
-};
+use ring::{rand::SystemRandom, signature as scheme};
 
 use super::{
     Certificate, Chain, Claims, Fault, FaultKind,
-    algorithm::{Hash, KeyKind, PublicKey},
+    algorithm::Hash,
     armor,
     cms::MAX_CERTIFICATES,
-    der::{
-        FIELD_0, INTEGER, NULL, OCTET_STRING, Reader, SEQUENCE, SET, encode, encode_oid, encode_set,
-    },
+    der::{FIELD_0, INTEGER, NULL, OCTET_STRING, SEQUENCE, SET, encode, encode_oid, encode_set},
+    key_pair::{Key, pair, unwrap_pkcs8},
     oid,
 };
-
-enum Key {
-    Rsa(RsaKeyPair),
-    Ecdsa(EcdsaKeyPair, Hash),
-    Ed25519(Ed25519KeyPair),
-}
 
 pub(crate) struct Signer {
     key: Key,
@@ -56,7 +46,9 @@ impl Signer {
                     return Ok(Self { key, chain });
                 }
                 Ok(None) => {}
-                Err(unsupported) => fault = unsupported,
+                Err(Fault { kind, detail }) => {
+                    fault = kind.because(format_args!("{detail} ({certificate})"));
+                }
             }
         }
         Err(fault)
@@ -123,7 +115,7 @@ impl Signer {
         let version = encode(INTEGER, &[&[1]]);
         let hash = encode(SEQUENCE, &[&encode_oid(self.hash().oid())]);
         let (issuer, serial) = (
-            encode(SEQUENCE, &[&leaf.issuer.0]),
+            encode(SEQUENCE, &[&leaf.issuer.der]),
             encode(INTEGER, &[&leaf.serial]),
         );
         let signer = encode(
@@ -153,44 +145,4 @@ impl Signer {
             &[&encode_oid(oid::SIGNED_DATA), &encode(FIELD_0, &[&data])],
         ))
     }
-}
-
-fn unwrap_pkcs8(der: &[u8]) -> Result<&[u8], Fault> {
-    let mut info = Reader(der).nested(SEQUENCE)?;
-    info.bytes(INTEGER)?;
-    info.algorithm()?;
-    info.bytes(OCTET_STRING)
-}
-
-/// The key pair, if `der` is the private half of `public`.
-fn pair(der: &[u8], public: &PublicKey<'_>) -> Result<Option<Key>, Fault> {
-    let ecdsa = |scheme, hash| {
-        let mut key = Reader(der).nested(SEQUENCE).ok()?;
-        key.bytes(INTEGER).ok()?;
-        let private = key.bytes(OCTET_STRING).ok()?;
-        EcdsaKeyPair::from_private_key_and_public_key(
-            scheme,
-            private,
-            public.bytes,
-            &SystemRandom::new(),
-        )
-        .ok()
-        .map(|key| Key::Ecdsa(key, hash))
-    };
-    Ok(match public.kind {
-        KeyKind::Rsa => match RsaKeyPair::from_der(der) {
-            Ok(key) => (key.public_key().as_ref() == public.bytes).then_some(Key::Rsa(key)),
-            Err(error) if error.to_string() == "TooLarge" => {
-                return Err(
-                    FaultKind::Unsupported.because("signing with RSA keys of over 4096 bits")
-                );
-            }
-            Err(_) => None,
-        },
-        KeyKind::P256 => ecdsa(&scheme::ECDSA_P256_SHA256_ASN1_SIGNING, Hash::Sha256),
-        KeyKind::P384 => ecdsa(&scheme::ECDSA_P384_SHA384_ASN1_SIGNING, Hash::Sha384),
-        KeyKind::Ed25519 => (Reader(der).bytes(OCTET_STRING).ok())
-            .and_then(|seed| Ed25519KeyPair::from_seed_and_public_key(seed, public.bytes).ok())
-            .map(Key::Ed25519),
-    })
 }

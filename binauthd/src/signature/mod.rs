@@ -13,17 +13,20 @@ mod cms;
 mod crl;
 mod der;
 mod examine;
+mod extension;
 mod fault;
 mod image;
 mod key;
+mod key_pair;
 mod module;
+mod name;
 mod oid;
 mod path;
+mod path_fault;
 mod sign;
 #[cfg(test)]
 mod tests;
 mod timestamp;
-mod x509;
 
 pub(crate) use armor::is_der;
 pub(crate) use certificate::{Certificate, Usage};

@@ -1,12 +1,12 @@
 //! Finds the certificates that lead from a signer to an anchor.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use jiff::Timestamp;
-use rustls_pki_types::{CertificateDer, UnixTime};
+use rustls_pki_types::{CertificateDer, TrustAnchor, UnixTime};
 use webpki::{EndEntityCert, Error, ExtendedKeyUsageValidator, KeyPurposeIdIter};
 
-use super::{Certificate, Fault, FaultKind, algorithm::Hash};
+use super::{Certificate, Fault, path_fault};
 
 /// Usage is checked afterwards, where the fault can name the certificate.
 struct AnyUsage;
@@ -34,22 +34,7 @@ pub(super) fn find(
             result = find_at(signer, others, root, start);
         }
     }
-    result.map_err(|error| match error {
-        Error::CaUsedAsEndEntity => FaultKind::WrongUsage.because(format_args!(
-            "{signer} is an authority, which signs files only where it is trusted itself"
-        )),
-        _ => (offered().filter(|certificate| certificate.issuer != certificate.subject))
-            .filter_map(|certificate| {
-                let Fault { kind, detail } = Hash::from_oid(&certificate.algorithm).err()?;
-                (kind == FaultKind::WeakDigest)
-                    .then(|| kind.because(format_args!("{detail}, and {certificate} rests on it")))
-            })
-            .next()
-            .unwrap_or_else(|| {
-                let detail = format!("no valid chain leads from {signer} to {root} ({error})");
-                FaultKind::Untrusted.because(detail)
-            }),
-    })
+    result.map_err(|error| path_fault::explain(&error, signer, others, root))
 }
 
 fn find_at(
@@ -60,7 +45,19 @@ fn find_at(
 ) -> Result<Vec<Certificate>, Error> {
     let (signer_der, root_der) = (der(signer), der(root));
     let leaf = EndEntityCert::try_from(&signer_der)?;
-    let anchors = [webpki::anchor_from_trusted_cert(&root_der)?];
+    // webpki compares names as bytes, so the root goes by each spelling that its name is given.
+    let anchor = webpki::anchor_from_trusted_cert(&root_der)?;
+    let anchors: Vec<_> = ([signer].into_iter().chain(others))
+        .map(|certificate| &certificate.issuer)
+        .filter(|issuer| **issuer == root.subject)
+        .map(|issuer| &issuer.der[..])
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .map(|spelling| TrustAnchor {
+            subject: spelling.into(),
+            ..anchor.clone()
+        })
+        .collect();
     let intermediates = Vec::from_iter(others.iter().map(der));
     let seconds = time.as_second().try_into().unwrap_or(0);
     let path = leaf.verify_for_usage(

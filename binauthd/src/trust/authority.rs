@@ -56,18 +56,26 @@ impl Store {
         }
     }
 
+    pub(crate) fn trust(&self, now: Timestamp) -> Trust {
+        Trust {
+            anchors: self
+                .entries
+                .iter()
+                .map(|entry| entry.anchor.clone())
+                .collect(),
+            crls: self.crls.clone(),
+            now,
+            ignore_validity: false,
+        }
+    }
+
     pub(crate) fn verify_for_bundles(
         &self,
         content: &[u8],
         signature: &[u8],
         now: Timestamp,
     ) -> anyhow::Result<Certificate> {
-        let trust = Trust {
-            anchors: Vec::from_iter(self.entries.iter().map(|entry| entry.anchor.clone())),
-            crls: self.crls.clone(),
-            now,
-            ignore_validity: false,
-        };
+        let trust = self.trust(now);
         let examined =
             match signature::examine(Cursor::new(content), Some(signature), &self.anchors()) {
                 Ok(examined) => examined,

@@ -82,11 +82,7 @@ pub(super) fn is_repeated(old: &Record, new: &Record) -> bool {
 impl Store {
     /// Keeps the certificates that a new record names.
     pub(super) fn keep(&mut self, credentials: &Credentials) {
-        let clocks = credentials
-            .timestamp
-            .iter()
-            .flat_map(|(_, chain)| chain.certificates());
-        let certificates = credentials.signer.certificates().chain(clocks);
+        let certificates = credentials.certificates();
         (self.chains).extend(certificates.map(|link| (link.fingerprint(), link.clone())));
     }
 

@@ -5,6 +5,7 @@ use std::{
     fs::{self, File},
     io::{self, Read},
     path::{Path, PathBuf},
+    slice,
 };
 
 use anyhow::{Context, ensure};
@@ -35,8 +36,40 @@ fn read_small(file: impl Read) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+/// A file holds a CRL where only certificates can be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{0} holds a CRL, which would have no effect here; hosts take it with `binauth trust add`")]
+pub(crate) struct StrayCrl(RawPath);
+
 pub(crate) fn certificates(paths: &[PathBuf]) -> anyhow::Result<Vec<Certificate>> {
-    all(paths, "certificate", Certificate::all_in)
+    let mut all = Vec::new();
+    for path in paths {
+        let (certificates, crls) = certificates_with_crls(slice::from_ref(path))?;
+        ensure!(crls.is_empty(), StrayCrl(path.as_path().into()));
+        all.extend(certificates);
+    }
+    Ok(all)
+}
+
+/// Reads files that each hold a certificate, and the CRLs that are in them too.
+pub(crate) fn certificates_with_crls(
+    paths: &[PathBuf],
+) -> anyhow::Result<(Vec<Certificate>, Vec<Crl>)> {
+    let files = all(paths, "certificate", |file| {
+        let certificates = Certificate::all_in(file)?;
+        let crls = if is_der(file) {
+            Vec::new()
+        } else {
+            Crl::all_in(file)?
+        };
+        Ok(if certificates.is_empty() {
+            Vec::new()
+        } else {
+            vec![(certificates, crls)]
+        })
+    })?;
+    let (certificates, crls): (Vec<_>, Vec<_>) = files.into_iter().unzip();
+    Ok((certificates.concat(), crls.concat()))
 }
 
 pub(crate) fn crls(paths: &[PathBuf]) -> anyhow::Result<Vec<Crl>> {

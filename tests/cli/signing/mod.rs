@@ -3,9 +3,11 @@
 mod authenticode;
 mod bundles;
 mod chains;
+mod crls;
 mod debian;
 mod files;
 mod oracles;
+mod unsupported;
 
 use std::{
     fs,

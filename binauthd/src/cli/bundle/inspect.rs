@@ -12,7 +12,7 @@ use crate::{
         diff::{self, Difference},
         held_by_bundle, signer_label,
     },
-    cli::{exit::Outcome, output::Output},
+    cli::{exit::Outcome, output::Output, signature::report_unused_crls},
     control::Client,
     policy::{Digest, Item},
     signature::Certificate,
@@ -72,7 +72,9 @@ impl Show {
         let declined = declined(&self.file);
         let envelope = Envelope::open(&read(&self.file)?).map_err(&declined)?;
         let mut store = Store::default();
-        store.set_bundle_signers(&files::certificates(&self.trust)?);
+        let (signers, crls) = files::certificates_with_crls(&self.trust)?;
+        store.set_bundle_signers(&signers);
+        store.crls = crls;
         let (signer, verdict) = match self.trust.is_empty() {
             true => (envelope.claimed_signer(), "not checked; see --trust"),
             false => (envelope.verify(&store, Timestamp::now()), "trusted"),
@@ -101,7 +103,9 @@ impl Show {
                 }
             }
         }
-        Ok(Outcome::Success)
+        let met = envelope.claimed_chain().map(|chain| chain.issuers);
+        let all_used = report_unused_crls(&store.trust(Timestamp::now()), &met.unwrap_or_default());
+        Ok(Outcome::success_if(all_used))
     }
 }
 

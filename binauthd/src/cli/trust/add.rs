@@ -59,7 +59,8 @@ impl Add {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let (certificates, mut crls) = files::certificates_and_crls(&self.files)?;
         crls.extend(files::crls(&self.crl)?);
-        let issuers = files::certificates(&self.issuer)?;
+        let (issuers, their_crls) = files::certificates_with_crls(&self.issuer)?;
+        crls.extend(their_crls);
         if certificates.is_empty() && !(self.path.is_empty() && self.id.is_empty()) {
             bail!(Stop::Usage(
                 "--path and --id limit certificates, not CRLs".into()
