@@ -1,35 +1,11 @@
 //! `import --dry-run`, and the package files and options that `enroll` refuses before it needs a
 //! daemon.
 
-use std::{fs, path::Path, process::Command};
+use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-struct Ended {
-    code: i32,
-    lines: Vec<Value>,
-    stderr: String,
-}
-
-/// Runs a shell script in `directory`, with the built `binauth` as `$B`.
-fn sh(directory: &Path, script: &str) -> Ended {
-    let mut shell = Command::new("sh");
-    shell
-        .args(["-ec", script])
-        .env("B", env!("CARGO_BIN_EXE_binauth"));
-    let output = shell.current_dir(directory).output().unwrap();
-    let stdout = String::from_utf8(output.stdout).unwrap();
-    Ended {
-        code: output.status.code().unwrap(),
-        lines: stdout
-            .lines()
-            .map(|line| serde_json::from_str(line).unwrap())
-            .collect(),
-        stderr: String::from_utf8(output.stderr).unwrap(),
-    }
-}
-
-const IMPORT: &str = "$B import --dry-run --json --format";
+use crate::shell::{Ended, IMPORT, sh};
 
 #[test]
 fn reads_every_style_of_the_real_sha256sum() {
@@ -131,7 +107,7 @@ fn an_unreadable_list_gets_its_cause_named() {
         ),
         (
             format!("yes [ | head -n 100000 | {IMPORT} json -"),
-            "recursion limit",
+            "EOF while parsing",
         ),
     ] {
         let import = sh(directory.path(), &script);
@@ -171,4 +147,34 @@ fn enroll_refuses_bad_packages_and_ids_before_it_asks_the_daemon() {
         assert_eq!(ended.code, code, "{script}");
         assert!(ended.stderr.contains(cause), "{}", ended.stderr);
     }
+}
+
+#[test]
+fn a_link_is_followed_to_a_list_and_never_enrolled() {
+    let directory = tempfile::tempdir().unwrap();
+    let root = directory.path().canonicalize().unwrap();
+    let make = "echo >real; ln -s real link; mkdir lists; ln -s ../trust lists/trust
+        entry() { echo $PWD/$1 1 $(sha256sum <real | cut -c-64); }; entry real >trust";
+    let import = sh(&root, &format!("{make}; {IMPORT} fapolicyd lists"));
+    assert_eq!((import.code, import.lines.len()), (0, 1));
+
+    let change = "sed -i 'p; s/real/link/' trust; ln -s absent lists/lost";
+    let import = sh(&root, &format!("{change}; {IMPORT} fapolicyd lists"));
+    assert_eq!((import.code, import.lines.len()), (1, 1));
+    assert_eq!(import.lines[0]["path"], json!(root.join("real")));
+    for named in ["is a symbolic link", "/link\n", "lists/lost\n"] {
+        assert!(import.stderr.contains(named), "{}", import.stderr);
+    }
+}
+
+#[test]
+fn deep_nesting_in_an_entry_is_named() {
+    let nested = "{ printf '{\"a\":'; yes [ | head -n 100000; yes ] | head -n 100000; echo }; }";
+    let import = sh("/".as_ref(), &format!("{nested} | {IMPORT} json -"));
+    assert_eq!((import.code, import.lines.len()), (1, 0));
+    assert!(
+        import.stderr.contains("recursion limit"),
+        "{}",
+        import.stderr
+    );
 }

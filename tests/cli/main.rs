@@ -1,6 +1,8 @@
 //! The `binauth` command as a user runs it, without root or a daemon.
 
+mod fapolicyd;
 mod importing;
+mod shell;
 mod signing;
 
 use proptest::test_runner::{Config, RngSeed};

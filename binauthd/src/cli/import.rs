@@ -1,7 +1,7 @@
 //! `binauth import`.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
 };
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     control::Client,
-    policy::{Edit, Record, State},
+    policy::{Edit, Record, Scope, State},
     software::Purl,
     sources::lists::{Format, List, Omitted, compare_with_disk},
 };
@@ -72,24 +72,41 @@ impl Import {
                 "warning: an IMA log lists what ran, not what was approved; `binauth undo` takes this back",
             );
         }
-        // A second record would keep a package's file running after the package was revoked.
-        let enrolled = Client::connect()?.records()?;
-        let key = |record: &Record| (record.path.clone(), record.sha256, record.any_location);
-        let enrolled: HashSet<_> = enrolled
-            .iter()
-            .filter(|record| record.state == State::Current)
-            .map(key)
-            .collect();
-        let new = list
-            .records
-            .into_iter()
-            .filter(|record| !enrolled.contains(&key(record)));
+        let (new, unheeded) = unenrolled(list.records, &Client::connect()?.records()?);
+        report_omitted(&unheeded);
         let edits = new
+            .into_iter()
             .map(Edit::Add)
             .chain(list.bans.into_iter().map(Edit::Ban));
         change::submit(edits.collect(), self.change, output)?;
-        Ok(outcome)
+        Ok(if unheeded.is_empty() {
+            outcome
+        } else {
+            Outcome::Negative
+        })
     }
+}
+
+/// Leaves out what is enrolled already, since a second record would keep a package's file running
+/// after the package was revoked. Also returns the entries whose limits are lost that way.
+fn unenrolled(listed: Vec<Record>, enrolled: &[Record]) -> (Vec<Record>, Vec<Omitted>) {
+    let key = |record: &Record| (record.path.clone(), record.sha256, record.any_location);
+    let mut scopes = HashMap::<_, Vec<_>>::new();
+    for record in enrolled.iter().filter(|it| it.state == State::Current) {
+        scopes.entry(key(record)).or_default().push(record.scope());
+    }
+    let (mut new, mut unheeded) = (Vec::new(), Vec::new());
+    for record in listed {
+        match scopes.get(&key(&record)) {
+            None => new.push(record),
+            Some(known) if record.scope() == Scope::OPEN || known.contains(&record.scope()) => {}
+            Some(_) => unheeded.push(Omitted::new(
+                record.path,
+                "it is enrolled already, with another scope; revoke it first",
+            )),
+        }
+    }
+    (new, unheeded)
 }
 
 /// Counts the entries of each reason, and names the first few.
@@ -123,5 +140,41 @@ pub(super) fn report_omitted(omitted: &[Omitted]) {
             "skipped {} {noun}: {reason}{named}{more}",
             places.len()
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::record;
+
+    #[test]
+    fn a_limit_on_a_file_that_is_enrolled_already_is_named() {
+        let for_root = |path| {
+            let users = [0].into();
+            let scope = Some(
+                Scope {
+                    users,
+                    ..Scope::default()
+                }
+                .into(),
+            );
+            Record {
+                scope,
+                ..record(path, "")
+            }
+        };
+        let enrolled = [record("/open", ""), for_root("/limited")];
+        let mut listed = Vec::from(["/open", "/limited", "/new"].map(for_root));
+        listed.push(record("/limited", ""));
+        let (new, unheeded) = unenrolled(listed, &enrolled);
+        assert_eq!(new, [for_root("/new")]);
+        assert_eq!(
+            unheeded
+                .iter()
+                .map(|entry| &entry.place)
+                .collect::<Vec<_>>(),
+            ["/open"]
+        );
     }
 }

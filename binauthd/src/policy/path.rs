@@ -21,6 +21,11 @@ impl RawPath {
     /// The longest path that the kernel takes in one system call.
     pub(crate) const MAX_LEN: usize = 4095;
 
+    /// From the values of the keys `path` and `path_hex`.
+    pub(super) fn from_json(text: String, hex: Option<String>) -> Result<Self, hex::FromHexError> {
+        Ok(Self(hex.map_or(Ok(text.into_bytes()), hex::decode)?.into()))
+    }
+
     pub(crate) fn as_bytes(&self) -> &[u8] {
         &self.0
     }
@@ -95,12 +100,8 @@ impl Serialize for RawPath {
 
 impl<'de> Deserialize<'de> for RawPath {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json = JsonPath::deserialize(deserializer)?;
-        let bytes = match json.path_hex {
-            Some(digits) => hex::decode(digits).map_err(D::Error::custom)?,
-            None => json.path.into_owned().into_bytes(),
-        };
-        Ok(Self(bytes.into()))
+        let JsonPath { path, path_hex } = JsonPath::deserialize(deserializer)?;
+        Self::from_json(path.into_owned(), path_hex).map_err(D::Error::custom)
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Digest, Privileges, RawPath, Scope};
 
 /// Ordered by path first, so that a directory's records are neighbours. A path may have several.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct Record {
     /// Absolute, with no symbolic link in it. Only an any-location record may leave it empty.
     #[serde(flatten)]
@@ -15,19 +15,17 @@ pub(crate) struct Record {
     pub(crate) sha256: Digest,
     /// Unknown when the record came from a list that has no sizes.
     pub(crate) size: Option<u64>,
-    #[serde(default)]
     pub(crate) any_location: bool,
-    #[serde(default)]
     pub(crate) state: State,
     /// The set-ID bits and capabilities that the file may have. Unchecked while unknown, which
     /// they are until the file is on disk.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) privileges: Option<Privileges>,
     /// If a new record has none, it takes over that of its path, so that limits outlast upgrades.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) scope: Option<Arc<Scope>>,
     /// For a compressed kernel module, the digest of its content.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) expanded: Option<Box<Digest>>,
     #[serde(flatten)]
     pub(crate) origin: Arc<Origin>,
@@ -46,14 +44,14 @@ pub(crate) enum State {
 }
 
 /// What software a file belongs to and who vouched for it. Shared by a package's records.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub(crate) struct Origin {
     /// The software ID, as a package URL.
     pub(crate) id: String,
     /// How the record came to be, such as `file` or `dpkg`.
     pub(crate) source: String,
     /// Further facts, stored under the HMAC as they are.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) attributes: BTreeMap<String, String>,
 }
 

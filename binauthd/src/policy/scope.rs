@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Name;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 pub(crate) struct Scope {
     /// With `groups`: one of them must match, unless both are empty.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]

@@ -9,3 +9,4 @@ mod purl;
 mod version;
 
 pub(crate) use purl::Purl;
+pub(crate) use version::compare_file_names;

@@ -1,4 +1,4 @@
-//! How dpkg and rpm order versions.
+//! How dpkg and rpm order versions, and `ls -v` the names of files.
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
@@ -20,6 +20,25 @@ impl Manager {
                 (_, a, b) => compare(a.unwrap_or_default(), b.unwrap_or_default()),
             })
     }
+}
+
+/// The order of `ls -v`, for names that are not hidden: dpkg's, with extensions counting last.
+pub(crate) fn compare_file_names(a: &[u8], b: &[u8]) -> Ordering {
+    (compare_dpkg(without_extensions(a), without_extensions(b)))
+        .then_with(|| compare_dpkg(a, b))
+        .then_with(|| a.cmp(b))
+}
+
+fn without_extensions(mut name: &[u8]) -> &[u8] {
+    while let Some(dot) = memchr::memrchr(b'.', name)
+        && let extension @ [b'A'..=b'Z' | b'a'..=b'z' | b'~', ..] = &name[dot + 1..]
+        && extension
+            .iter()
+            .all(|&byte| byte.is_ascii_alphanumeric() || byte == b'~')
+    {
+        name = &name[..dot];
+    }
+    name
 }
 
 struct Version<'a> {

@@ -15,6 +15,7 @@ pub(crate) mod lists;
 pub(crate) mod module;
 pub(crate) mod osv;
 mod rpmdb;
+mod text_file;
 pub(crate) mod tree;
 
 use std::{io, path::Path};

@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Deserializer, value::RawValue};
 use walkdir::WalkDir;
 
-use super::{Skipped, lists::read_text};
+use super::{Skipped, text_file::read_text};
 use crate::software::advisory::Advisory;
 
 const MAX_DOCUMENT: u64 = 64 << 20;

@@ -133,3 +133,47 @@ fn a_packaged_module_is_known_decompressed_too() {
     assert_eq!(record["sha256"], digest("deb/lib/modules/1/a.ko.xz"));
     assert_eq!(record["expanded"], digest("program"));
 }
+
+#[test]
+fn a_list_of_staged_files_gets_the_paths_of_the_hosts() {
+    let lab = Lab::new();
+    lab.sh("install -D program stage/opt/run; ln -s run stage/opt/link; ln -s stage alias");
+    let create = |list: &str, options: &str| {
+        format!(
+            "({list}) >sums; {CREATE} --serial 1 --output b --format sha256sum --list sums {options}"
+        )
+    };
+    let here = lab.sh("pwd -P") + "/program";
+    for (list, options, expected) in [
+        ("sha256sum $PWD/stage/opt/run", "--root stage", "/opt/run"),
+        (
+            "sha256sum ./stage/opt/../opt/link",
+            "--root stage",
+            "/opt/run",
+        ),
+        ("sha256sum $PWD/alias/opt/run", "--root alias", "/opt/run"),
+        ("sha256sum /bin/./echo", "--root stage", "/bin/echo"),
+        ("sha256sum ./program", "", &here),
+    ] {
+        lab.sh(&create(list, options));
+        let records = lines(&lab, "binauth bundle show --json --records b");
+        assert_eq!(records[1]["path"], expected, "{list}");
+    }
+    let from_within = create("cd stage; sha256sum ./opt/run", "--root stage");
+    lab.fails(&from_within, 1, "not below --root");
+}
+
+#[test]
+fn a_record_with_an_unknown_key_makes_a_bundle_unusable() {
+    let lab = Lab::new();
+    lab.sh(&format!("{CREATE} --serial 1 --output b --user 7 program"));
+    let edited = |key: &str| {
+        format!(
+            "sed '/^-----BEGIN/,$d; s/users/{key}/' b >content
+            openssl cms -sign -binary -in content -signer vendor.pem -inkey vendor.key -outform PEM |
+                cat content - | binauth bundle show -"
+        )
+    };
+    lab.sh(&edited("groups"));
+    lab.fails(&edited("user"), 1, "unknown field `user`");
+}

@@ -27,7 +27,7 @@ use crate::{
         image::{self, Source},
         installed,
         layout::packaged,
-        lists::{Format, List},
+        lists::{Format, List, for_other_hosts},
         module::Risk,
         tree,
     },
@@ -40,7 +40,7 @@ const INCOMPLETE: &str = "no bundle was written, since hosts would withdraw what
 pub(super) struct Content {
     /// Files; directories to search for code; .deb and .rpm files, for what they will install
     paths: Vec<PathBuf>,
-    /// The files are staged below this directory, which stands for the hosts' /
+    /// The files, also those that lists name, are staged below this directory, which stands for the hosts' /
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
     /// The files' software ID, such as pkg:generic/acme/tool@1.0
@@ -92,8 +92,10 @@ impl Content {
         for file in &self.list {
             let before = list.records.len() + list.bans.len();
             list.read(file)?;
-            require_content(file, list.records.len() + list.bans.len() > before)?;
+            let has_any = list.records.len() + list.bans.len() > before;
+            require_content(file, has_any).inspect_err(|_| report_omitted(&list.omitted))?;
         }
+        for_other_hosts(&mut list, self.real_root()?.as_deref());
         report_omitted(&list.omitted);
         let mut is_complete = list.omitted.is_empty();
         records.extend(
@@ -147,10 +149,17 @@ impl Content {
             record.scope = scope.clone();
             record.any_location = self.any_location;
         }
-        if let Some(root) = &self.root {
-            unstage(&mut harvest.records, paths, root)?;
+        if let Some(root) = self.real_root()? {
+            unstage(&mut harvest.records, paths, &root)?;
         }
         Ok(harvest.records)
+    }
+
+    fn real_root(&self) -> anyhow::Result<Option<PathBuf>> {
+        let real = self.root.as_deref().map(|root| {
+            (root.canonicalize()).with_context(|| format!("cannot use {}", RawPath::from(root)))
+        });
+        real.transpose()
     }
 }
 
@@ -170,9 +179,7 @@ fn report_skipped(skipped: &[Skipped]) {
 /// Makes the records what they would be if `root` were `/`. That goes for made-up software IDs as
 /// well, or every record would change with the build directory.
 fn unstage(records: &mut [Record], paths: &[PathBuf], root: &Path) -> anyhow::Result<()> {
-    let root =
-        (root.canonicalize()).with_context(|| format!("cannot use {}", RawPath::from(root)))?;
-    let on_host = |path: &Path| match path.strip_prefix(&root) {
+    let on_host = |path: &Path| match path.strip_prefix(root) {
         Ok(rest) => Ok(Path::new("/").join(rest)),
         Err(_) => Err(Stop::Usage(format!(
             "{} is not below --root",

@@ -3,54 +3,78 @@
 use std::io::Write;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Deserializer, Value};
+use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::{List, MALFORMED, NOT_A_FILE, Parsed, parse_digest};
+use super::{List, MALFORMED, NOT_A_FILE, parse_digest};
 use crate::{
     bundle,
-    policy::{Digest, Record},
-    text::json_line,
+    policy::{Digest, InvalidRecord, JsonRecord, Record},
+    text::{Escaped, json_line},
 };
 
+const BAD_KEY: &str = "a key is unknown, repeated or missing, or has a wrong value";
+const BESIDE_BAN: &str = "a ban has no other key; this one holds for everyone, everywhere";
+
 #[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Ban {
     banned: Digest,
 }
 
+/// The reason for leaving an entry out, and what the parser said of it.
+type Flaw = (&'static str, Option<serde_json::Error>);
+
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
     let mut count = 0;
-    for value in Deserializer::from_slice(text).into_iter() {
+    for value in Deserializer::from_slice(text).into_iter::<&RawValue>() {
+        let value = value?;
         // `jq --slurp` makes an array of the lines.
-        let entries = match value? {
-            Value::Array(entries) => entries,
-            entry => vec![entry],
+        let entries = if value.get().starts_with('[') {
+            serde_json::from_str(value.get())?
+        } else {
+            vec![value]
         };
         for entry in entries {
             count += 1;
-            let parsed = parse(list, entry);
-            list.note(format_args!("entry {count}"), parsed);
+            if let Err((reason, error)) = parse(list, entry.get()) {
+                let detail = error.map(|error| summary(&error)).unwrap_or_default();
+                list.note(format_args!("entry {count}{detail}"), Err(reason));
+            }
         }
     }
     Ok(())
 }
 
-fn parse(list: &mut List, mut entry: Value) -> Parsed {
-    if let Ok(Ban { banned }) = Ban::deserialize(&entry) {
-        list.bans.push(banned);
-        return Ok(());
+/// Without the keys that were expected, and without a position, which counts from the entry.
+fn summary(error: &serde_json::Error) -> String {
+    let text = error.to_string();
+    let (text, _) = text.rsplit_once(" at line ").unwrap_or((&text, ""));
+    let (text, _) = text.split_once(", expected one of").unwrap_or((text, ""));
+    format!(": {:.200}", Escaped(text.as_bytes()).to_string())
+}
+
+fn parse(list: &mut List, text: &str) -> Result<(), Flaw> {
+    let entry: Value = serde_json::from_str(text).map_err(|error| (MALFORMED, Some(error)))?;
+    let digest = |text: &str| parse_digest(text.as_bytes()).map_err(|reason| (reason, None));
+    if let Some(banned) = entry["banned"].as_str() {
+        list.bans.push(digest(banned)?);
+        let alone = serde_json::from_str::<Ban>(text);
+        return alone.map(drop).map_err(|error| (BESIDE_BAN, Some(error)));
     }
-    parse_digest(entry["sha256"].as_str().ok_or(MALFORMED)?.as_bytes())?;
+    entry["sha256"].as_str().map(digest).transpose()?;
+    let bad_key = |error| (BAD_KEY, Some(error));
+    let mut json: JsonRecord = serde_json::from_str(text).map_err(bad_key)?;
     // Or this host's next bundle would withdraw it.
-    if entry["source"] == bundle::SOURCE {
-        entry["source"] = Value::Null;
+    json.source.take_if(|source| source == bundle::SOURCE);
+    json.source
+        .get_or_insert_with(|| list.origin.source.clone());
+    json.id.get_or_insert_with(|| list.origin.id.clone());
+    let record = json.into_record().map_err(bad_key)?;
+    match record.validate() {
+        Ok(()) => {}
+        Err(InvalidRecord::Path(_)) => return Err((NOT_A_FILE, None)),
+        Err(_) => return Err(("its attributes or its scope exceed the limits", None)),
     }
-    for (key, default) in [("id", &list.origin.id), ("source", &list.origin.source)] {
-        if entry[key].is_null() {
-            entry[key] = default.as_str().into();
-        }
-    }
-    let record = Record::deserialize(entry).map_err(|_| MALFORMED)?;
-    record.validate().map_err(|_| NOT_A_FILE)?;
     list.records.push(record);
     Ok(())
 }

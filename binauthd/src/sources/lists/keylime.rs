@@ -3,20 +3,23 @@
 use std::{collections::BTreeMap, io::Write};
 
 use anyhow::Context;
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{List, first_word, ima};
+use super::{List, first_word, ima, is_empty};
 use crate::{policy::Record, text::Escaped};
+
+/// These describe the policy, the envelope or the form of IMA's log, and decide nothing.
+const DESCRIPTIVE_KEYS: [&str; 5] = ["meta", "release", "ima", "payloadType", "signatures"];
 
 #[derive(Deserialize)]
 struct Policy {
     digests: Option<BTreeMap<String, Vec<String>>>,
     #[serde(default)]
     excludes: Vec<String>,
-    /// Of an envelope. Its signature is not checked.
-    payload: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
@@ -28,11 +31,9 @@ pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
         return Ok(());
     }
     let mut policy: Policy = serde_json::from_slice(text)?;
-    if let Some(payload) = policy.payload {
-        let payload = BASE64_STANDARD
-            .decode(payload)
-            .context("its payload is not base64")?;
-        policy = serde_json::from_slice(&payload)?;
+    // The envelope's signature is not checked.
+    if let (None, Some(Value::String(payload))) = (&policy.digests, policy.others.get("payload")) {
+        policy = serde_json::from_slice(&decode(payload)?)?;
     }
     for (name, digests) in policy.digests.context("it has no \"digests\"")? {
         for digest in digests {
@@ -46,7 +47,29 @@ pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
             Err("an exclusion has no equivalent"),
         );
     }
+    for (key, value) in policy.others {
+        let reason = match &*key {
+            key if DESCRIPTIVE_KEYS.contains(&key) => continue,
+            "keyrings" | "ima-buf" | "verification-keys" if is_empty(&value) => continue,
+            "keyrings" | "ima-buf" | "verification-keys" => {
+                "it is about keys or buffers, not files"
+            }
+            _ => "the key is unknown",
+        };
+        list.note(format_args!("key {}", Escaped(key.as_bytes())), Err(reason));
+    }
     Ok(())
+}
+
+/// DSSE allows both of base64's alphabets.
+fn decode(payload: &str) -> anyhow::Result<Vec<u8>> {
+    let url_safe = payload
+        .trim_end_matches('=')
+        .replace('+', "-")
+        .replace('/', "_");
+    BASE64_URL_SAFE_NO_PAD
+        .decode(url_safe)
+        .context("its payload is not base64")
 }
 
 pub(super) fn write(records: &[&Record], out: &mut dyn Write) -> anyhow::Result<()> {

@@ -9,7 +9,7 @@ use std::{
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::{Format, List, NOT_A_FILE, Omitted, ima};
+use super::{Format, IS_LINK, List, NOT_A_FILE, Omitted, ima};
 use crate::{
     policy::Record,
     sources::{Skipped, disk, layout::Layout},
@@ -39,6 +39,9 @@ pub(crate) fn compare_with_disk(list: &mut List, progress: &ProgressBar) -> Vec<
         .records
         .extract_if(.., |record| record.validate().is_err());
     (list.omitted).extend(invalid.map(|record| Omitted::new(record.path, NOT_A_FILE)));
+    let is_link = |record: &mut Record| !record.any_location && record.path.as_path().is_symlink();
+    let links = list.records.extract_if(.., is_link);
+    (list.omitted).extend(links.map(|record| Omitted::new(record.path, IS_LINK)));
     list.records.sort();
     progress.set_length(list.records.len() as u64);
     let differing = (list.records.par_chunk_by_mut(|a, b| a.path == b.path))

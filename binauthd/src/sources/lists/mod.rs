@@ -1,92 +1,30 @@
 //! Other tools' allowlists, and our own, read and written.
 
+mod directory;
 mod fapolicyd;
+mod fapolicyd_rules;
+mod format;
 mod ima;
 mod json;
 mod keylime;
 mod locate;
 mod santa;
 mod sha256sum;
+mod staged;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    path::Path,
-    sync::Arc,
-};
+use std::{collections::HashSet, fs::File, io::Read, path::Path, sync::Arc};
 
-use anyhow::{Context, ensure};
-use walkdir::WalkDir;
+use anyhow::Context;
+use serde_json::Value;
 
-pub(crate) use self::locate::compare_with_disk;
+use self::directory::Role;
+pub(crate) use self::{format::Format, locate::compare_with_disk, staged::for_other_hosts};
+use super::text_file::read_text;
 use crate::policy::{Digest, Origin, RawPath, Record};
 
 const MAX_LIST: u64 = 512 << 20;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Format {
-    Sha256sum,
-    Fapolicyd,
-    Santa,
-    Keylime,
-    Ima,
-    Json,
-}
-
-impl Format {
-    pub(crate) const ALL: [Self; 6] = [
-        Self::Sha256sum,
-        Self::Fapolicyd,
-        Self::Santa,
-        Self::Keylime,
-        Self::Ima,
-        Self::Json,
-    ];
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Sha256sum => "sha256sum",
-            Self::Fapolicyd => "fapolicyd",
-            Self::Santa => "santa",
-            Self::Keylime => "keylime",
-            Self::Ima => "ima",
-            Self::Json => "json",
-        }
-    }
-
-    /// Writes what the format can express, and returns the rest.
-    pub(crate) fn write(
-        self,
-        records: &[Record],
-        bans: &[Digest],
-        out: &mut dyn Write,
-    ) -> anyhow::Result<Vec<Omitted>> {
-        let mut omitted = Vec::new();
-        let mut with_path = || {
-            let pathless = records.iter().filter(|record| record.path.is_empty());
-            omitted.extend(pathless.map(|record| Omitted::new(record.sha256, "it has no path")));
-            omitted.extend(
-                bans.iter()
-                    .map(|ban| Omitted::new(ban, "the format cannot express a ban")),
-            );
-            let mut located =
-                Vec::from_iter(records.iter().filter(|record| !record.path.is_empty()));
-            located.dedup_by_key(|record| (&record.path, record.sha256));
-            located
-        };
-        match self {
-            Self::Sha256sum => sha256sum::write(&with_path(), out)?,
-            Self::Fapolicyd => fapolicyd::write(&with_path(), out, &mut omitted)?,
-            Self::Keylime => keylime::write(&with_path(), out)?,
-            Self::Ima => ima::write(&with_path(), out, &mut omitted)?,
-            Self::Santa => santa::write(records, bans, out)?,
-            Self::Json => json::write(records, bans, out)?,
-        }
-        Ok(omitted)
-    }
-}
 
 /// An entry that could not be carried over.
 #[derive(Debug, PartialEq, Eq)]
@@ -97,7 +35,7 @@ pub(crate) struct Omitted {
 }
 
 impl Omitted {
-    fn new(place: impl ToString, reason: &'static str) -> Self {
+    pub(crate) fn new(place: impl ToString, reason: &'static str) -> Self {
         Self {
             place: place.to_string(),
             reason,
@@ -111,6 +49,8 @@ type Parsed = Result<(), &'static str>;
 const MALFORMED: &str = "not an entry of this format";
 const OTHER_ALGORITHM: &str = "its digest is not SHA-256";
 const NOT_A_FILE: &str = "it does not name a file by its absolute path";
+const IS_LINK: &str =
+    "it is a symbolic link, which no record matches; list the file that it leads to";
 
 /// What lists say, with paths as they are written.
 #[derive(Debug)]
@@ -121,6 +61,9 @@ pub(crate) struct List {
     format: Format,
     origin: Arc<Origin>,
     file: String,
+    /// The paths that were written relative to the working directory.
+    relative: HashSet<RawPath>,
+    earlier_rules: fapolicyd_rules::Earlier,
 }
 
 impl List {
@@ -133,38 +76,46 @@ impl List {
             format,
             origin: Origin::new(id, format.name()).into(),
             file: String::new(),
+            relative: HashSet::new(),
+            earlier_rules: Default::default(),
         }
     }
 
-    /// Reads a file, every file below a directory, or standard input for `-`.
+    /// Reads a file, the lists in a directory, or standard input for `-`.
     pub(crate) fn read(&mut self, path: &Path) -> anyhow::Result<()> {
         if path == "-" {
-            return self.read_from("standard input".into(), std::io::stdin());
+            return self.read_from("standard input".into(), Role::Any, std::io::stdin());
         }
-        for entry in WalkDir::new(path).sort_by_file_name() {
-            let entry = entry?;
-            if entry.file_type().is_file() || entry.depth() == 0 && !entry.path().is_dir() {
-                let name = RawPath::from(entry.path()).to_string();
-                let file =
-                    File::open(entry.path()).with_context(|| format!("cannot read {name}"))?;
-                self.read_from(name, file)?;
+        let unreadable = |path: &Path| format!("cannot read {}", RawPath::from(path));
+        let found = if path.is_dir() {
+            directory::lists(path, self.format).with_context(|| unreadable(path))?
+        } else {
+            vec![(path.to_owned(), Ok(Role::Any))]
+        };
+        for (path, role) in found {
+            let name = RawPath::from(path.as_path()).to_string();
+            match role {
+                Ok(role) => {
+                    let file = File::open(&path).with_context(|| unreadable(&path))?;
+                    self.read_from(name, role, file)?;
+                }
+                Err(reason) => self.omitted.push(Omitted::new(name, reason)),
             }
         }
         Ok(())
     }
 
-    fn read_from(&mut self, name: String, file: impl Read) -> anyhow::Result<()> {
+    fn read_from(&mut self, name: String, role: Role, file: impl Read) -> anyhow::Result<()> {
         self.file = name;
-        let parse = match self.format {
-            Format::Sha256sum => sha256sum::read,
-            Format::Fapolicyd => fapolicyd::read,
-            Format::Santa => santa::read,
-            Format::Keylime => keylime::read,
-            Format::Ima => ima::read,
-            Format::Json => json::read,
-        };
-        (read_text(file, MAX_LIST).and_then(|text| parse(&text, self)))
-            .with_context(|| format!("cannot read {} as {}", self.file, self.format.name()))
+        let parsed = read_text(file, MAX_LIST).and_then(|text| match self.format {
+            Format::Sha256sum => sha256sum::read(&text, self),
+            Format::Fapolicyd => fapolicyd::read(&text, role, self),
+            Format::Santa => santa::read(&text, self),
+            Format::Keylime => keylime::read(&text, self),
+            Format::Ima => ima::read(&text, self),
+            Format::Json => json::read(&text, self),
+        });
+        parsed.with_context(|| format!("cannot read {} as {}", self.file, self.format.name()))
     }
 
     /// Parses each line that is neither blank nor a comment, without its indentation and CR.
@@ -228,25 +179,12 @@ fn first_word(text: &[u8]) -> Result<(&[u8], &[u8]), &'static str> {
     Ok((&text[..blank], &text[blank + 1..]))
 }
 
-/// A whole file of at most `limit` bytes, without its byte order mark.
-pub(super) fn read_text(file: impl Read, limit: u64) -> anyhow::Result<Vec<u8>> {
-    let mut text = Vec::new();
-    file.take(limit + 1).read_to_end(&mut text)?;
-    ensure!(
-        text.len() as u64 <= limit,
-        "it is larger than {} MiB",
-        limit >> 20
-    );
-    ensure!(
-        !matches!(text[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]),
-        "it is UTF-16; save it as UTF-8"
-    );
-    ensure!(
-        text.contains(&b'\n') || text.ends_with(b"\0") || !text.trim_ascii().contains(&b'\r'),
-        "its lines end in CR alone; save it with LF or CRLF"
-    );
-    if text.starts_with("\u{feff}".as_bytes()) {
-        text.drain(..3);
+/// Whether JSON says nothing here.
+fn is_empty(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.is_empty(),
+        Value::Object(keys) => keys.is_empty(),
+        Value::String(text) => text.is_empty(),
+        other => other.is_null(),
     }
-    Ok(text)
 }

@@ -1,31 +1,57 @@
 //! Santa's rules, as `santactl rule --export` writes them. They have no paths.
 
-use std::{collections::BTreeMap, io::Write};
+use std::{
+    collections::{BTreeMap, HashMap},
+    io::Write,
+};
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{List, MALFORMED, Parsed, parse_digest};
+use super::{List, MALFORMED, is_empty, parse_digest};
 use crate::{
     policy::{Digest, Record},
-    text::json_line,
+    text::{Escaped, json_line},
 };
 
 #[derive(Deserialize)]
 struct Rules {
     rules: Vec<Value>,
+    #[serde(flatten)]
+    others: BTreeMap<String, Value>,
 }
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
-    let Rules { rules } = serde_json::from_slice(text)?;
-    for (index, rule) in rules.iter().enumerate() {
-        let parsed = parse(list, rule);
+    let Rules { rules, others } = serde_json::from_slice(text)?;
+    let rules: Vec<_> = rules.iter().map(parse).collect();
+    // Santa keeps one rule for a digest: the last.
+    let policies: HashMap<_, _> = rules.iter().flatten().cloned().collect();
+    for (index, rule) in rules.into_iter().enumerate() {
+        let parsed = rule.and_then(|(digest, policy)| {
+            match is_allowing(&policy) {
+                None => return Err("its policy neither allows nor blocks outright"),
+                allows if allows != is_allowing(&policies[&digest]) => {
+                    return Err("a later rule for its digest replaces it");
+                }
+                Some(true) => list.allow_anywhere(digest),
+                Some(false) => list.bans.push(digest),
+            }
+            Ok(())
+        });
         list.note(format_args!("rule {}", index + 1), parsed);
+    }
+    // Such as `file_access_rules`. A plain value, such as a server's cursor, holds no rule.
+    for (key, value) in others {
+        if (value.is_array() || value.is_object()) && !is_empty(&value) {
+            let place = format_args!("key {}", Escaped(key.as_bytes()));
+            list.note(place, Err("only the key \"rules\" is read"));
+        }
     }
     Ok(())
 }
 
-fn parse(list: &mut List, rule: &Value) -> Parsed {
+/// A rule's digest and policy.
+fn parse(rule: &Value) -> Result<(Digest, String), &'static str> {
     let field = |wanted: &str| {
         let (_, value) = rule
             .as_object()?
@@ -39,22 +65,27 @@ fn parse(list: &mut List, rule: &Value) -> Parsed {
     let identifier = field("identifier")
         .or_else(|| field("sha256"))
         .ok_or(MALFORMED)?;
-    let digest = parse_digest(identifier.as_bytes())?;
-    match &*field("policy").ok_or(MALFORMED)? {
+    Ok((
+        parse_digest(identifier.as_bytes())?,
+        field("policy").ok_or(MALFORMED)?,
+    ))
+}
+
+fn is_allowing(policy: &str) -> Option<bool> {
+    match policy {
         "ALLOWLIST"
         | "ALLOWLIST_COMPILER"
         | "ALLOWLIST_LOCAL_BINARY"
         | "WHITELIST"
-        | "WHITELIST_COMPILER" => list.allow_anywhere(digest),
+        | "WHITELIST_COMPILER" => Some(true),
         "BLOCKLIST"
         | "SILENT_BLOCKLIST"
         | "SILENT_GUI_BLOCKLIST"
         | "SILENT_TTY_BLOCKLIST"
         | "BLACKLIST"
-        | "SILENT_BLACKLIST" => list.bans.push(digest),
-        _ => return Err("its policy neither allows nor blocks outright"),
+        | "SILENT_BLACKLIST" => Some(false),
+        _ => None,
     }
-    Ok(())
 }
 
 pub(super) fn write(

@@ -47,6 +47,9 @@ fn parse(list: &mut List, entry: &[u8], directory: &Path) -> Parsed {
         return Err(NOT_A_FILE);
     }
     let path = directory.join(OsStr::from_bytes(name));
+    if !name.starts_with(b"/") {
+        list.relative.insert(path.as_path().into());
+    }
     list.allow(path.as_os_str().as_bytes(), digest, None)
 }
 

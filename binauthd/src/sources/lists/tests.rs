@@ -9,7 +9,8 @@ fn parse(format: Format, text: &str) -> List {
         .replace('H', &Digest::of(b"x").to_string())
         .replace('¬', "H");
     let mut list = List::new(format, None);
-    list.read_from("list".into(), text.as_bytes()).unwrap();
+    list.read_from("list".into(), Role::Any, text.as_bytes())
+        .unwrap();
     list
 }
 
@@ -75,7 +76,7 @@ fn fapolicyds_dump_and_rules() {
         OTHER_ALGORITHM,
         OTHER_ALGORITHM,
         "fapolicyd kept only a hash of its long path",
-        "a rule that is not about one digest for everyone",
+        "a rule that is not about digests alone, for everyone",
     ];
     check(Format::Fapolicyd, &text, &["/a", "/a b", ""], &reasons);
     check(Format::Fapolicyd, "Trust database is empty", &[], &[]);
@@ -113,18 +114,108 @@ fn keylime_policies_and_flat_lists() {
 }
 
 #[test]
+fn a_keylime_envelope_may_use_either_alphabet() {
+    use base64::prelude::*;
+
+    // The question marks and tildes bring out the letters in which the alphabets differ.
+    let policy = format!(r#"{{"digests":{{"/???~~~":["{}"]}}}} "#, Digest::of(b"x"));
+    for engine in [BASE64_STANDARD, BASE64_URL_SAFE, BASE64_URL_SAFE_NO_PAD] {
+        let payload = engine.encode(&policy).replace('H', "¬");
+        assert!(payload.contains(['+', '-']) && payload.contains(['/', '_']));
+        let envelope = format!(r#"{{"payload":"{payload}","signatures":[]}}"#);
+        check(Format::Keylime, &envelope, &["/???~~~"], &[]);
+    }
+}
+
+#[test]
+fn keylimes_other_keys_are_named_unless_they_say_nothing() {
+    let policy = |rest| format!(r#"{{"digests": {{"/a": ["H"]}}, "release": 0, {rest}}}"#);
+    for (rest, reasons) in [
+        (r#""keyrings": {}, "verification-keys": """#, &[][..]),
+        (
+            r#""keyrings": {".ima": []}"#,
+            &["it is about keys or buffers, not files"],
+        ),
+        (r#""denied": ["/a"]"#, &["the key is unknown"]),
+    ] {
+        check(Format::Keylime, &policy(rest), &["/a"], reasons);
+    }
+}
+
+#[test]
 fn santa_never_takes_a_certificate_or_a_condition_for_a_file() {
-    let rules = r#"{"rules": [
+    let rules = r#"{"cursor": "next", "file_access_rules": [{}], "rules": [
+        {"rule_type": "BINARY", "policy": "CEL", "identifier": "H"},
         {"Rule_Type": "binary", "policy": "whitelist", "sha256": "H"},
-        {"rule_type": "BINARY", "policy": "SILENT_BLOCKLIST", "identifier": "H"},
-        {"rule_type": "CERTIFICATE", "policy": "ALLOWLIST", "identifier": "H"},
-        {"rule_type": "BINARY", "policy": "CEL", "identifier": "H"}]}"#;
+        {"rule_type": "CERTIFICATE", "policy": "BLOCKLIST", "identifier": "H"}]}"#;
     let reasons = [
-        "it names a signer, not a file's digest",
         "its policy neither allows nor blocks outright",
+        "it names a signer, not a file's digest",
+        "only the key \"rules\" is read",
     ];
     check(Format::Santa, rules, &[""], &reasons);
-    assert_eq!(parse(Format::Santa, rules).bans, [Digest::of(b"x")]);
+}
+
+#[test]
+fn santas_last_rule_for_a_digest_counts() {
+    for (policies, expected) in [
+        (["ALLOWLIST", "SILENT_BLOCKLIST"], [0, 1, 1]),
+        (["BLOCKLIST", "ALLOWLIST"], [1, 0, 1]),
+        (["ALLOWLIST", "REMOVE"], [0, 0, 2]),
+    ] {
+        let rules = policies.map(|policy| {
+            serde_json::json!({"rule_type": "BINARY", "identifier": "H", "policy": policy})
+        });
+        let list = parse(
+            Format::Santa,
+            &serde_json::json!({"rules": rules}).to_string(),
+        );
+        assert_eq!(
+            [list.records.len(), list.bans.len(), list.omitted.len()],
+            expected
+        );
+    }
+}
+
+#[test]
+fn a_json_key_that_is_not_understood_gives_no_record() {
+    let entry = |rest: &str| {
+        parse(
+            Format::Json,
+            &format!(r#"{{"path":"/a","sha256":"H",{rest}}}"#),
+        )
+    };
+    let limited = entry(r#""scope":{"users":[7],"groups":[]},"privileges":{"capabilities":0}"#);
+    assert_eq!(limited.records[0].scope().users, [7].into());
+    assert_eq!(limited.omitted, []);
+    for (rest, named) in [
+        (r#""banned":true"#, "unknown field `banned`"),
+        (r#""users":[7]"#, "unknown field `users`"),
+        (r#""scope":{"user":[7]}"#, "unknown field `user`"),
+        (
+            r#""privileges":{"capabilities":0,"set_uid":0}"#,
+            "unknown field `set_uid`",
+        ),
+        (
+            r#""scope":{"users":[7]},"scope":{}"#,
+            "duplicate field `scope`",
+        ),
+    ] {
+        let list = entry(rest);
+        assert_eq!(list.records, []);
+        assert_eq!(list.omitted[0].place, format!("list, entry 1: {named}"));
+    }
+
+    for (text, omitted) in [
+        (r#"{"banned":"H"}"#, 0),
+        (r#"{"banned":"H","path":"/a"}"#, 1),
+    ] {
+        let list = parse(Format::Json, text);
+        assert_eq!(
+            (list.bans, list.omitted.len()),
+            (vec![Digest::of(b"x")], omitted)
+        );
+    }
 }
 
 proptest! {
@@ -137,7 +228,7 @@ proptest! {
             let mut text = Vec::new();
             let omitted = format.write(std::slice::from_ref(&original), &[], &mut text).unwrap();
             let mut list = List::new(format, None);
-            list.read_from("list".into(), &text[..]).unwrap();
+            list.read_from("list".into(), Role::Any, &text[..]).unwrap();
             let path = match format {
                 Format::Santa => Vec::new(),
                 Format::Ima | Format::Keylime => ima::measured_name(original.path.as_bytes()),
@@ -152,7 +243,7 @@ proptest! {
     fn no_record_comes_from_text_without_a_digest(text in "[ -~\n\0]{0,200}") {
         for format in Format::ALL {
             let mut list = List::new(format, None);
-            let _ = list.read_from("list".into(), text.as_bytes());
+            let _ = list.read_from("list".into(), Role::Any, text.as_bytes());
             prop_assert!(list.records.is_empty());
         }
     }

@@ -1,0 +1,28 @@
+//! Reads a text file that a person may have saved.
+
+use std::io::Read;
+
+use anyhow::ensure;
+
+/// A whole file of at most `limit` bytes, without its byte order mark.
+pub(super) fn read_text(file: impl Read, limit: u64) -> anyhow::Result<Vec<u8>> {
+    let mut text = Vec::new();
+    file.take(limit + 1).read_to_end(&mut text)?;
+    ensure!(
+        text.len() as u64 <= limit,
+        "it is larger than {} MiB",
+        limit >> 20
+    );
+    ensure!(
+        !matches!(text[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]),
+        "it is UTF-16; save it as UTF-8"
+    );
+    ensure!(
+        text.contains(&b'\n') || text.ends_with(b"\0") || !text.trim_ascii().contains(&b'\r'),
+        "its lines end in CR alone; save it with LF or CRLF"
+    );
+    if text.starts_with("\u{feff}".as_bytes()) {
+        text.drain(..3);
+    }
+    Ok(text)
+}
