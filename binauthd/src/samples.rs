@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::{
     policy::Origin,
-    software::{Purl, advisory::Subject, package::Manager},
+    software::{Purl, advisory::Matcher, package::Manager},
     sources::{
         lists::{Format, List},
         osv,
@@ -129,11 +129,9 @@ fn a_debian_advisory() {
     assert!(skipped.is_empty());
     let hits = |version: &str| {
         let origin = Origin::new(format!("pkg:deb/debian/intel-microcode@{version}"), "dpkg");
-        let subject = &Subject::all_of(&origin, "12")[0];
-        advisories[0]
-            .affected()
-            .filter_map(|entry| entry.hit(subject))
-            .count()
+        let mut matcher = Matcher::new([&origin].into_iter(), &["12".into()]);
+        matcher.consider(&advisories[0]);
+        matcher.findings.len()
     };
     assert_eq!(
         (hits("3.20230808.1~deb11u1"), hits("3.20230808.1~deb12u1")),

@@ -1,7 +1,7 @@
 //! What taking a bundle changes in a policy, and what local changes must leave alone.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     policy::{Delta, Edit, Item, Mode, ModeSetting, Origin, Policy, Record, Scope, State},
+    software::package,
     sources::layout::Layout,
     trust::Store,
 };
@@ -45,16 +46,20 @@ pub(crate) fn admit(policy: &Policy, envelope: &Envelope, host: &Host) -> anyhow
 }
 
 impl Bundle {
-    /// The items as this host stores them: marked as a bundle's, and with the links among their
-    /// directories resolved, such as `/bin` on a merged `/usr`.
+    /// The items as this host stores them: marked as a bundle's, with its distribution as the
+    /// packages' vendor, and with the links among directories resolved, such as a merged `/bin`.
     pub(crate) fn into_local_items(self) -> BTreeSet<Item> {
-        let (mut layout, mut origins) = (Layout::default(), HashSet::<Arc<Origin>>::new());
+        let (mut layout, mut origins) = (Layout::default(), HashMap::new());
         let mut adopt = |mut record: Record| {
-            Arc::make_mut(&mut record.origin).source = SOURCE.into();
-            match origins.get(&record.origin) {
-                Some(shared) => record.origin = shared.clone(),
-                None => drop(origins.insert(record.origin.clone())),
-            }
+            let local = origins
+                .entry(record.origin)
+                .or_insert_with_key(|origin: &Arc<Origin>| {
+                    let mut origin = Origin::clone(origin);
+                    origin.source = SOURCE.into();
+                    package::localise(&mut origin);
+                    Arc::new(origin)
+                });
+            record.origin = local.clone();
             record.state = State::Current;
             record.scope.take_if(|scope| **scope == *Scope::OPEN);
             record

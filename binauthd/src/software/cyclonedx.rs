@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{
     Purl,
     distribution::Distribution,
-    package::{SOURCE_PACKAGE, SOURCE_VERSION},
+    package::{SOURCE_PACKAGE, SOURCE_VERSION, built_using},
 };
 use crate::policy::Record;
 
@@ -59,6 +59,7 @@ fn component(records: &[&Record]) -> Value {
         origin.attributes.get(SOURCE_PACKAGE),
         origin.attributes.get(SOURCE_VERSION),
     ) {
+        let (name, version) = built_using(origin).next().unwrap_or((name, version));
         let host = Distribution::of_host();
         let upstream = match &*id.kind {
             "rpm" => format!(
@@ -118,6 +119,7 @@ mod tests {
             architecture: "amd64".into(),
             source_name: "foo".into(),
             source_version: "1:2".into(),
+            built_using: String::new(),
         };
         let of = |origin: Origin, path| Record {
             origin: origin.into(),

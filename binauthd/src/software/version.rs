@@ -172,6 +172,18 @@ mod tests {
         }
 
         #[test]
+        fn agrees_with_ls(names in prop::collection::btree_set("[01a][019aZ._~-]{0,4}", 12)) {
+            let directory = tempfile::tempdir().unwrap();
+            let mut names: Vec<_> = names.into_iter().map(|name| name + ".rules").collect();
+            for name in &names {
+                std::fs::write(directory.path().join(name), "").unwrap();
+            }
+            let ls = Command::new("ls").arg("-1v").arg(directory.path()).output().unwrap();
+            names.sort_by(|a, b| compare_file_names(a.as_bytes(), b.as_bytes()));
+            prop_assert_eq!(String::from_utf8(ls.stdout).unwrap(), names.join("\n") + "\n");
+        }
+
+        #[test]
         fn agrees_with_rpm(a in RPM, b in RPM) {
             let script = format!("%{{lua: print(rpm.vercmp('{a}', '{b}'))}}");
             let rpm = Command::new("rpm").args(["--eval", &script]).output().unwrap();

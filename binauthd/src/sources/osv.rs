@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::bail;
+use anyhow::{bail, ensure};
 use serde::Deserialize;
 use serde_json::{Deserializer, value::RawValue};
 use walkdir::WalkDir;
@@ -15,6 +15,8 @@ use super::{Skipped, text_file::read_text};
 use crate::software::advisory::Advisory;
 
 const MAX_DOCUMENT: u64 = 64 << 20;
+const JSON: [&str; 3] = ["json", "jsonl", "ndjson"];
+const ARCHIVES: [&str; 7] = ["zip", "gz", "tgz", "xz", "zst", "bz2", "tar"];
 
 /// Visits every record, and returns the files that hold none or a malformed one.
 pub(crate) fn read(
@@ -28,7 +30,9 @@ pub(crate) fn read(
     for path in paths {
         for entry in WalkDir::new(path).follow_links(true).sort_by_file_name() {
             let entry = entry?;
-            let is_wanted = entry.depth() == 0 || has_suffix(entry.path(), &["json", "zip"]);
+            let is_wanted = entry.depth() == 0
+                || has_suffix(entry.path(), &JSON)
+                || has_suffix(entry.path(), &ARCHIVES);
             if is_wanted && !entry.file_type().is_dir() {
                 let result = reader.file(entry.path());
                 reader.note(entry.path(), result);
@@ -69,13 +73,17 @@ impl Reader<'_> {
     fn file(&mut self, path: &Path) -> anyhow::Result<()> {
         let mut file = BufReader::new(File::open(path)?);
         if !file.fill_buf()?.starts_with(b"PK") {
+            ensure!(
+                !has_suffix(path, &ARCHIVES),
+                "of archives, only zip is read"
+            );
             return self.document(&read_text(file, MAX_DOCUMENT)?);
         }
         let mut archive = zip::ZipArchive::new(file)?;
         for index in 0..archive.len() {
             let member = archive.by_index(index)?;
             let name = path.join(&*String::from_utf8_lossy(member.name_raw()));
-            if has_suffix(&name, &["json"]) {
+            if has_suffix(&name, &JSON) {
                 let result = read_text(member, MAX_DOCUMENT).and_then(|text| self.document(&text));
                 self.note(&name, result);
             }

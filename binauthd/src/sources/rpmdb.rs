@@ -102,6 +102,12 @@ pub(super) fn package(
         version: with_epoch(version),
         architecture: architecture.into(),
         source_name: source_name.into(),
-        source_version: with_epoch(source_version),
+        // A subpackage may have an epoch of its own, and rpm does not keep that of the source.
+        source_version: if source_name == name {
+            with_epoch(source_version)
+        } else {
+            source_version.into()
+        },
+        built_using: String::new(),
     }
 }

@@ -26,6 +26,7 @@ fn package(name: &str, version: &str) -> Package {
         architecture: "all".into(),
         source_name: name.into(),
         source_version: version.into(),
+        built_using: String::new(),
     }
 }
 

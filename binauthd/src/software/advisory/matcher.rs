@@ -1,16 +1,20 @@
 //! Holds a stream of advisories against the enrolled software.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use super::{Advisory, Subject};
+use super::{Advisory, ecosystem::Platform, record::Verdict, subject::Subject};
 use crate::policy::Origin;
+
+/// The most ecosystems that are remembered, to say what the advisories were about.
+const MAX_OTHERS: usize = 12;
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Finding {
     pub(crate) advisory: String,
     pub(crate) aliases: Vec<String>,
+    pub(crate) upstream: Vec<String>,
     pub(crate) summary: String,
     /// The software's ID.
     pub(crate) id: String,
@@ -20,46 +24,72 @@ pub(crate) struct Finding {
 #[derive(Default)]
 pub(crate) struct Matcher {
     subjects: HashMap<String, Vec<Subject>>,
+    /// Those of the software, and whether any entry was about each.
+    pub(crate) platforms: BTreeMap<Platform, bool>,
     /// By software, then advisory.
     pub(crate) findings: BTreeMap<(String, String), Finding>,
+    /// Software and an advisory that names it, but does not say which versions are affected.
+    pub(crate) undecided: BTreeSet<(String, String)>,
     pub(crate) read: usize,
-    /// How many of those are only about ecosystems that we do not know.
+    /// How many of those are only about other distributions and releases.
     pub(crate) foreign: usize,
+    /// The first few of their ecosystems.
+    pub(crate) others: BTreeSet<String>,
 }
 
 impl Matcher {
-    pub(crate) fn new<'a>(software: impl Iterator<Item = &'a Origin>, release: &str) -> Self {
+    pub(crate) fn new<'a>(software: impl Iterator<Item = &'a Origin>, releases: &[String]) -> Self {
         let mut matcher = Self::default();
-        for subject in software.flat_map(|origin| Subject::all_of(origin, release)) {
-            matcher
-                .subjects
-                .entry(subject.name.clone())
-                .or_default()
-                .push(subject);
+        for subject in software.flat_map(|origin| Subject::all_of(origin, releases)) {
+            matcher.platforms.insert(subject.platform.clone(), false);
+            let namesakes = matcher.subjects.entry(subject.name.clone()).or_default();
+            namesakes.push(subject);
         }
         matcher
     }
 
     pub(crate) fn consider(&mut self, advisory: &Advisory) {
         self.read += 1;
-        let is_foreign = advisory.affected().next().is_some()
-            && !advisory.affected().any(|entry| entry.has_known_ecosystem());
-        self.foreign += usize::from(is_foreign);
-        for entry in advisory.affected() {
-            for subject in self.subjects.get(entry.name()).into_iter().flatten() {
-                let Some(hit) = entry.hit(subject) else {
-                    continue;
-                };
-                let finding = Finding {
-                    advisory: advisory.id.clone(),
-                    aliases: advisory.aliases.clone().unwrap_or_default(),
-                    summary: advisory.summary.clone().unwrap_or_default(),
-                    id: subject.id.clone(),
-                    fixed: hit.fixed.map(String::from),
-                };
-                self.findings
-                    .insert((subject.id.clone(), advisory.id.clone()), finding);
+        self.note_coverage(advisory);
+        if advisory.withdrawn.is_some() {
+            return;
+        }
+        for entry in advisory.affected.iter().flatten() {
+            let named = self.subjects.get(&entry.package.name).into_iter().flatten();
+            for subject in named.filter(|it| it.platform.is_covered_by(&entry.package.ecosystem)) {
+                let key = || (subject.id.clone(), advisory.id.clone());
+                match entry.verdict(&subject.version, &|a, b| subject.compare(a, b)) {
+                    Verdict::Affected(fixed) => {
+                        let finding = self.findings.entry(key()).or_insert_with(|| Finding {
+                            advisory: advisory.id.clone(),
+                            aliases: advisory.aliases.clone().unwrap_or_default(),
+                            upstream: advisory.upstream.clone().unwrap_or_default(),
+                            summary: advisory.summary.clone().unwrap_or_default(),
+                            id: subject.id.clone(),
+                            fixed: None,
+                        });
+                        // Of several entries, perhaps only one has a fix.
+                        finding.fixed = finding.fixed.take().or(fixed.map(String::from));
+                    }
+                    Verdict::Unaffected => {}
+                    Verdict::Unknown => drop(self.undecided.insert(key())),
+                }
             }
+        }
+    }
+
+    fn note_coverage(&mut self, advisory: &Advisory) {
+        let ecosystems = || (advisory.affected.iter().flatten()).map(|it| &it.package.ecosystem);
+        let mut applies = false;
+        for (platform, is_covered) in &mut self.platforms {
+            if ecosystems().any(|ecosystem| platform.is_covered_by(ecosystem)) {
+                (*is_covered, applies) = (true, true);
+            }
+        }
+        if !applies && ecosystems().next().is_some() {
+            self.foreign += 1;
+            let room = MAX_OTHERS - self.others.len();
+            self.others.extend(ecosystems().take(room).cloned());
         }
     }
 }

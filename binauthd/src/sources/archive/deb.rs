@@ -123,6 +123,8 @@ fn control_files(data: impl Read) -> anyhow::Result<ControlFiles> {
 
 fn describe(files: &ControlFiles) -> anyhow::Result<(Package, Scripts)> {
     let control = String::from_utf8_lossy(files.get("control").context("it has no control file")?);
+    // A field goes on in lines that start with a blank.
+    let control = control.replace("\n ", " ").replace("\n\t", " ");
     let field = |wanted: &str| {
         let mut fields = control.lines().filter_map(|line| line.split_once(':'));
         let (_, value) = fields.find(|(name, _)| name.eq_ignore_ascii_case(wanted))?;
@@ -143,6 +145,7 @@ fn describe(files: &ControlFiles) -> anyhow::Result<(Package, Scripts)> {
         architecture: required("Architecture")?.into(),
         source_name: source_name.trim().into(),
         source_version: source_version.trim_matches([' ', ')']).into(),
+        built_using: field("Built-Using").unwrap_or_default().into(),
         name,
     };
     let stem = dpkg::info_stem(&package, field("Multi-Arch").unwrap_or_default());

@@ -120,8 +120,13 @@ fn reads_rpms_in_every_compression() {
     for method in methods {
         let Archive { package, .. } = check_tree(&directory.path().join(format!("{method}.rpm")));
         assert_eq!(
-            [package.name, package.version, package.source_name],
-            ["tool", "1:2-3", "my-tools"]
+            [
+                package.name,
+                package.version,
+                package.source_name,
+                package.source_version
+            ],
+            ["tool", "1:2-3", "my-tools", "2-3"]
         );
     }
 }
@@ -179,4 +184,33 @@ proptest! {
             prop_assert!(RawPath::from(&**path).is_normal());
         }
     }
+}
+
+/// Fields of a control file that name a package's sources, as they may be written.
+fn source_fields() -> impl Strategy<Value = String> {
+    let source = r"(|[Ss]ource: (tool|tool-signed|a-signed-amd64)(| \([12]:?1\+1\))\n)";
+    let built_using = r"(|(Built-Using|built-using): a ?\(= ?1:2-3\)(,(| |\n )b \(= 4~5\))?\n)";
+    (source, built_using).prop_map(|(source, built_using)| source + &built_using)
+}
+
+#[test]
+fn a_deb_has_the_origin_that_dpkg_gives_it_once_installed() {
+    let signed = std::cell::Cell::new(0);
+    proptest!(seeded(20), |(fields in source_fields(), version in "(0:|1:|)1(-1|)")| {
+        let directory = made_by(&format!(
+            "mkdir -m 755 -p root/DEBIAN db/updates; touch db/status
+            printf 'Package: tool\nVersion: {version}\nArchitecture: all\n{fields}' >root/DEBIAN/control
+            dpkg-deb -Znone --build root tool.deb
+            PATH=$PATH:/usr/sbin:/sbin dpkg --force-not-root --log=log --admindir=db \
+                --instdir=. --unpack tool.deb"
+        ));
+        let read = Archive::open(&directory.path().join("tool.deb")).unwrap().package.origin();
+        let database = crate::sources::dpkg::Database::open(&directory.path().join("db"), None);
+        prop_assert_eq!(&read, &database.unwrap().packages()[0].0.origin());
+        if let Some(sources) = read.attributes.get("built_using") {
+            prop_assert!(["a=1:2-3", "a=1:2-3,b=4~5"].contains(&&**sources));
+            signed.set(signed.get() + 1);
+        }
+    });
+    assert!(signed.get() > 0);
 }

@@ -31,7 +31,7 @@ pub(crate) const MAINTAINER_SCRIPTS: [&str; 5] =
 
 /// Fields end in a unit separator and packages in a record separator, as `Conffiles` has lines.
 const QUERY: &str = "${Package}\x1f${Version}\x1f${Architecture}\x1f${source:Package}\x1f\
-    ${source:Version}\x1f${Multi-Arch}\x1f${db:Status-Status}\x1f${Conffiles}\x1e";
+    ${source:Version}\x1f${Built-Using}\x1f${Multi-Arch}\x1f${db:Status-Status}\x1f${Conffiles}\x1e";
 
 pub(super) struct Database {
     directory: PathBuf,
@@ -53,7 +53,7 @@ impl Database {
     }
 
     /// Asks dpkg, since after an interruption `status` alone is out of date.
-    fn open(directory: &Path, name: Option<&str>) -> anyhow::Result<Self> {
+    pub(super) fn open(directory: &Path, name: Option<&str>) -> anyhow::Result<Self> {
         let mut query = Command::new(PROGRAM);
         query.arg("--admindir").arg(directory);
         query
@@ -116,6 +116,7 @@ impl Entry {
             architecture: text()?,
             source_name: text()?,
             source_version: text()?,
+            built_using: text()?,
         };
         Some(Self {
             stem: info_stem(&package, &text()?),
