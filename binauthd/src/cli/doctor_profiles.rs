@@ -7,7 +7,7 @@ use crate::{
     control::protocol::Status,
     host::{
         cgroups::Cgroups, containers::Containers, filesystems::host_mounts, fitness::Check,
-        processes,
+        processes, units,
     },
     paths,
     policy::{Profile, Profiles},
@@ -35,9 +35,29 @@ pub(super) fn checks(status: &Status) -> Vec<Check> {
         )),
         Err(_) => {}
     }
+    checks.extend(bindings(&profiles));
     checks.extend(profiles.iter().flat_map(workspaces));
     if profiles.host().settings.sealed {
         checks.extend([lockdown(), modules(&profiles)]);
+    }
+    checks
+}
+
+/// Names of units and cgroups that put no process under their profile.
+fn bindings(profiles: &Profiles) -> Vec<Check> {
+    let impossible = profiles.iter().flat_map(Profile::impossible_names);
+    let mut checks: Vec<_> = impossible
+        .map(|detail| Check::failed("profiles", detail, "correct the name"))
+        .collect();
+    match units::unbound(profiles) {
+        Ok(unbound) => checks.extend(
+            (unbound.into_iter()).map(|unit| Check::failed("profiles", unit.detail, unit.fix)),
+        ),
+        Err(error) => checks.push(Check::failed(
+            "profiles",
+            format!("their units cannot be looked up: {error:#}"),
+            "run this on the host, where systemctl works",
+        )),
     }
     checks
 }

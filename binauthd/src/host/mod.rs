@@ -18,3 +18,4 @@ pub(crate) mod peer;
 pub(crate) mod processes;
 pub(crate) mod running;
 pub(crate) mod service;
+pub(crate) mod units;

@@ -66,28 +66,6 @@ impl CgroupPattern {
     }
 }
 
-/// A systemd unit, in whatever slice it is.
-#[derive(Clone, Debug, PartialEq, Deserialize)]
-#[serde(try_from = "String")]
-pub(crate) struct UnitPattern(pub(super) CgroupPattern);
-
-impl TryFrom<String> for UnitPattern {
-    type Error = &'static str;
-
-    fn try_from(unit: String) -> Result<Self, Self::Error> {
-        const WITH_PROCESSES: [&str; 6] = ["service", "scope", "slice", "socket", "mount", "swap"];
-        if unit.contains('/') {
-            return Err("expected a unit's name; paths go under `cgroups`");
-        }
-        // As systemctl does.
-        let has_type =
-            (unit.rsplit_once('.')).is_some_and(|(_, kind)| WITH_PROCESSES.contains(&kind));
-        let unit = if has_type { unit } else { unit + ".service" };
-        // A template stands for its instances.
-        unit.replace("@.", "@*.").try_into().map(Self)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -102,10 +80,5 @@ mod tests {
         ] {
             assert!(cgroup(text).is_err(), "{text}");
         }
-        let unit = |text: &str| UnitPattern::try_from(text.to_owned()).unwrap().0.0;
-        assert_eq!(
-            ["web", "web@.service", "a.b", "a.slice"].map(unit),
-            ["web.service", "web@*.service", "a.b.service", "a.slice"]
-        );
     }
 }

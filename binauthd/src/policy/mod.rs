@@ -16,10 +16,11 @@ mod scope;
 mod set;
 mod settings;
 mod table;
+mod unit;
 
 pub(crate) use assess::{Circumstances, Facts, View};
 pub(crate) use binauth_common::{decision::Reason, rules::Privileges};
-pub(crate) use binding::{CgroupPattern, UnitPattern};
+pub(crate) use binding::CgroupPattern;
 pub(crate) use change::Delta;
 pub(crate) use compile::{Compiled, Compiler};
 pub(crate) use digest::{Digest, Hasher};
@@ -33,3 +34,4 @@ pub(crate) use record_json::JsonRecord;
 pub(crate) use scope::Scope;
 pub(crate) use set::{Item, Policy};
 pub(crate) use settings::{Door, Doors, Name, Settings};
+pub(crate) use unit::UnitPattern;

@@ -139,6 +139,7 @@ fn profiles(paths: &[PathBuf]) -> anyhow::Result<String> {
         }
     })?;
     Config::default().with_bundle(&config.text)?;
+    config.profiles.check_names().map_err(Stop::Declined)?;
     Ok(config.text)
 }
 
