@@ -1,6 +1,11 @@
 //! `binauth image`.
 
-use std::{collections::BTreeMap, ffi::OsString, path::PathBuf, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ffi::OsString,
+    path::PathBuf,
+    sync::Arc,
+};
 
 use serde::Serialize;
 
@@ -14,7 +19,7 @@ use crate::{
     config::Config,
     control::Client,
     policy::{Edit, Item, Name, Record, Scope},
-    sources::image::{self, Source},
+    sources::image::{self, Image, Source},
     text::{Escaped, counted},
 };
 
@@ -57,7 +62,9 @@ pub(crate) struct Enroll {
 struct Enrolled {
     /// The digest of the image's configuration, which runtimes show as its ID.
     image: String,
+    /// The first of `names`.
     name: String,
+    names: Vec<String>,
     id: String,
     source: String,
     files: usize,
@@ -72,8 +79,8 @@ impl Action {
             Self::Enroll(command) => command.run(enrolled, output)?,
             Self::List => {
                 for image in &enrolled {
-                    let (name, files) =
-                        (Escaped(image.name.as_bytes()), counted(image.files, "file"));
+                    let (names, files) = (image.names.join(", "), counted(image.files, "file"));
+                    let name = Escaped(names.as_bytes());
                     output.item(image, format_args!("{:.12}  {name}  {files}", image.image))?;
                 }
             }
@@ -99,6 +106,7 @@ fn enrolled(client: &Client) -> anyhow::Result<Vec<Enrolled>> {
             Enrolled {
                 image: attribute("image"),
                 name: attribute("name"),
+                names: image::names_of(&origin),
                 id: origin.id.clone(),
                 source: origin.source.clone(),
                 files: records.len(),
@@ -108,14 +116,15 @@ fn enrolled(client: &Client) -> anyhow::Result<Vec<Enrolled>> {
     )))
 }
 
+pub(super) fn read(sources: &[OsString]) -> anyhow::Result<Vec<Image>> {
+    let sources: anyhow::Result<Vec<_>> = sources.iter().map(|it| Source::parse(it)).collect();
+    let sources = sources.map_err(|error| Stop::Usage(format!("{error:#}")))?;
+    image::read_all(&sources, &progress("Reading"))
+}
+
 impl Enroll {
     fn run(self, enrolled: Vec<Enrolled>, output: Output) -> anyhow::Result<()> {
-        let mut images = Vec::new();
-        for source in &self.sources {
-            let source =
-                Source::parse(source).map_err(|error| Stop::Usage(format!("{error:#}")))?;
-            images.extend(image::read(&source, &progress("Reading"))?);
-        }
+        let mut images = read(&self.sources)?;
         let ships = |path: &&PathBuf| {
             images
                 .iter()
@@ -136,14 +145,16 @@ impl Enroll {
             })
         };
         let (ordinary, jit) = (scope(false), scope(true));
-        let is_replaced = |old: &Enrolled| {
-            old.source == "image" && images.iter().any(|new| new.digest.to_string() == old.image)
-        };
-        let replaced = enrolled
-            .into_iter()
-            .filter(is_replaced)
-            .flat_map(|old| old.records);
-        let mut edits = Vec::from_iter(replaced.map(Edit::RemoveFromImage));
+        let mut edits = Vec::new();
+        for old in enrolled.into_iter().filter(|old| old.source == "image") {
+            if let Some(new) = images
+                .iter_mut()
+                .find(|new| new.digest.to_string() == old.image)
+            {
+                new.inherit_names(old.names)?;
+                edits.extend(old.records.into_iter().map(Edit::RemoveFromImage));
+            }
+        }
         for image in &images {
             let (name, files) = (image.names.join(", "), counted(image.records.len(), "file"));
             output.prose(format_args!("{name}: {files} of code."))?;
@@ -173,12 +184,16 @@ impl Enrolled {
     /// Takes names as runtimes do: the registry and `:latest` may be left out.
     fn is_called(&self, wanted: &str) -> bool {
         let id = wanted.trim_start_matches("sha256:").to_ascii_lowercase();
-        let names = [&self.name, self.name.trim_end_matches(":latest")];
+        let has = |name: &str, wanted| name == wanted || name.ends_with(&format!("/{wanted}"));
+        // `docker save` leaves out Docker's own registry.
+        let short = wanted
+            .trim_start_matches("docker.io/library/")
+            .trim_start_matches("docker.io/");
+        let mut names =
+            (self.names.iter()).flat_map(|name| [name, name.trim_end_matches(":latest")]);
         id.len() >= MIN_ID_LEN && self.image.starts_with(&id)
             || self.id == wanted
-            || names
-                .iter()
-                .any(|name| *name == wanted || name.ends_with(&format!("/{wanted}")))
+            || names.any(|name| has(name, wanted) || name == short)
     }
 }
 
@@ -192,8 +207,10 @@ fn revoke(
     for name in wanted.iter().filter(is_unknown) {
         warn(format_args!("no enrolled image is called {name:?}"));
     }
-    let chosen =
-        (enrolled.into_iter()).filter(|image| wanted.iter().any(|name| image.is_called(name)));
+    // A bundle and the administrator may each have enrolled one image, under other names.
+    let called = (enrolled.iter()).filter(|image| wanted.iter().any(|name| image.is_called(name)));
+    let ids: HashSet<_> = called.map(|image| image.image.clone()).collect();
+    let chosen = (enrolled.into_iter()).filter(|image| ids.contains(&image.image));
     let edits = chosen
         .flat_map(|image| image.records)
         .map(Edit::RemoveFromImage);

@@ -177,3 +177,48 @@ fn a_record_with_an_unknown_key_makes_a_bundle_unusable() {
     lab.sh(&edited("groups"));
     lab.fails(&edited("user"), 1, "unknown field `user`");
 }
+
+#[test]
+fn ctr_exports_by_itself_where_it_can_and_an_images_names_add_up() {
+    let lab = Lab::new();
+    lab.sh(r#"tar -cf layer.tar program
+        printf '{"rootfs":{"diff_ids":["sha256:%s"]}}' $(sha256sum <layer.tar | cut -c-64) >config
+        echo '[{"Config":"config","RepoTags":["app:1"],"Layers":["layer.tar"]}]' >manifest.json
+        tar -cf one.tar config layer.tar manifest.json; sed -i s/app:1/app:2/ manifest.json
+        echo '#!/bin/sh
+            [ "$3" != --help ] || exec cat help
+            echo "$@" >arguments; tar -c config layer.tar manifest.json' >ctr; chmod +x ctr"#);
+    for (help, option) in [("--platform", ""), ("--local", "--local ")] {
+        let arguments = lab.sh(&format!(
+            "echo '  {help}  text' >help; export PATH=$PWD:$PATH
+            {CREATE} --serial 1 --output b --image one.tar --image containerd:app:2 >&2; cat arguments"
+        ));
+        assert_eq!(
+            arguments,
+            format!("--namespace default images export {option}- app:2")
+        );
+        let attributes = &lab.json("grep image-file b")["image-file"]["attributes"];
+        assert_eq!(
+            [&attributes["name"], &attributes["other_names"]],
+            ["app:1", r#"["app:2"]"#]
+        );
+    }
+}
+
+#[test]
+fn a_profile_for_a_unit_that_cannot_have_processes_writes_no_bundle() {
+    let lab = Lab::new();
+    let create = |binding: &str| {
+        format!(
+            "echo 'profile.a.{binding}' >a.toml; {CREATE} --serial 1 --output b --profiles a.toml"
+        )
+    };
+    for binding in [
+        r#"units = ["a.timer"]"#,
+        r#"units = ["a "]"#,
+        r#"except = ["/a.slice "]"#,
+    ] {
+        lab.fails(&create(binding), 1, "in [profile.a] binds nothing");
+    }
+    lab.sh(&format!("test ! -e b; {}", create(r#"units = ["a"]"#)));
+}

@@ -12,6 +12,7 @@ use anyhow::{Context, bail};
 use crate::{
     cli::{
         exit::Stop,
+        image,
         import::report_omitted,
         modules,
         output::{progress, warn},
@@ -24,7 +25,6 @@ use crate::{
         Skipped,
         archive::{self, Archive},
         completion::complete,
-        image::{self, Source},
         installed,
         layout::packaged,
         lists::{Format, List, for_other_hosts},
@@ -117,16 +117,8 @@ impl Content {
         }
         let mut items = BTreeSet::from_iter(records.into_iter().map(Item::Record));
         items.extend(self.ban.iter().copied().chain(list.bans).map(Item::Ban));
-        for name in &self.image {
-            let source = Source::parse(name).map_err(|error| Stop::Usage(format!("{error:#}")))?;
-            let images = image::read(&source, &progress("Reading"))?;
-            items.extend(
-                images
-                    .into_iter()
-                    .flat_map(|image| image.records)
-                    .map(Item::ImageFile),
-            );
-        }
+        let images = image::read(&self.image)?.into_iter();
+        items.extend(images.flat_map(|image| image.records).map(Item::ImageFile));
         Ok(items)
     }
 

@@ -143,15 +143,11 @@ pub(super) fn list(blobs: &mut Blobs, default_name: &str) -> anyhow::Result<Vec<
     );
     let manifests = index.and_then(|index| index.manifests);
     listing.index(manifests.unwrap_or_default(), None, 0)?;
-    // Newer archives have both, and some leave images without a tag out of the index.
-    let indexed = Vec::from_iter(listing.images.iter().map(|image| image.digest));
+    // Newer archives have both, and some leave tags, or images without one, out of the index.
     for image in saved.unwrap_or_default() {
-        let config = by_name(&image.config);
-        if !indexed.contains(&listing.blobs.get(&config)?.digest) {
-            let layers = image.layers.iter().flatten().map(|name| by_name(name));
-            let names = image.repo_tags.unwrap_or_default();
-            listing.add(&config, layers.collect(), names)?;
-        }
+        let layers = image.layers.iter().flatten().map(|name| by_name(name));
+        let names = image.repo_tags.unwrap_or_default();
+        listing.add(&by_name(&image.config), layers.collect(), names)?;
     }
     ensure!(!listing.images.is_empty(), "it holds no container image");
     for image in &mut listing.images {
@@ -242,8 +238,7 @@ impl Listing<'_> {
         );
         let (digest, Configuration { rootfs }) = self.document(config)?;
         if let Some(known) = self.images.iter_mut().find(|image| image.digest == digest) {
-            let new = Vec::from_iter(names.into_iter().filter(|name| !known.names.contains(name)));
-            known.names.extend(new);
+            super::names::extend(&mut known.names, names);
             return Ok(());
         }
         (layers.iter()).try_for_each(|layer| self.blobs.budget.spend(layer.name.len()))?;

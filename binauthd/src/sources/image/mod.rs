@@ -4,6 +4,7 @@ mod blobs;
 mod layer;
 mod manifest;
 mod members;
+mod names;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -12,12 +13,12 @@ use std::{fs::File, sync::Arc};
 
 use anyhow::{Context, ensure};
 use indicatif::ProgressBar;
+pub(crate) use names::names_of;
 pub(crate) use source::Source;
 
 use self::{blobs::Blobs, layer::Tree, manifest::Listed};
 use crate::{
-    policy::{Digest, Origin, Record},
-    software::Purl,
+    policy::{Digest, Record},
     text::Escaped,
 };
 
@@ -31,8 +32,35 @@ pub(crate) struct Image {
     pub(crate) records: Vec<Record>,
 }
 
+impl Image {
+    /// Gives it these names too, before its own.
+    pub(crate) fn inherit_names(&mut self, mut names: Vec<String>) -> anyhow::Result<()> {
+        names::extend(&mut names, self.names.drain(..));
+        let origin = Arc::new(names::origin(self.digest, &names)?);
+        for record in &mut self.records {
+            record.origin = origin.clone();
+        }
+        self.names = names;
+        Ok(())
+    }
+}
+
+/// Every image in `sources`. One that several of them hold comes once, with all its names.
+pub(crate) fn read_all(sources: &[Source], progress: &ProgressBar) -> anyhow::Result<Vec<Image>> {
+    let mut images: Vec<Image> = Vec::new();
+    for source in sources {
+        for mut image in read(source, progress)? {
+            if let Some(index) = images.iter().position(|it| it.digest == image.digest) {
+                image.inherit_names(images.remove(index).names)?;
+            }
+            images.push(image);
+        }
+    }
+    Ok(images)
+}
+
 /// Every image in `source`, or none if any is damaged.
-pub(crate) fn read(source: &Source, progress: &ProgressBar) -> anyhow::Result<Vec<Image>> {
+fn read(source: &Source, progress: &ProgressBar) -> anyhow::Result<Vec<Image>> {
     let attempt = || {
         let mut blobs = open(source, progress)?;
         let listed = manifest::list(&mut blobs, &source.default_name())?;
@@ -58,11 +86,12 @@ fn open(source: &Source, progress: &ProgressBar) -> anyhow::Result<Blobs> {
             &["save", "--quiet", "--format=docker-archive", name],
             load,
         ),
-        Source::Containerd { namespace, name } => source::export(
-            "ctr",
-            &["--namespace", namespace, "images", "export", "-", name],
-            load,
-        ),
+        Source::Containerd { namespace, name } => {
+            let mut arguments = vec!["--namespace", namespace, "images", "export"];
+            arguments.extend(source::ctr_has_local().then_some("--local"));
+            arguments.extend(["-", name]);
+            source::export("ctr", &arguments, load)
+        }
     }
 }
 
@@ -85,7 +114,7 @@ fn assemble(image: Listed, blobs: &mut Blobs) -> anyhow::Result<Image> {
         );
         (layer.apply_to(&mut tree, &blobs.budget)).with_context(named)?;
     }
-    let origin = Arc::new(origin(image.digest, &image.names[0]));
+    let origin = Arc::new(names::origin(image.digest, &image.names)?);
     let records = tree.records(&origin);
     records.iter().try_for_each(Record::validate)?;
     Ok(Image {
@@ -93,24 +122,4 @@ fn assemble(image: Listed, blobs: &mut Blobs) -> anyhow::Result<Image> {
         names: image.names,
         records,
     })
-}
-
-/// The version is the image's ID, which unlike a manifest's digest survives saving and loading.
-fn origin(digest: Digest, name: &str) -> Origin {
-    let reference = name.split('@').next().unwrap_or(name);
-    let (repository, tag) = (reference.rsplit_once(':'))
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((reference, ""));
-    let last = repository.rsplit('/').find(|part| !part.is_empty());
-    let last = last.unwrap_or("image").to_lowercase();
-    let mut purl = Purl::new("oci", "", &last, &format!("sha256:{digest}")).with("tag", tag);
-    if repository.contains('/') {
-        purl = purl.with("repository_url", repository);
-    }
-    let mut origin = Origin::new(purl.to_string(), "image");
-    origin.attributes.extend([
-        ("image".into(), digest.to_string()),
-        ("name".into(), name.into()),
-    ]);
-    origin
 }

@@ -77,6 +77,17 @@ impl fmt::Display for Source {
     }
 }
 
+/// Without `--local`, containerd 2 streams the archive through its daemon, and `ctr` may exit before
+/// the end has arrived. containerd 1.6 lacks the option, and has no need of it.
+pub(super) fn ctr_has_local() -> bool {
+    let mut ctr = Command::new("ctr");
+    let help = ctr
+        .args(["images", "export", "--help"])
+        .stdin(Stdio::null())
+        .output();
+    help.is_ok_and(|help| memchr::memmem::find(&help.stdout, b"--local").is_some())
+}
+
 /// Hands a program's output to `load`. The result counts only if the program succeeds.
 pub(super) fn export<T>(
     program: &str,
