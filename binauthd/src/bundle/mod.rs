@@ -3,6 +3,7 @@
 mod applied;
 pub(crate) mod diff;
 mod envelope;
+mod http;
 mod manifest;
 pub(crate) mod plan;
 mod settings;
@@ -15,6 +16,7 @@ use std::collections::BTreeSet;
 
 pub(crate) use applied::{Applied, bans_of_bundle_alone, held_by_bundle, profiles, profiles_after};
 pub(crate) use envelope::{Envelope, read_limited};
+pub(crate) use http::Busy;
 pub(crate) use manifest::{Host, Manifest, Role, Stage, signer_label};
 pub(crate) use settings::Settings;
 pub(crate) use status::{BundleStatus, PollState, PollStatus};

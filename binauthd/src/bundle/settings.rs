@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fs, time::Duration};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Host, Role, source::Source};
+use super::{Host, Role, http::Access, source::Source};
 use crate::{config::AbsolutePath, policy::Digest};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -14,7 +14,8 @@ pub(crate) struct Settings {
     pub(crate) source: Option<Source>,
     #[serde(deserialize_with = "interval")]
     pub(crate) interval: Duration,
-    pub(crate) ca_file: AbsolutePath,
+    ca_file: AbsolutePath,
+    token_file: Option<AbsolutePath>,
     roles: BTreeSet<Role>,
     #[serde(deserialize_with = "position")]
     rollout_position: Option<u8>,
@@ -26,6 +27,7 @@ impl Default for Settings {
             source: None,
             interval: Duration::from_secs(300),
             ca_file: AbsolutePath("/etc/ssl/certs/ca-certificates.crt".into()),
+            token_file: None,
             roles: BTreeSet::new(),
             rollout_position: None,
         }
@@ -33,6 +35,13 @@ impl Default for Settings {
 }
 
 impl Settings {
+    pub(crate) fn access(&self) -> Access<'_> {
+        Access {
+            ca_file: &self.ca_file.0,
+            token_file: self.token_file.as_ref().map(|file| &*file.0),
+        }
+    }
+
     pub(crate) fn host(&self) -> Host {
         Host {
             roles: self.roles.clone(),

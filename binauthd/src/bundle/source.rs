@@ -3,23 +3,17 @@
 use std::{
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
 };
 
-use anyhow::{Context, bail};
+use anyhow::Context;
 use serde::Deserialize;
-use ureq::{
-    Agent,
-    http::{StatusCode, Uri, header},
-    tls::{self, PemItem, RootCerts, TlsConfig},
+use ureq::http::Uri;
+
+use super::{
+    http::{self, Access},
+    read_limited,
 };
-
-use super::read_limited;
-use crate::{host::file::open_regular, policy::RawPath, trust::files};
-
-const PATIENCE: Option<Duration> = Some(Duration::from_secs(30));
-const LONGEST_DOWNLOAD: Option<Duration> = Some(Duration::from_secs(600));
+use crate::{host::file::open_regular, policy::RawPath};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(try_from = "String")]
@@ -54,18 +48,18 @@ impl Source {
     pub(crate) fn fetch(
         &self,
         known: Option<&str>,
-        ca_file: &Path,
+        access: Access<'_>,
     ) -> anyhow::Result<Option<Fetched>> {
         match self {
             Self::File(path) => read(path, known)
                 .with_context(|| format!("cannot read {}", RawPath::from(path.as_path()))),
             // The rest of a URL may hold a secret, and anyone can read the status.
-            Self::Url(url) => download(url, known, ca_file).with_context(|| {
-                format!(
-                    "cannot fetch the bundle from {}",
-                    url.host().unwrap_or_default()
-                )
-            }),
+            Self::Url(url) => {
+                let host = url.host().unwrap_or_default();
+                let new = http::download(url, known, access)
+                    .with_context(|| format!("cannot fetch the bundle from {host}"))?;
+                Ok(new.map(|(bytes, version)| Fetched { bytes, version }))
+            }
         }
     }
 }
@@ -83,61 +77,4 @@ fn read(path: &Path, known: Option<&str>) -> anyhow::Result<Option<Fetched>> {
     }
     let bytes = read_limited(file)?;
     Ok(Some(Fetched { bytes, version }))
-}
-
-fn download(url: &Uri, known: Option<&str>, ca_file: &Path) -> anyhow::Result<Option<Fetched>> {
-    let is_secure = url.scheme_str() == Some("https");
-    let authorities = match authorities(ca_file) {
-        // Needed only if the server redirects.
-        Err(_) if !is_secure => Vec::new(),
-        authorities => authorities?,
-    };
-    #[expect(
-        deprecated,
-        reason = "it lacks post-quantum key exchange, but bundles are signed"
-    )]
-    let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(provider)
-        .root_certs(RootCerts::new_with_certs(&authorities));
-    let agent = Agent::config_builder()
-        .tls_config(tls.build())
-        .https_only(is_secure)
-        .http_status_as_error(false)
-        .user_agent(concat!("binauth/", env!("CARGO_PKG_VERSION")))
-        .timeout_connect(PATIENCE)
-        .timeout_per_read(PATIENCE)
-        .timeout_global(LONGEST_DOWNLOAD);
-    let mut request = agent.build().new_agent().get(url);
-    if let Some(known) = known {
-        request = request.header(header::IF_NONE_MATCH, known);
-    }
-    let response = request.call().map_err(|error| match error {
-        // These would quote the URL.
-        ureq::Error::BadUri(_) | ureq::Error::RequireHttpsOnly(_) => {
-            anyhow::anyhow!("the server redirects to a URL that is malformed or not https")
-        }
-        error => error.into(),
-    })?;
-    match response.status() {
-        StatusCode::OK => {}
-        StatusCode::NOT_MODIFIED if known.is_some() => return Ok(None),
-        status => bail!("the server answers {status}"),
-    }
-    let tag = response.headers().get(header::ETAG);
-    let version = tag.and_then(|tag| tag.to_str().ok()).map(String::from);
-    let bytes = read_limited(response.into_body().into_reader())?;
-    Ok(Some(Fetched { bytes, version }))
-}
-
-fn authorities(path: &Path) -> anyhow::Result<Vec<tls::Certificate<'static>>> {
-    let pem = files::read(path).context("`bundle.ca_file` is unusable")?;
-    let found = Vec::from_iter(tls::parse_pem(&pem).filter_map(|item| match item {
-        Ok(PemItem::Certificate(certificate)) => Some(certificate),
-        _ => None,
-    }));
-    if found.is_empty() {
-        bail!("{} holds no PEM certificate", RawPath::from(path));
-    }
-    Ok(found)
 }

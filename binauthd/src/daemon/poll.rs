@@ -11,7 +11,7 @@ use tracing::{info, warn};
 
 use super::{Daemon, bundles, lock};
 use crate::{
-    bundle::{Applied, Envelope, PollState, PollStatus, Refusal, Settings, source::Source},
+    bundle::{Applied, Busy, Envelope, PollState, PollStatus, Refusal, Settings, source::Source},
     control::protocol::Options,
     policy::Digest,
     sys,
@@ -22,6 +22,8 @@ use crate::{
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 /// The longest wait during an outage, in intervals.
 const MAX_BACK_OFF: u32 = 4;
+/// The longest that a server can put off the next poll, unless the interval is longer.
+const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Default)]
 pub(super) struct Poller(Mutex<Option<PollStatus>>);
@@ -65,6 +67,8 @@ struct Memory {
     /// The digest of the one that was.
     taken: Option<Digest>,
     failures_in_a_row: u32,
+    /// How long the server asked to be left alone, if it was busy in the last round.
+    busy_for: Option<Duration>,
 }
 
 pub(super) async fn run(daemon: Arc<Daemon>) {
@@ -82,7 +86,10 @@ pub(super) async fn run(daemon: Arc<Daemon>) {
             });
             let Ok(updated) = round.await else { return };
             memory = updated;
-            wait = Some(delay(settings.interval, memory.failures_in_a_row, random()));
+            wait = Some(match memory.busy_for.take() {
+                Some(asked) => delay_when_busy(settings.interval, asked, random()),
+                None => delay(settings.interval, memory.failures_in_a_row, random()),
+            });
         } else {
             *lock(&daemon.poller.0) = None;
         }
@@ -101,11 +108,12 @@ fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memo
     if memory.pending.is_none() && memory.taken != in_force(daemon) {
         memory.version = None;
     }
-    match source.fetch(memory.version.as_deref(), &settings.ca_file.0) {
+    match source.fetch(memory.version.as_deref(), settings.access()) {
         Ok(Some(new)) => (memory.version, memory.pending) = (new.version, Some(new.bytes)),
         Ok(None) => {}
         Err(error) => {
             memory.failures_in_a_row += 1;
+            memory.busy_for = error.downcast_ref().map(|busy: &Busy| busy.wait);
             return note(PollState::Unreachable, error);
         }
     }
@@ -165,6 +173,16 @@ fn delay(interval: Duration, failures: u32, random: u8) -> Duration {
     base.mul_f64(0.75 + f64::from(random) / 510.0)
 }
 
+/// Never sooner than asked. A server that names no time gets the usual interval.
+fn delay_when_busy(interval: Duration, asked: Duration, random: u8) -> Duration {
+    let base = if asked.is_zero() {
+        interval
+    } else {
+        asked.min(MAX_RETRY_AFTER.max(interval))
+    };
+    base.mul_f64(1.0 + f64::from(random) / 1020.0)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -178,5 +196,17 @@ mod tests {
             [1, 2, 3, 9, u32::MAX].map(|failures| seconds(failures, 128)),
             [5, 10, 20, 1201, 1201]
         );
+    }
+
+    #[test]
+    fn a_busy_server_is_left_alone_as_long_as_it_asks_within_a_limit() {
+        let seconds = |asked, random| {
+            delay_when_busy(Duration::from_secs(300), Duration::from_secs(asked), random).as_secs()
+        };
+        assert_eq!(
+            [0, 20, 900, u64::MAX].map(|asked| seconds(asked, 0)),
+            [300, 20, 900, 3600]
+        );
+        assert_eq!(seconds(900, u8::MAX), 1125);
     }
 }
