@@ -73,7 +73,18 @@ pub(crate) struct Expected {
     pub(crate) key: AttestationKey,
     pub(crate) nonce: Nonce,
     pub(crate) pcr: Pcr,
-    pub(crate) start: Digest,
+    /// `None` for what any boot may leave in the PCR.
+    pub(crate) start: Option<Digest>,
+}
+
+impl Expected {
+    fn may_start_at(&self, value: Digest) -> bool {
+        const ZEROS: Digest = Digest([0; 32]);
+        // With measured boot, systemd extends this word in the initrd. No entry has its digest, so
+        // it cannot hide an earlier list.
+        let separated = extended(ZEROS, Digest::of(b"os-separator"));
+        (self.start).map_or([ZEROS, separated].contains(&value), |start| start == value)
+    }
 }
 
 impl Report {
@@ -124,7 +135,7 @@ impl Report {
         let start = first.filter(|entry| entry.kind == Kind::Start);
         let start = (start.and_then(|entry| entry.sha256)).context("its first entry is missing")?;
         ensure!(
-            start == expected.start,
+            expected.may_start_at(start),
             "the PCR held {start} before the list began, so an earlier list may be hidden; if \
              booting puts that there, pass it with --start"
         );

@@ -102,7 +102,7 @@ fn only_the_quoted_list_is_genuine() {
         key: tpm.attestation_key().unwrap(),
         nonce: "0123456789abcdef".parse().unwrap(),
         pcr,
-        start: ZERO,
+        start: None,
     };
     let quote = tpm.quote(pcr, &expected.nonce.0).unwrap();
     let parts = Report::new(list.lines().unwrap(), Some(quote)).into_parts();
@@ -137,8 +137,41 @@ fn only_the_quoted_list_is_genuine() {
     let later = text.replace(r#""version":1"#, r#""version":2,"new":0"#);
     let error = check(later.as_bytes(), &expected).unwrap_err();
     assert!(error.to_string().contains("is version 2"), "{error}");
-    expected.start = Digest::of(b"other");
+    expected.start = Some(Digest::of(b"other"));
     assert!(check(text.as_bytes(), &expected).is_err());
+}
+
+#[test]
+fn a_list_may_begin_after_systemds_separator_and_after_nothing_else() {
+    for (words, is_accepted) in [
+        (&["os-separator"][..], true),
+        (&["os-separator", "os-separator"], false),
+        (&["an earlier list"], false),
+    ] {
+        let (emulator, stored) = (Emulator::new(), tempfile::NamedTempFile::new().unwrap());
+        let (tpm, pcr) = (emulator.open(), Pcr::default());
+        for word in words {
+            tpm.extend(pcr, Digest::of(word.as_bytes())).unwrap();
+        }
+        let (mut list, start) = (List::open(stored.path()).unwrap(), tpm.read(pcr).unwrap());
+        list.add(Entry::start(pcr, start, 1)).unwrap();
+        tpm.extend(pcr, list.pending(start).unwrap().0[0]).unwrap();
+        let mut expected = Expected {
+            key: tpm.attestation_key().unwrap(),
+            nonce: "0123456789abcdef".parse().unwrap(),
+            pcr,
+            start: None,
+        };
+        let quote = tpm.quote(pcr, &expected.nonce.0).unwrap();
+        let report = Report::new(list.lines().unwrap(), Some(quote));
+        assert_eq!(
+            report.authenticate(&expected).is_ok(),
+            is_accepted,
+            "{words:?}"
+        );
+        expected.start = Some(start);
+        report.authenticate(&expected).unwrap();
+    }
 }
 
 #[test]

@@ -70,7 +70,7 @@ struct Verify {
     /// The host's `attestation.pcr`
     #[arg(long, default_value_t)]
     pcr: Pcr,
-    /// What the PCR holds when the host has booted, if not zeros
+    /// What the PCR holds when the host has booted, if neither zeros nor systemd's separator
     #[arg(long, value_name = "HEX")]
     start: Option<Digest>,
     /// How long after the boot the list may have begun
@@ -170,7 +170,7 @@ impl Verify {
             })?,
             nonce: self.nonce,
             pcr: self.pcr,
-            start: self.start.unwrap_or(Digest([0; 32])),
+            start: self.start,
         };
         let report = load(&self.report, |file| {
             let report = Report::read(file)?;

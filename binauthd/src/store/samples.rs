@@ -120,7 +120,7 @@ fn a_tpm_keeps_the_keys_and_the_count_of_version_1() {
         key: tpm.open().attestation_key().unwrap(),
         nonce: "0123456789abcdef".parse().unwrap(),
         pcr: "13".parse().unwrap(),
-        start: Digest([0; 32]),
+        start: None,
     };
     let report = fs::read(format!("{SAMPLES}/report-v1.jsonl")).unwrap();
     let report = Report::read(&report[..]).unwrap();
