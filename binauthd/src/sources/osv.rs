@@ -11,7 +11,10 @@ use serde::Deserialize;
 use serde_json::{Deserializer, value::RawValue};
 use walkdir::WalkDir;
 
-use super::{Skipped, text_file::read_text};
+use super::{
+    Skipped,
+    text_file::{read_text, without_comments},
+};
 use crate::software::advisory::Advisory;
 
 const MAX_DOCUMENT: u64 = 64 << 20;
@@ -77,14 +80,14 @@ impl Reader<'_> {
                 !has_suffix(path, &ARCHIVES),
                 "of archives, only zip is read"
             );
-            return self.document(&read_text(file, MAX_DOCUMENT)?);
+            return self.document(read_text(file, MAX_DOCUMENT)?);
         }
         let mut archive = zip::ZipArchive::new(file)?;
         for index in 0..archive.len() {
             let member = archive.by_index(index)?;
             let name = path.join(&*String::from_utf8_lossy(member.name_raw()));
             if has_suffix(&name, &JSON) {
-                let result = read_text(member, MAX_DOCUMENT).and_then(|text| self.document(&text));
+                let result = read_text(member, MAX_DOCUMENT).and_then(|text| self.document(text));
                 self.note(&name, result);
             }
         }
@@ -92,11 +95,12 @@ impl Reader<'_> {
     }
 
     /// One record, several in a row, an array of them, or an answer of the API.
-    fn document(&mut self, text: &[u8]) -> anyhow::Result<()> {
+    fn document(&mut self, text: Vec<u8>) -> anyhow::Result<()> {
+        let text = without_comments(text);
         if text.trim_ascii().is_empty() {
             bail!("it is empty");
         }
-        for value in Deserializer::from_slice(text).into_iter::<&RawValue>() {
+        for value in Deserializer::from_slice(&text).into_iter::<&RawValue>() {
             let json = value?.get();
             let advisories = match json.starts_with('[') {
                 true => serde_json::from_str(json),

@@ -26,3 +26,13 @@ pub(super) fn read_text(file: impl Read, limit: u64) -> anyhow::Result<Vec<u8>> 
     }
     Ok(text)
 }
+
+/// Blanks the lines that start with `#` or `//`, which no line of JSON does. Positions stay.
+pub(super) fn without_comments(mut text: Vec<u8>) -> Vec<u8> {
+    for line in text.split_mut(|&byte| byte == b'\n') {
+        if matches!(line.trim_ascii_start(), [b'#', ..] | [b'/', b'/', ..]) {
+            line.fill(b' ');
+        }
+    }
+    text
+}

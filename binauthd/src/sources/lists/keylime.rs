@@ -23,7 +23,8 @@ struct Policy {
 }
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
-    if !text.trim_ascii_start().starts_with(b"{") {
+    let mut lines = text.split(|&byte| byte == b'\n');
+    if !lines.any(|line| line.trim_ascii_start().starts_with(b"{")) {
         list.each_line(text, |list, line| {
             let (digest, name) = first_word(line)?;
             ima::allow_measured(list, name.trim_ascii(), digest)

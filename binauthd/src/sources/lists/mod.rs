@@ -21,7 +21,7 @@ use serde_json::Value;
 
 use self::directory::Role;
 pub(crate) use self::{format::Format, locate::compare_with_disk, staged::for_other_hosts};
-use super::text_file::read_text;
+use super::text_file::{read_text, without_comments};
 use crate::policy::{Digest, Origin, RawPath, Record};
 
 const MAX_LIST: u64 = 512 << 20;
@@ -110,10 +110,10 @@ impl List {
         let parsed = read_text(file, MAX_LIST).and_then(|text| match self.format {
             Format::Sha256sum => sha256sum::read(&text, self),
             Format::Fapolicyd => fapolicyd::read(&text, role, self),
-            Format::Santa => santa::read(&text, self),
-            Format::Keylime => keylime::read(&text, self),
+            Format::Santa => santa::read(&without_comments(text), self),
+            Format::Keylime => keylime::read(&without_comments(text), self),
             Format::Ima => ima::read(&text, self),
-            Format::Json => json::read(&text, self),
+            Format::Json => json::read(&without_comments(text), self),
         });
         parsed.with_context(|| format!("cannot read {} as {}", self.file, self.format.name()))
     }

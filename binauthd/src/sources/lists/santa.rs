@@ -59,8 +59,12 @@ fn parse(rule: &Value) -> Result<(Digest, String), &'static str> {
             .find(|(key, _)| key.eq_ignore_ascii_case(wanted))?;
         Some(value.as_str()?.trim().to_ascii_uppercase())
     };
-    if field("rule_type").ok_or(MALFORMED)? != "BINARY" {
-        return Err("it names a signer, not a file's digest");
+    match field("rule_type").as_deref() {
+        Some("BINARY") => {}
+        Some("CERTIFICATE" | "CDHASH" | "TEAMID" | "SIGNINGID") => {
+            return Err("it names a signer, not a file's digest");
+        }
+        _ => return Err("its rule_type is missing or unknown"),
     }
     let identifier = field("identifier")
         .or_else(|| field("sha256"))

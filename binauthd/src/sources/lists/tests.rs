@@ -16,7 +16,7 @@ fn parse(format: Format, text: &str) -> List {
 
 #[track_caller]
 fn check(format: Format, text: &str, paths: &[&str], reasons: &[&str]) {
-    let as_saved_on_windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
+    let as_saved_on_windows = format!("\u{feff}{}\r\n# end\r\n", text.replace('\n', "\r\n"));
     for list in [parse(format, text), parse(format, &as_saved_on_windows)] {
         let found = list
             .records
@@ -64,6 +64,8 @@ fn fapolicyds_dialect_is_chosen_by_the_first_line() {
         &[],
     );
     check(Format::Fapolicyd, entries, &["/a%20b%2f", "/c d"], &[]);
+    let unclear = "the first line names no known version, so its % may be an escape";
+    check(Format::Fapolicyd, &with_header(4), &["/c d"], &[unclear]);
 }
 
 #[test]
@@ -147,9 +149,12 @@ fn santa_never_takes_a_certificate_or_a_condition_for_a_file() {
     let rules = r#"{"cursor": "next", "file_access_rules": [{}], "rules": [
         {"rule_type": "BINARY", "policy": "CEL", "identifier": "H"},
         {"Rule_Type": "binary", "policy": "whitelist", "sha256": "H"},
+        // A typo.
+        {"rule_type": "BINARI", "policy": "BLOCKLIST", "identifier": "H"},
         {"rule_type": "CERTIFICATE", "policy": "BLOCKLIST", "identifier": "H"}]}"#;
     let reasons = [
         "its policy neither allows nor blocks outright",
+        "its rule_type is missing or unknown",
         "it names a signer, not a file's digest",
         "only the key \"rules\" is read",
     ];
