@@ -15,6 +15,7 @@ pub(super) fn suite() -> Suite {
     let first = tests![
         profiles::a_record_can_be_for_users_and_groups,
         profiles::a_unit_has_its_profile_and_mode_from_the_start,
+        profiles::a_unit_that_binds_nothing_is_named,
         profiles::a_user_cannot_name_a_cgroup_into_a_profile,
         profiles::a_workspace_is_for_those_whom_the_profile_names,
         memory::no_injected_code_runs_but_a_jit_compilers,

@@ -100,6 +100,43 @@ pub(super) fn a_unit_has_its_profile_and_mode_from_the_start() {
     binauth!("reload").exits(1).says("lock you out");
 }
 
+pub(super) fn a_unit_that_binds_nothing_is_named() {
+    let b = PROGRAM.unenrolled(format!("{}/b", enter_test_directory()));
+    let lab = |units: &str| format!("[profile.lab]\nunits = [{units}]\nmode = 'audit'");
+    let complaints = || {
+        let mut checks = binauth!("doctor", "--json").json_lines();
+        checks.retain(|check| check["check"] == "profiles" && check["ok"] == false);
+        checks
+            .iter()
+            .map(|check| check["detail"].to_string())
+            .collect::<Vec<_>>()
+    };
+    let settings = configured(&lab("'ssh', 'getty@.service', 'a.slice', 'a-*.scope'"));
+    assert_eq!(complaints(), [""; 0]);
+
+    let _settings = settings.changed_to(&lab("'sshd', 'autovt@', 'io'"));
+    let causes = [
+        "alias of ssh.service",
+        "alias of getty@.service",
+        "no such unit",
+    ];
+    let found = complaints();
+    assert_eq!(found.len(), causes.len(), "{found:?}");
+    for (complaint, cause) in found.iter().zip(causes) {
+        assert!(complaint.contains(cause), "{complaint}");
+        binauth!("reload").succeeds().says(cause);
+    }
+    // systemd calls its cgroup `_io.service`.
+    in_unit("io", &b).succeeds().says(B);
+    in_unit("other", &b).fails();
+
+    std::fs::write("/etc/binauth/conf.d/test.toml", lab("'io', 'a.timer'")).unwrap();
+    binauth!("reload").exits(1).says("has no processes");
+    sh(RESTART);
+    assert!(complaints()[0].contains("has no processes"));
+    in_unit("io", &b).succeeds().says(B);
+}
+
 pub(super) fn a_user_cannot_name_a_cgroup_into_a_profile() {
     let b = PROGRAM.unenrolled(format!("{}/b", enter_test_directory()));
     let _configured = configured("[profile.lab]\nunits = ['lab']\nmode = 'audit'");

@@ -32,6 +32,7 @@ pub(super) fn suite() -> Suite {
                 upgrading::enrolling_the_packages_leaves_the_bundles_records,
                 polling::a_file_is_followed_through_a_rollout,
                 polling::a_url_is_followed_through_an_outage,
+                polling::a_private_server_gets_its_token_and_the_pause_that_it_asks_for,
             ],
             ..Boot::default()
         }],

@@ -3,10 +3,11 @@
 use std::{
     fs,
     io::{BufRead, BufReader, Write},
-    net::TcpListener,
+    net::{TcpListener, TcpStream},
     process::{Child, Command, Stdio},
     sync::mpsc,
     thread,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
@@ -74,6 +75,20 @@ impl Drop for Server {
     }
 }
 
+fn request_head(stream: &TcpStream) -> Vec<String> {
+    let lines = BufReader::new(stream).lines().map_while(Result::ok);
+    lines.take_while(|line| !line.is_empty()).collect()
+}
+
+/// `status` may go on with headers.
+fn respond(stream: &mut TcpStream, status: &str, body: &[u8]) {
+    let head = format!(
+        "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n",
+        body.len()
+    );
+    let _ = stream.write_all(&[head.as_bytes(), body].concat());
+}
+
 /// Serves `file` over HTTP with an `ETag`, at first cut short, and reports for each request whether
 /// it had that tag.
 fn serve_tagged(file: Vec<u8>) -> (u16, mpsc::Receiver<bool>) {
@@ -81,8 +96,7 @@ fn serve_tagged(file: Vec<u8>) -> (u16, mpsc::Receiver<bool>) {
     let (port, (report, requests)) = (listener.local_addr().unwrap().port(), mpsc::channel());
     thread::spawn(move || {
         for (number, mut stream) in listener.incoming().flatten().enumerate() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok);
-            let head = Vec::from_iter(lines.take_while(|line| !line.is_empty()));
+            let head = request_head(&stream);
             let is_known = head
                 .iter()
                 .any(|line| line.eq_ignore_ascii_case("if-none-match: \"1\""));
@@ -93,11 +107,7 @@ fn serve_tagged(file: Vec<u8>) -> (u16, mpsc::Receiver<bool>) {
             } else {
                 ("200 OK", &file[..])
             };
-            let head = format!(
-                "HTTP/1.1 {status}\r\nETag: \"1\"\r\nContent-Length: {}\r\n\r\n",
-                body.len()
-            );
-            let _ = stream.write_all(&[head.as_bytes(), body].concat());
+            respond(&mut stream, &format!("{status}\r\nETag: \"1\""), body);
             let _ = report.send(is_known);
         }
     });
@@ -140,4 +150,33 @@ pub(super) fn a_url_is_followed_through_an_outage() {
     });
     assert_eq!(wait_for("current", "")["bundle"]["serial"], serial);
     assert_runs("a");
+}
+
+pub(super) fn a_private_server_gets_its_token_and_the_pause_that_it_asks_for() {
+    const PAUSE: Duration = Duration::from_secs(4);
+    let directory = enter_test_directory();
+    programs(&["a"]);
+    let serial = create("bundle", "a");
+    fs::write("token", "secret\n").unwrap();
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let file = fs::read("bundle").unwrap();
+    let server = thread::spawn(move || {
+        let busy = format!("429 Too Many Requests\r\nRetry-After: {}", PAUSE.as_secs());
+        [(&*busy, &[][..]), ("200 OK", &file)].map(|(status, body)| {
+            let (mut stream, _) = listener.accept().unwrap();
+            let (time, head) = (Instant::now(), request_head(&stream));
+            respond(&mut stream, status, body);
+            (time, head.contains(&"authorization: Bearer secret".into()))
+        })
+    });
+    let _settings = configured(&format!(
+        "[bundle]\nsource = 'http://{address}/'\ninterval = '1s'\ntoken_file = '{directory}/token'"
+    ));
+    wait_for_serial(serial);
+    assert_runs("a");
+    let [(first, true), (second, true)] = server.join().unwrap() else {
+        panic!("a request had no token");
+    };
+    assert!(second - first >= PAUSE, "{:?}", second - first);
 }

@@ -7,6 +7,10 @@ use serde_json::json;
 use super::{paths, records_of};
 use crate::support::*;
 
+fn release() -> String {
+    sh(". /etc/os-release; echo $VERSION_ID")
+}
+
 pub(super) fn ids_select_records_and_appear_in_events() {
     let directory = enter_test_directory();
     for (file, id) in [
@@ -41,7 +45,10 @@ pub(super) fn ids_select_records_and_appear_in_events() {
         .unwrap();
     assert_eq!(
         tool["purl"],
-        "pkg:deb/debian/tool@1?arch=all&distro=debian-12&upstream=toolbox%401"
+        format!(
+            "pkg:deb/debian/tool@1?arch=all&distro=debian-{}&upstream=toolbox%401",
+            release()
+        )
     );
 }
 
@@ -77,4 +84,42 @@ pub(super) fn advisories_find_and_withdraw_what_is_affected() {
     assert_eq!(explained("/var/lib/dpkg/info/tool.prerm"), "enrolled");
     binauth!("undo").succeeds();
     assert_eq!(sh("tool x"), "x");
+}
+
+pub(super) fn advisories_find_a_signed_kernel_and_say_when_nothing_was_checked() {
+    enter_test_directory();
+    write_executable("tree/usr/bin/signed", &SCRIPT.saying(A));
+    sh(r"mkdir -m 755 tree/DEBIAN
+        printf '%s\n' 'Package: image' 'Version: 1' 'Architecture: all' 'Source: kernel-signed-amd64' \
+            'Built-Using: kernel (= 6.1-1)' >tree/DEBIAN/control
+        dpkg-deb -Znone --build tree image.deb; binauth enroll image.deb");
+    let _afterwards = Afterwards("binauth undo");
+    let check = |ecosystem: &str, fixed: &str, options: &str| {
+        let record = json!({"id": "TEST-3", "upstream": ["CVE-0000-0003"], "affected": [{
+            "package": {"ecosystem": ecosystem, "name": "kernel"},
+            "ranges": [{"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": fixed}]}],
+        }]});
+        std::fs::write("osv.json", record.to_string()).unwrap();
+        try_sh(&format!("binauth advisories {options} osv.json"))
+    };
+    let own = format!("Debian:{}", release());
+    check(&own, "6.1-2", "")
+        .exits(1)
+        .says("about: CVE-0000-0003");
+    let finding = check(&own, "6.1-2", "--json").exits(1).json();
+    assert_eq!(finding["id"], "pkg:deb/debian/image@1?arch=all");
+    assert_eq!(finding["upstream"], json!(["CVE-0000-0003"]));
+    check(&own, "6.1-1", "")
+        .succeeds()
+        .says("0 packages affected");
+    for (ecosystem, options) in [
+        ("Ubuntu:24.04:LTS", ""),
+        ("Debian:sid", "--revoke"),
+        (&own, "--release bookworm"),
+    ] {
+        check(ecosystem, "6.1-2", options)
+            .exits(3)
+            .says("nothing was checked");
+    }
+    check("Debian:sid", "6.1-2", "--release 11 --release sid").exits(1);
 }

@@ -21,6 +21,7 @@ pub(super) fn transactions() -> Suite {
         apt::install_the_first_version,
         inventory::ids_select_records_and_appear_in_events,
         inventory::advisories_find_and_withdraw_what_is_affected,
+        inventory::advisories_find_a_signed_kernel_and_say_when_nothing_was_checked,
         #[step]
         apt::p1_an_upgrade_runs_its_own_new_code,
         apt::p5_the_old_version_no_longer_runs,

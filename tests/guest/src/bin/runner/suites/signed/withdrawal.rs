@@ -8,9 +8,10 @@ use crate::support::*;
 pub(super) fn a_crl_withdraws_what_it_revokes() {
     enter_test_directory();
     programs(&["stolen", "sound"]);
+    // The CRL that revokes spells its issuer's name in capitals.
     vendor_sh(
         "(cd /pki; authority middle root; signer lost middle; crl middle; mv middle.crl empty.crl
-            crl middle lost)
+            cp middle.key MIDDLE.key; authority MIDDLE root; crl MIDDLE lost; mv MIDDLE.crl middle.crl)
         sign_as lost stolen --cert /pki/middle.pem; sign sound",
     );
     binauth!("trust", "add", "/pki/middle.crl")

@@ -90,3 +90,19 @@ pub(super) fn a_revoked_image_no_longer_runs() {
     binauth!("image", "revoke", "sample").succeeds();
     try_sh(&format!("ctr run --rm {IMAGE} after /bin/a")).fails();
 }
+
+pub(super) fn an_image_is_revoked_by_any_name_that_it_was_enrolled_under() {
+    let _again = Afterwards("podman untag sample other:2; binauth image enroll /srv/image.tar");
+    sh("podman tag sample other:2; binauth image enroll podman:other:2");
+    let [image] = &images()[..] else {
+        panic!("{:?}", images())
+    };
+    assert_eq!(
+        image["names"],
+        serde_json::json!([IMAGE, "localhost/other:2"])
+    );
+    binauth!("image", "revoke", "other:1").says("no enrolled image");
+    assert_eq!(images().len(), 1);
+    binauth!("image", "revoke", "other:2").succeeds();
+    assert_eq!(images(), [Value::Null; 0]);
+}

@@ -56,6 +56,7 @@ pub(super) fn suite() -> Suite {
         #[soak]
         containers::a_rootless_container_needs_its_users_profile,
         images::a_revoked_image_no_longer_runs,
+        images::an_image_is_revoked_by_any_name_that_it_was_enrolled_under,
         interpreters::i2_python_takes_only_enrolled_code_whatever_it_holds,
         interpreters::i3_java_takes_only_enrolled_classes_and_compiles_them,
     ];
