@@ -142,39 +142,6 @@ fn only_the_quoted_list_is_genuine() {
 }
 
 #[test]
-fn a_list_may_begin_after_systemds_separator_and_after_nothing_else() {
-    for (words, is_accepted) in [
-        (&["os-separator"][..], true),
-        (&["os-separator", "os-separator"], false),
-        (&["an earlier list"], false),
-    ] {
-        let (emulator, stored) = (Emulator::new(), tempfile::NamedTempFile::new().unwrap());
-        let (tpm, pcr) = (emulator.open(), Pcr::default());
-        for word in words {
-            tpm.extend(pcr, Digest::of(word.as_bytes())).unwrap();
-        }
-        let (mut list, start) = (List::open(stored.path()).unwrap(), tpm.read(pcr).unwrap());
-        list.add(Entry::start(pcr, start, 1)).unwrap();
-        tpm.extend(pcr, list.pending(start).unwrap().0[0]).unwrap();
-        let mut expected = Expected {
-            key: tpm.attestation_key().unwrap(),
-            nonce: "0123456789abcdef".parse().unwrap(),
-            pcr,
-            start: None,
-        };
-        let quote = tpm.quote(pcr, &expected.nonce.0).unwrap();
-        let report = Report::new(list.lines().unwrap(), Some(quote));
-        assert_eq!(
-            report.authenticate(&expected).is_ok(),
-            is_accepted,
-            "{words:?}"
-        );
-        expected.start = Some(start);
-        report.authenticate(&expected).unwrap();
-    }
-}
-
-#[test]
 fn differences_are_named() {
     let policy = |bundle: &[u8], mode: &str| Entry {
         mode: Some(mode.into()),

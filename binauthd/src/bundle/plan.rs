@@ -185,3 +185,35 @@ pub(crate) fn check_local(policy: &Policy, delta: &Delta) -> anyhow::Result<()> 
     let serial = current.manifest.serial;
     held.map_or(Ok(()), |what| Err(Refusal::Held { what, serial }.into()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        software::{distribution::Distribution, package::SOURCE_PACKAGE},
+        testing::record,
+    };
+
+    #[test]
+    fn a_package_takes_the_vendor_of_the_host_that_applies_it() {
+        let local_id = |attributes: &[&str]| {
+            let mut origin = Origin::new("pkg:rpm/builder/a@1-1?arch=noarch", "rpm");
+            (origin.attributes).extend(attributes.iter().map(|&name| (name.into(), "a".into())));
+            let (manifest, items) = Default::default();
+            let mut made = Bundle { manifest, items };
+            made.items.insert(Item::Record(Record {
+                origin: origin.into(),
+                ..record("/a", "")
+            }));
+            let items = made.into_local_items();
+            items.first().unwrap().record().unwrap().origin.id.clone()
+        };
+        let host = &Distribution::of_host().id;
+        assert_eq!(
+            local_id(&[SOURCE_PACKAGE]),
+            format!("pkg:rpm/{host}/a@1-1?arch=noarch")
+        );
+        // An ID that the administrator gave stays as it is.
+        assert_eq!(local_id(&[]), "pkg:rpm/builder/a@1-1?arch=noarch");
+    }
+}

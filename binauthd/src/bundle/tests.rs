@@ -276,33 +276,6 @@ fn a_later_versions_setting_is_refused_in_a_bundle_and_borne_in_the_store() {
 }
 
 #[test]
-fn a_package_takes_the_vendor_of_the_host_that_applies_it() {
-    use crate::{
-        policy::Origin,
-        software::{distribution::Distribution, package::SOURCE_PACKAGE},
-    };
-
-    let local_id = |attributes: &[&str]| {
-        let mut origin = Origin::new("pkg:rpm/builder/a@1-1?arch=noarch", "rpm");
-        (origin.attributes).extend(attributes.iter().map(|&name| (name.into(), "a".into())));
-        let mut made = bundle(1, &[], &[]);
-        made.items.insert(Item::Record(crate::policy::Record {
-            origin: origin.into(),
-            ..crate::testing::record("/a", "")
-        }));
-        let items = made.into_local_items();
-        items.first().unwrap().record().unwrap().origin.id.clone()
-    };
-    let host = &Distribution::of_host().id;
-    assert_eq!(
-        local_id(&[SOURCE_PACKAGE]),
-        format!("pkg:rpm/{host}/a@1-1?arch=noarch")
-    );
-    // An ID that the administrator gave stays as it is.
-    assert_eq!(local_id(&[]), "pkg:rpm/builder/a@1-1?arch=noarch");
-}
-
-#[test]
 fn a_diff_pairs_the_records_of_a_path() {
     let old = bundle(1, &[("/gone", "g"), ("/same", "s"), ("/tool", "1")], &["x"]);
     let new = bundle(2, &[("/new", "n"), ("/same", "s"), ("/tool", "2")], &[]);

@@ -8,6 +8,7 @@ mod digest;
 mod mode;
 mod mounts;
 mod path;
+mod profile_names;
 mod profiles;
 mod programs;
 mod record;

@@ -16,24 +16,6 @@ pub(crate) struct Profile {
 }
 
 impl Profile {
-    /// The names among its units and cgroups that can never match, each with the reason.
-    pub(crate) fn impossible_names(&self) -> impl Iterator<Item = String> {
-        let Settings {
-            units,
-            cgroups,
-            except,
-            ..
-        } = &self.settings;
-        let units = units
-            .iter()
-            .filter_map(|unit| Some((&*unit.name, unit.flaw()?)));
-        let padded = (cgroups.iter().chain(except).map(CgroupPattern::as_str))
-            .filter(|name| name.trim() != *name)
-            .map(|name| (name, "it starts or ends with a blank"));
-        (units.chain(padded))
-            .map(|(name, why)| format!("{name:?} in [profile.{}] binds nothing: {why}", self.name))
-    }
-
     fn new(number: u8, name: Name, settings: Settings, host: &Settings) -> Self {
         const ON_AND_ON_TRIAL: [(Features, Features); 5] = [
             (Features::SCRIPTS, Features::AUDIT_SCRIPTS),
@@ -182,14 +164,6 @@ impl Profiles {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Profile> {
         self.all.iter()
-    }
-
-    /// For profiles that are about to be put in force or signed, while someone can correct them.
-    pub(crate) fn check_names(&self) -> Result<(), String> {
-        self.iter()
-            .flat_map(Profile::impossible_names)
-            .next()
-            .map_or(Ok(()), Err)
     }
 
     pub(crate) fn host(&self) -> &Profile {

@@ -1,11 +1,14 @@
 //! `binauth signature`.
 
+mod report;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
 use jiff::Timestamp;
-use serde::Serialize;
 
+use self::report::report;
+pub(super) use self::report::{describe, report_unused_crls};
 use super::{
     exit::{Outcome, Stop},
     output::{Output, warn},
@@ -13,8 +16,8 @@ use super::{
 };
 use crate::{
     host::file::open_regular,
-    policy::{Digest, RawPath},
-    signature::{Anchor, Certificate, Claims, Examined, Fault, Format, Signature, Trust, Usage},
+    policy::RawPath,
+    signature::{Anchor, Certificate, Examined, Fault, Trust, Usage},
     trust::{
         examiner,
         files::{self, SignedFile},
@@ -51,31 +54,6 @@ pub(crate) struct Verify {
     /// The detached signature [default: FILE.p7s, if it exists]
     #[arg(long, value_name = "FILE")]
     signature: Option<PathBuf>,
-}
-
-#[derive(Serialize)]
-struct Report<'a> {
-    #[serde(flatten)]
-    path: RawPath,
-    valid: bool,
-    #[serde(flatten)]
-    accepted: Option<Accepted<'a>>,
-    #[serde(flatten)]
-    fault: Option<&'a Fault>,
-}
-
-#[derive(Serialize)]
-struct Accepted<'a> {
-    format: Format,
-    sha256: Digest,
-    size: u64,
-    signer: String,
-    fingerprint: Digest,
-    issuers: Vec<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    timestamp: Option<Timestamp>,
-    #[serde(flatten)]
-    claims: &'a Claims,
 }
 
 impl Action {
@@ -137,17 +115,6 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
     Ok(Outcome::success_if(all_valid && all_used))
 }
 
-/// Returns whether every CRL was used. `met` are the certificates that the signatures carried.
-pub(super) fn report_unused_crls(trust: &Trust, met: &[Certificate]) -> bool {
-    let unused = trust.unused_crls(met);
-    for crl in &unused {
-        warn(format_args!(
-            "{crl} was not used: no certificate that is trusted or in a signature has its issuer's name and key"
-        ));
-    }
-    unused.is_empty()
-}
-
 fn examine(
     path: &Path,
     detached: Option<Vec<u8>>,
@@ -161,96 +128,4 @@ fn examine(
         None => SignedFile::open(path)?,
     };
     file.examine(known)
-}
-
-/// Prints the verdict, and returns whether the file is valid.
-fn report(
-    path: RawPath,
-    examined: Result<Examined, Fault>,
-    trust: &Trust,
-    output: Output,
-) -> anyhow::Result<bool> {
-    let verdict = examined.and_then(|examined| {
-        let signature = examined.accepted(|signature| trust.accept(&signature.credentials))?;
-        Ok((examined, signature))
-    });
-    let text = match &verdict {
-        Ok((examined, signature)) => {
-            format!("{path}: valid ({}){}", examined.format, describe(signature))
-        }
-        Err(fault) => format!("{path}: {fault}"),
-    };
-    let accepted = verdict.as_ref().ok().map(
-        |(
-            examined,
-            Signature {
-                credentials,
-                claims,
-            },
-        )| Accepted {
-            format: examined.format,
-            sha256: examined.sha256,
-            size: examined.size,
-            signer: credentials.signer.leaf.name(),
-            fingerprint: credentials.signer.leaf.fingerprint(),
-            issuers: credentials
-                .signer
-                .issuers
-                .iter()
-                .map(Certificate::name)
-                .collect(),
-            timestamp: credentials.timestamp.as_ref().map(|(time, _)| *time),
-            claims,
-        },
-    );
-    let (valid, fault) = (verdict.is_ok(), verdict.as_ref().err());
-    output.item(
-        &Report {
-            path,
-            valid,
-            accepted,
-            fault,
-        },
-        text,
-    )?;
-    Ok(valid)
-}
-
-/// Who signed and what they claim, as indented lines that follow a heading.
-pub(super) fn describe(
-    Signature {
-        credentials,
-        claims,
-    }: &Signature,
-) -> String {
-    let mut rows = vec![("signer", credentials.signer.leaf.to_string())];
-    rows.extend((credentials.signer.issuers.iter()).map(|issuer| ("issuer", issuer.to_string())));
-    rows.extend(
-        (credentials.timestamp.iter())
-            .map(|(time, by)| ("timestamp", format!("{time} by {}", by.leaf))),
-    );
-    rows.extend(claims.id.iter().map(|id| ("software", id.clone())));
-    rows.extend(claims.roles.iter().map(|role| ("role", role.clone())));
-    rows.extend(
-        claims
-            .set_uid
-            .iter()
-            .map(|user| ("may have", format!("set-user-ID {user}"))),
-    );
-    rows.extend(
-        claims
-            .set_gid
-            .iter()
-            .map(|group| ("may have", format!("set-group-ID {group}"))),
-    );
-    rows.extend(
-        claims
-            .capabilities
-            .iter()
-            .map(|name| ("may have", name.clone())),
-    );
-    (rows
-        .iter()
-        .map(|(label, value)| format!("\n  {label:<10} {value}")))
-    .collect()
 }
