@@ -14,6 +14,9 @@ library in the kernel, so enforcement holds whether or not the service runs.
 
 Installing the package changes nothing until "binauth init" is run.
 
+%install
+cp -a "%{binauth_root}/." "%{buildroot}"
+
 # dnf keeps plugins under its Python's version, which differs from host to host.
 %define link_dnf_plugin \
 for dnf in /usr/lib/python3*/*-packages/dnf; do \

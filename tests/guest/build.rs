@@ -16,8 +16,13 @@ fn compile(name: &str, crate_type: &str) {
     let mut words = (["RUSTC_WORKSPACE_WRAPPER", "RUSTC"].into_iter())
         .filter_map(env::var_os)
         .filter(|word| !word.is_empty());
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS").unwrap_or_default();
+    let names_a_tool =
+        |flag: &&str| flag.starts_with("-Clinker=") || flag.starts_with("--sysroot=");
     let status = Command::new(words.next().expect("cargo sets RUSTC"))
         .args(words)
+        .args(["--target", &env::var("TARGET").expect("cargo sets TARGET")])
+        .args(flags.split('\x1f').filter(names_a_tool))
         .args([
             "--edition=2024",
             "-Copt-level=s",

@@ -10,7 +10,7 @@ if [ $# = 2 ]; then
         --customize-hook='chroot "$1" sh -euc "$(cat configure.sh)"' \
         "$1" tree - <sources.list
 else
-    mmdebstrap --variant=extract --architectures="$3" --include="?essential,apt,$2" \
+    mmdebstrap --variant=extract --architectures="$3" --include="?essential" --include="apt,$2" \
         --skip=check/qemu,essential/unlink,cleanup/apt/cache \
         --setup-hook='for d in bin sbin lib; do mkdir -p "$1/usr/$d"; ln -s "usr/$d" "$1/$d"; done' \
         "$1" tree - <sources.list

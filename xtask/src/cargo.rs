@@ -4,7 +4,7 @@ use std::{env, path::PathBuf, process::Command};
 
 use anyhow::Result;
 
-use crate::{arch::Arch, process::Run, target, workspace};
+use crate::{arch::Arch, cross, process::Run, target, workspace};
 
 pub fn cargo() -> Command {
     let mut cargo = Command::new("cargo");
@@ -28,11 +28,16 @@ pub fn build_static(package: &str, arch: Arch) -> Result<PathBuf> {
     } else {
         "1"
     };
+    let mut flags = vec!["-C".to_owned(), "target-feature=+crt-static".to_owned()];
+    if arch != Arch::HOST {
+        flags.push(format!("-Clinker={}", cross::linker(arch)?));
+        flags.push(format!("--sysroot={}", cross::sysroot(arch)?.display()));
+    }
     cargo()
         .args(["build", "--release", "--bins", "--target", &triple])
         .args(["--package", package, "--target-dir"])
         .arg(target())
-        .env("RUSTFLAGS", "-C target-feature=+crt-static")
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
         .env("CARGO_INCREMENTAL", incremental)
         .run()?;
     Ok(target().join(triple).join("release"))

@@ -6,6 +6,7 @@ pub mod arch;
 pub mod archive;
 pub mod cache;
 pub mod cargo;
+mod cross;
 pub mod demo;
 pub mod fixture;
 pub mod guest;

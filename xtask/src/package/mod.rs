@@ -16,8 +16,10 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Builds every package, and prints where it is.
 pub fn all() -> Result<()> {
-    println!("{}", deb(Arch::HOST)?.display());
-    println!("{}", rpm(Arch::HOST)?.display());
+    for arch in Arch::ALL {
+        println!("{}", deb(arch)?.display());
+        println!("{}", rpm(arch)?.display());
+    }
     println!("{}", oci()?.display());
     Ok(())
 }

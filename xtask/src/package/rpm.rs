@@ -49,16 +49,17 @@ pub fn rpm(arch: Arch) -> Result<PathBuf> {
     let name = format!("binauth-{VERSION}-1.{machine}.rpm");
     let macros = [
         format!("binauth_version {VERSION}"),
+        format!("binauth_root {}", root.display()),
         format!("binauth_files {}", list.display()),
         format!("_topdir {}", top.display()),
         format!("_dbpath {}/database", top.display()),
         "_binary_payload w4.gzdio".into(),
+        "__os_install_post %nil".into(),
         "_build_id_links none".into(),
         "_buildhost localhost".into(),
     ];
     Command::new("rpmbuild")
-        .args(["-bb", "--quiet", "--target", machine, "--buildroot"])
-        .arg(root)
+        .args(["-bb", "--quiet", "--target", machine])
         .args(
             macros
                 .iter()
