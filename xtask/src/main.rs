@@ -1,7 +1,14 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{cargo, demo, lint, package, platform::Platform, process::Run, setup, test, vm};
+use xtask::{
+    cargo, demo,
+    guest::{Image, Kernel},
+    lint, package,
+    platform::Platform,
+    process::Run,
+    setup, test, vm,
+};
 
 /// Builds, packages and tests binauth. Each task sets up what it needs.
 #[derive(Parser)]
@@ -33,7 +40,7 @@ enum Task {
 fn main() -> ExitCode {
     let succeeded = |()| ExitCode::SUCCESS;
     let result = match Task::parse() {
-        Task::Setup => setup::everything().map(succeeded),
+        Task::Setup => set_up().map(succeeded),
         Task::Demo { platform } => demo::run(platform).map(succeeded),
         Task::Test(options) => test::run(&options),
         Task::Package => package::all().map(succeeded),
@@ -49,4 +56,10 @@ fn main() -> ExitCode {
         eprintln!("error: {error:#}");
         ExitCode::FAILURE
     })
+}
+
+fn set_up() -> anyhow::Result<()> {
+    setup::build_tools()?;
+    Kernel::of(Platform::MAIN)?;
+    Image::default().build(Platform::MAIN.system).map(drop)
 }

@@ -1,18 +1,18 @@
-//! The tools that a fresh Debian 12 machine lacks.
+//! The tools that a fresh Debian machine lacks.
 
 use std::{
+    io,
     path::{Path, PathBuf},
     process::Command,
     sync::Once,
+    thread,
+    time::Duration,
 };
 
 use anyhow::{Context, Result};
 
 use crate::{
     cache,
-    cargo::cargo,
-    guest::{Image, Kernel},
-    platform::Platform,
     process::{Run, as_root},
 };
 
@@ -20,13 +20,6 @@ const BPF_LINKER_VERSION: &str = "0.13.0";
 /// The LLVM whose bitcode this project's rustc emits.
 const LLVM_VERSION: u32 = 22;
 const LIBRARY_SOURCE: &str = "lib/rustlib/src/rust/library";
-
-pub fn everything() -> Result<()> {
-    build_tools()?;
-    guest_tools()?;
-    Kernel::of(Platform::MAIN)?;
-    Image::default().build(Platform::MAIN.system).map(drop)
-}
 
 /// What binauthd's build script needs to compile the BPF programs.
 pub fn build_tools() -> Result<()> {
@@ -38,6 +31,7 @@ pub fn build_tools() -> Result<()> {
 pub(crate) fn guest_tools() -> Result<()> {
     apt_install(&[
         "cpio",
+        "debian-archive-keyring",
         "e2fsprogs",
         "kmod",
         "mmdebstrap",
@@ -46,39 +40,75 @@ pub(crate) fn guest_tools() -> Result<()> {
     ])
 }
 
-/// Installs those of Debian's `packages` that this machine lacks.
+/// Installs those of Debian's `packages` that this machine lacks. On a system without dpkg, it only
+/// names them.
 pub fn apt_install(packages: &[&str]) -> Result<()> {
     let _lock = cache::lock(&cache::directory()?.join("apt"))?;
-    let states = Command::new("dpkg-query")
+    let Ok(states) = Command::new("dpkg-query")
         .args(["--show", "--showformat=${Package} ${db:Status-Status}\n"])
         .read()
-        .context("set-up needs Debian 12")?;
+    else {
+        eprintln!("note: {}", advice(packages));
+        return Ok(());
+    };
     let installed = |package| (states.lines()).any(|line| line == format!("{package} installed"));
-    let missing: Vec<_> = packages.iter().filter(|name| !installed(**name)).collect();
+    let mut missing = packages.to_vec();
+    missing.retain(|name| !installed(*name));
     if missing.is_empty() {
         return Ok(());
     }
-    apt_update();
-    as_root("env")
-        .args(["DEBIAN_FRONTEND=noninteractive", "apt-get", "install"])
-        .args(["--yes", "--quiet", "--no-install-recommends"])
-        .args(missing)
-        .run()
-}
-
-fn apt_update() {
     static UPDATED: Once = Once::new();
-    let update = || {
-        // Test programs update too, and apt gives up where another holds its lists.
-        let _lock = cache::lock(&cache::directory()?.join("apt-lists"))?;
-        as_root("apt-get").args(["update", "--quiet"]).run()
-    };
     UPDATED.call_once(|| {
         // An unrelated repository may be down. If Debian's is, the next step says so.
-        if let Err(error) = update() {
+        if let Err(error) = apt_get(&["update"]) {
             eprintln!("warning: {error:#}");
         }
     });
+    apt_get(
+        &[
+            &["install", "--yes", "--no-install-recommends"],
+            &missing[..],
+        ]
+        .concat(),
+    )
+    .with_context(|| advice(&missing))
+}
+
+fn advice(packages: &[&str]) -> String {
+    format!(
+        "this needs what Debian 12 and 13 call {}; docs/development.md has advice for other systems",
+        packages.join(", ")
+    )
+}
+
+/// Waits while another program holds one of apt's locks. apt itself can wait only for dpkg's.
+fn apt_get(arguments: &[&str]) -> Result<()> {
+    let mut has_waited = false;
+    loop {
+        let output = as_root("env")
+            .args([
+                "DEBIAN_FRONTEND=noninteractive",
+                "LC_ALL=C",
+                "apt-get",
+                "--quiet",
+            ])
+            .args(arguments)
+            .stdout(io::stderr())
+            .output()?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        if output.status.success() {
+            return Ok(());
+        }
+        let locked = errors
+            .lines()
+            .find(|line| line.contains("Could not get lock"));
+        let locked = locked.with_context(|| format!("apt-get {}: {errors}", arguments[0]))?;
+        if !has_waited {
+            eprintln!("Waiting for apt. {}", locked.trim_start_matches("E: "));
+            has_waited = true;
+        }
+        thread::sleep(Duration::from_secs(2));
+    }
 }
 
 fn bpf_linker() -> Result<()> {
@@ -87,7 +117,8 @@ fn bpf_linker() -> Result<()> {
     if tools.join("bin/bpf-linker").exists() {
         return Ok(());
     }
-    cargo()
+    let llvm = PathBuf::from(format!("/usr/lib/llvm-{LLVM_VERSION}"));
+    Command::new("cargo")
         .args(["install", "bpf-linker", "--version", BPF_LINKER_VERSION])
         .args(["--no-default-features", "--features"])
         .arg(format!("llvm-{LLVM_VERSION}"))
@@ -96,7 +127,7 @@ fn bpf_linker() -> Result<()> {
         // Its work is done in LLVM's library, so optimising it would only slow the set-up.
         .env("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
         .env("CARGO_PROFILE_RELEASE_DEBUG", "false")
-        .env("LLVM_PREFIX", format!("/usr/lib/llvm-{LLVM_VERSION}"))
+        .envs(llvm.exists().then_some(("LLVM_PREFIX", llvm)))
         .run()
 }
 

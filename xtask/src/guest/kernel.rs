@@ -34,7 +34,7 @@ impl Kernel {
     /// The newest kernel that suited `platform` when the cache was filled.
     pub fn of(platform: Platform) -> Result<Self> {
         let tree = cache::entry(&format!("linux-{platform}"), (platform, UNUSED), |tree| {
-            setup::apt_install(&["kmod"])?;
+            setup::guest_tools()?;
             let archive = Archive::of(platform.system);
             let names = (archive.open()?.command("apt-cache"))
                 .args(["pkgnames", "linux-"])
