@@ -81,7 +81,9 @@ impl Platform {
     pub const DEBIAN13_6_12: Self = row("debian13-6.12", Trixie, Amd64, Some("6.12"));
     pub const DEBIAN12_6_12: Self = row("debian12-6.12", Bookworm, Amd64, Some("6.12"));
     pub const DEBIAN12_6_1: Self = row("debian12-6.1", Bookworm, Amd64, Some("6.1"));
+    pub const ARM64: Self = row("arm64-newest", Trixie, Arm64, None);
 
+    /// Each system's series are in rising order.
     pub const TABLE: &[Self] = &[
         Self::MAIN,
         Self::DEBIAN13_6_12,
@@ -97,11 +99,17 @@ impl Platform {
         row("debian13-cloud", Trixie, Amd64, None).with(Cloud),
         row("testing", Testing, Amd64, None),
         row("arm64-6.12", Trixie, Arm64, Some("6.12")),
-        row("arm64-newest", Trixie, Arm64, None),
+        Self::ARM64,
     ];
 
     const fn with(self, flavour: Flavour) -> Self {
         Self { flavour, ..self }
+    }
+
+    /// The platform that has this one's system and another kernel.
+    pub(crate) fn with_series(self, series: &str) -> Option<Self> {
+        (Self::TABLE.iter().copied())
+            .find(|other| other.system == self.system && other.series == Some(series))
     }
 
     pub fn is_cloud(self) -> bool {
@@ -112,10 +120,11 @@ impl Platform {
         self.flavour != CloudWithoutModules
     }
 
-    /// For work on a disk that any kernel can do.
-    pub(crate) fn first_with(system: System) -> Self {
+    /// For work on a disk that any kernel can do. The oldest is the quickest to emulate.
+    pub(crate) fn oldest_with(system: System) -> Self {
         *(Self::TABLE.iter())
-            .find(|platform| platform.system == system)
+            .filter(|platform| platform.system == system)
+            .min_by_key(|platform| platform.series.is_none())
             .expect("every system comes from the table")
     }
 }

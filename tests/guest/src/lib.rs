@@ -39,7 +39,7 @@ pub struct Suite {
     pub boots: Vec<Boot>,
 }
 
-/// The platforms that a suite runs on, unless `--platform` names others.
+/// The platforms that a suite runs on.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub enum Reach {
     /// Debian 13 with the newest kernel.
@@ -47,8 +47,14 @@ pub enum Reach {
     Main,
     /// Also Linux 6.12 and 6.1, for a suite that depends on the kernel.
     Kernels,
-    /// With `--soak`, every platform.
-    Table,
+    /// With `--soak` only, as are those below: the main platform.
+    MainInSoak,
+    /// The newest kernel of each architecture.
+    Architectures,
+    /// Every platform whose kernel has modules.
+    WithModules,
+    /// The rest of the table.
+    WithoutModules,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -57,6 +63,10 @@ pub struct Boot {
     pub command_line: String,
     /// Kernel modules to load.
     pub modules: Vec<String>,
+    /// Boots this series of the release's kernels, such as "6.12", whatever the platform's is.
+    pub series: Option<String>,
+    /// Boots /share/vmlinuz, which an earlier boot left there.
+    pub own_kernel: bool,
     /// Boots with /share/initrd.img, which an earlier boot left there.
     pub own_initramfs: bool,
     /// Has the TPM, which is the same one in every boot of the suite.

@@ -57,7 +57,7 @@ impl Disk {
         let directory = cache::build_once(directory, |directory| {
             let mut guest = Guest::new(&format!("{name}-setup"), self)?;
             guest.share_package(deb)?;
-            guest.run(&Machine::quick(Platform::first_with(self.system)), &script)?;
+            guest.run(&Machine::quick(Platform::oldest_with(self.system)), &script)?;
             fs::rename(guest.overlay(), directory.join("root.qcow2"))
                 .context("cannot keep the disk")
         })?;

@@ -73,7 +73,7 @@ impl Image {
 
 /// Installs the packages that were unpacked in root.img. This machine cannot run their scripts.
 fn finish_in_a_guest(directory: &Path, system: System) -> Result<()> {
-    let mut machine = Machine::quick(Platform::first_with(system));
+    let mut machine = Machine::quick(Platform::oldest_with(system));
     machine.command_line.push("first_program=/finish.sh".into());
     let (overlay, console) = (directory.join("root.qcow2"), directory.join("console.log"));
     Disk::raw(directory.join("root.img"), system).create_overlay(&overlay)?;

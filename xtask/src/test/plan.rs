@@ -27,11 +27,7 @@ impl Plan {
         for &platform in Platform::TABLE {
             for mut suite in serde_json::from_str::<Vec<Suite>>(&listing)? {
                 selection::narrow(&mut suite, options.soak, |name| options.matches(name));
-                let platforms = match &options.platforms[..] {
-                    [] => usual_platforms(suite.reach, options.soak),
-                    chosen => chosen,
-                };
-                if platforms.contains(&platform) && !suite.boots.is_empty() {
+                if runs_on(platform, suite.reach, options) && !suite.boots.is_empty() {
                     runs.push((suite, platform));
                 }
             }
@@ -52,16 +48,21 @@ impl Plan {
     }
 }
 
-fn usual_platforms(reach: Reach, soak: bool) -> &'static [Platform] {
+fn runs_on(platform: Platform, reach: Reach, options: &Options) -> bool {
+    let is_chosen = options.platforms.contains(&platform);
+    if !is_chosen && !options.platforms.is_empty() {
+        return false;
+    }
+    let is_main = platform == Platform::MAIN;
+    let is_older = [Platform::DEBIAN13_6_12, Platform::DEBIAN12_6_1].contains(&platform);
     match reach {
-        Reach::Main => &[Platform::MAIN],
-        Reach::Kernels => &[
-            Platform::MAIN,
-            Platform::DEBIAN13_6_12,
-            Platform::DEBIAN12_6_1,
-        ],
-        Reach::Table if soak => Platform::TABLE,
-        Reach::Table => &[Platform::MAIN],
+        Reach::Main => is_chosen || is_main,
+        Reach::Kernels => is_chosen || is_main || is_older,
+        _ if !options.soak => false,
+        Reach::MainInSoak => is_main,
+        Reach::Architectures => is_chosen || is_main || platform == Platform::ARM64,
+        Reach::WithModules => platform.has_modules(),
+        Reach::WithoutModules => !platform.has_modules(),
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use guest_tests::{Boot, FAILED, PASSED, REPLACE_SERVED_FILE, RUNNER, Suite};
 
 use super::{
@@ -21,7 +21,7 @@ use crate::{
     arch::Arch,
     archive::Archive,
     cargo, fixture,
-    guest::{Ending, Guest, Machine},
+    guest::{Ending, Guest, Kernel, Machine},
     package,
     platform::Platform,
     process::Run,
@@ -96,7 +96,11 @@ impl Session<'_> {
             }
         }
         let seconds = start.elapsed().as_secs();
-        println!("suite [{platform}] {} took {seconds} s", suite.name);
+        let release = Kernel::of(platform).map_or("no kernel".into(), |kernel| kernel.release);
+        println!(
+            "suite [{platform}] {} took {seconds} s on {release}",
+            suite.name
+        );
     }
 
     fn guest_for(&self, suite: &Suite, platform: Platform) -> Result<Guest> {
@@ -145,6 +149,12 @@ fn run_boot(
     platform: Platform,
     report: &mut impl FnMut(&str, bool, &str),
 ) -> Result<()> {
+    let platform = match &boot.series {
+        Some(series) => platform
+            .with_series(series)
+            .with_context(|| format!("no Linux {series} beside {platform}"))?,
+        None => platform,
+    };
     let mut machine = Machine {
         modules: boot.modules.clone(),
         tpm: boot.tpm,
@@ -152,10 +162,15 @@ fn run_boot(
     };
     machine.cpus = boot.cpus.unwrap_or(machine.cpus);
     machine.command_line.push(boot.command_line.clone());
-    if boot.own_initramfs {
-        // QEMU takes the last one given.
-        let image = guest.share().join("initrd.img").display().to_string();
-        machine.qemu_arguments.extend(["-initrd".into(), image]);
+    // QEMU takes the last one given.
+    for (is_own, option, name) in [
+        (boot.own_kernel, "-kernel", "vmlinuz"),
+        (boot.own_initramfs, "-initrd", "initrd.img"),
+    ] {
+        if is_own {
+            let file = guest.share().join(name).display().to_string();
+            machine.qemu_arguments.extend([option.into(), file]);
+        }
     }
     let names: Vec<_> = boot.tests.iter().map(|test| test.name.as_str()).collect();
     // Enrolling fails in a boot that has no daemon, where the runner needs no record.

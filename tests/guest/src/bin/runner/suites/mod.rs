@@ -22,6 +22,7 @@ mod doors;
 mod fleet;
 mod hooks;
 mod packages;
+mod platforms;
 mod recovery;
 mod service;
 mod signed;
@@ -53,6 +54,10 @@ pub(crate) fn all() -> Vec<Suite> {
         fleet::node::suite(),
         daemon::suite(),
         unfit::suite(),
+        platforms::kernel_upgrade(),
+        platforms::essentials(),
+        platforms::essentials_without_modules(),
+        platforms::delivery(),
     ]
 }
 

@@ -9,22 +9,10 @@ use std::{
 
 use rustix::io::{Errno, Result};
 
+use super::number;
+
 unsafe extern "C" {
     fn syscall(number: c_long, ...) -> c_long;
-}
-
-pub(crate) mod number {
-    pub(crate) const BRK: i64 = 12;
-    pub(crate) const SHMGET: i64 = 29;
-    pub(crate) const SHMAT: i64 = 30;
-    pub(crate) const FORK: i64 = 57;
-    pub(crate) const PTRACE: i64 = 101;
-    pub(crate) const PERSONALITY: i64 = 135;
-    pub(crate) const IOPERM: i64 = 173;
-    pub(crate) const KEXEC_LOAD: i64 = 246;
-    pub(crate) const KEXEC_FILE_LOAD: i64 = 320;
-    pub(crate) const BPF: i64 = 321;
-    pub(crate) const USERFAULTFD: i64 = 323;
 }
 
 /// # Safety
@@ -87,18 +75,14 @@ pub(crate) fn load_kexec_segments() -> Result<()> {
     unsafe { call(number::KEXEC_LOAD, []).map(drop) }
 }
 
-pub(crate) fn ask_for_a_port() -> Result<()> {
+/// None where the architecture has no ports.
+pub(crate) fn ask_for_a_port() -> Option<Result<()>> {
     // SAFETY: no pointers are passed.
-    unsafe { call(number::IOPERM, [0x80, 1, 1]).map(drop) }
+    number::IOPERM.map(|ioperm| unsafe { call(ioperm, [0x80, 1, 1]).map(drop) })
 }
 
 /// Asks with `AT_EXECVE_CHECK` whether the file could be executed.
 pub(crate) fn check_exec(file: &File) -> Result<()> {
-    const EXECVEAT: i64 = if cfg!(target_arch = "x86_64") {
-        322
-    } else {
-        281
-    };
     const EMPTY_PATH_AND_CHECK: usize = 0x1000 | 0x1_0000;
     let list = [c"check".as_ptr(), std::ptr::null()];
     let (path, list) = (c"".as_ptr() as usize, list.as_ptr() as usize);
@@ -110,5 +94,5 @@ pub(crate) fn check_exec(file: &File) -> Result<()> {
         EMPTY_PATH_AND_CHECK,
     ];
     // SAFETY: the list ends in a null pointer, and with this flag nothing is executed.
-    unsafe { call(EXECVEAT, arguments).map(drop) }
+    unsafe { call(number::EXECVEAT, arguments).map(drop) }
 }

@@ -14,9 +14,8 @@ use rustix::{
     process::{Pid, WaitOptions, waitpid},
 };
 
-use super::calls::{call, number};
+use super::{RETURN, calls::call, number};
 
-const RETURN: u8 = 0xc3;
 const PAGE: usize = 4096;
 const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 const READ_EXEC: ProtFlags = ProtFlags::READ.union(ProtFlags::EXEC);
@@ -113,7 +112,7 @@ fn jump(page: *mut c_void) -> Result<()> {
 
 fn directly(page: *mut c_void) -> Result<()> {
     // SAFETY: the page is ours, and writable.
-    unsafe { page.cast::<u8>().write_volatile(RETURN) };
+    unsafe { page.cast::<u32>().write_volatile(RETURN) };
     jump(page)
 }
 
@@ -123,7 +122,7 @@ fn through_mprotect(page: *mut c_void) -> Result<()> {
         unsafe { mm::mprotect(page, PAGE, MprotectFlags::READ | access) }
     };
     // SAFETY: the page is ours, and writable.
-    unsafe { page.cast::<u8>().write_volatile(RETURN) };
+    unsafe { page.cast::<u32>().write_volatile(RETURN) };
     protect(MprotectFlags::EXEC)?;
     jump(page)?;
     protect(MprotectFlags::WRITE)
@@ -157,19 +156,22 @@ fn proc_mem() -> Result<()> {
     let page = private("/proc/self/exe", READ_EXEC)?;
     let memory = File::options().write(true).open("/proc/self/mem");
     let memory = memory.map_err(|error| Errno::from_io_error(&error).unwrap())?;
-    memory.write_all_at(&[RETURN], page as u64).unwrap();
+    memory
+        .write_all_at(&RETURN.to_le_bytes(), page as u64)
+        .unwrap();
     jump(page)
 }
 
 /// A child asks to be traced and stops, and its parent writes to its code.
 fn ptrace() -> Result<()> {
+    const SIGCHLD: usize = 17;
     const TRACEME: usize = 0;
     const POKETEXT: usize = 4;
     const DETACH: usize = 17;
     let page = private("/proc/self/exe", READ_EXEC)?;
     // SAFETY: this process has one thread, and the word goes into the child's copy of our page.
     unsafe {
-        let child = call(number::FORK, [])?;
+        let child = call(number::CLONE, [SIGCHLD])?;
         if child == 0 {
             call(number::PTRACE, [TRACEME])?;
             rustix::process::kill_process(
@@ -189,7 +191,7 @@ fn ptrace() -> Result<()> {
         }
         call(
             number::PTRACE,
-            [POKETEXT, child, page as usize, RETURN.into()],
+            [POKETEXT, child, page as usize, RETURN as usize],
         )?;
         call(number::PTRACE, [DETACH, child])?;
         assert_eq!(wait().exit_status(), Some(0));

@@ -1,5 +1,6 @@
 //! What tests are written with. Everything here panics on failure.
 
+mod arch;
 #[expect(unsafe_code, reason = "raw system calls")]
 mod calls;
 mod command;
@@ -12,6 +13,7 @@ mod mapping;
 mod race;
 mod samples;
 
+pub(crate) use arch::*;
 pub(crate) use calls::*;
 pub(crate) use command::*;
 pub(crate) use daemon::*;

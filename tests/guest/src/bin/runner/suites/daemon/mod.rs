@@ -1,5 +1,6 @@
 //! What the daemon does in the background.
 
+mod ftrace;
 mod growth;
 mod hashing;
 
@@ -17,6 +18,7 @@ pub(super) fn suite() -> Suite {
             a_gained_capability_is_refused,
             growth::the_cache_grows_and_keeps_its_guards,
             growth::the_policy_maps_grow_with_no_gap,
+            ftrace::disabling_ftrace_is_not_called_enforcing,
             #[step]
             leave_a_typo_in_the_configuration,
         ],

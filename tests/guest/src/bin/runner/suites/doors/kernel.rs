@@ -111,18 +111,18 @@ pub(super) fn only_enrolled_kernels_are_kexeced() {
 pub(super) fn tracing_programs_and_raw_memory_can_be_closed() {
     const SHUT: &str = "[profile.host]\nbpf = 'listed'\nraw_memory = 'closed'";
     let works = || {
-        [
-            load_bpf_program(KPROBE).is_ok(),
-            File::open("/dev/mem").is_ok(),
-            ask_for_a_port().is_ok(),
-        ]
+        let has_memory = File::open("/dev/mem").is_ok();
+        if let Some(port) = ask_for_a_port() {
+            assert_eq!(port.is_ok(), has_memory);
+        }
+        [load_bpf_program(KPROBE).is_ok(), has_memory]
     };
-    assert_eq!(works(), [true; 3]);
+    assert_eq!(works(), [true; 2]);
     let shut = configured(SHUT);
-    assert_eq!(works(), [false; 3]);
+    assert_eq!(works(), [false; 2]);
     assert_eq!(load_bpf_program(SOCKET_FILTER), Ok(()));
     assert_eq!(event_for(RUNNER, "bpf")["reason"], "kernel-access");
     // The daemon can still replace its own hooks.
     let _listed = shut.changed_to(&format!("bpf_loaders = ['{RUNNER}']\n{SHUT}"));
-    assert_eq!(works(), [true, false, false]);
+    assert_eq!(works(), [true, false]);
 }

@@ -9,7 +9,7 @@ use crate::support::*;
 
 const SHUT: &str = "[profile.host]\nmemory = 'no-new-code'";
 
-fn inject(program: &str, route: &str) -> Finished {
+pub(super) fn inject(program: &str, route: &str) -> Finished {
     finish(Command::new(program).arg("inject").args(route.split(' ')))
 }
 

@@ -6,10 +6,23 @@ mod memory;
 mod profiles;
 mod seal;
 mod shells;
+mod together;
 
-use guest_tests::{Boot, Reach, Suite};
+use guest_tests::{Boot, Reach, Suite, Test};
 
 use super::strings;
+
+pub(super) fn essentials_with_modules() -> Vec<Test> {
+    tests![together::a_module_loads_once_it_is_enrolled]
+}
+
+/// It leaves the host sealed.
+pub(super) fn essentials() -> Vec<Test> {
+    tests![
+        together::a_kernel_is_kexeced_once_it_is_enrolled,
+        together::every_setting_shuts_its_way_in,
+    ]
+}
 
 pub(super) fn suite() -> Suite {
     let first = tests![

@@ -7,9 +7,13 @@ use crate::support::*;
 const SEALED: &str = "/etc/binauth/conf.d/sealed.toml";
 const DAEMON: &str = "$(systemctl show --property=MainPID --value binauthd)";
 
+pub(super) fn pinned_map() -> CString {
+    CString::new(sh("ls /sys/fs/bpf/binauth/cache-*/binauth_cache")).unwrap()
+}
+
 /// Each is harmless, or mended by the restart that follows.
 fn attempts() -> Vec<(&'static str, bool)> {
-    let map = CString::new(sh("ls /sys/fs/bpf/binauth/cache-*/binauth_cache")).unwrap();
+    let map = pinned_map();
     let memory = format!("true </proc/{DAEMON}/mem");
     let commands = [
         ("read the key", "cat /etc/binauth/key/host.key >/dev/null"),

@@ -4,14 +4,14 @@ use std::fs;
 
 use crate::support::*;
 
-/// `FILE` stands for a script, which has no suffix, `#!` line or x bit.
+/// `FILE` stands for a script, which has no suffix, `#!` line or x bit, and `LD_SO` for the loader.
 const AS_CODE: [&str; 8] = [
     "sh FILE.shell",
     "sh -e -o nounset ./FILE.shell",
     "bash FILE.shell",
     "sh -c '. ./FILE.shell'",
     "bash -c 'source FILE.shell'",
-    "/lib64/ld-linux-x86-64.so.2 /bin/sh FILE.shell",
+    "LD_SO /bin/sh FILE.shell",
     "perl -w FILE.perl",
     "perl -I. -MFILE -e 1",
 ];
@@ -25,7 +25,9 @@ const AS_DATA: [&str; 6] = [
 ];
 
 fn prints(command: &str, word: &str) -> bool {
-    try_sh(command).stdout.contains(word)
+    try_sh(&command.replace("LD_SO", LD_SO))
+        .stdout
+        .contains(word)
 }
 
 pub(super) fn shells_take_only_enrolled_commands_and_any_data() {

@@ -6,8 +6,6 @@ use rustix::{fs::SealFlags, io::Errno};
 
 use crate::support::*;
 
-const LD_SO: &str = "/lib64/ld-linux-x86-64.so.2";
-
 pub(super) fn only_enrolled_programs_run() {
     let directory = enter_test_directory();
     assert_runs(PROGRAM.enrolled("a"));

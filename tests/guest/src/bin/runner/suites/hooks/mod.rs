@@ -6,12 +6,12 @@ mod load;
 mod location;
 mod writes;
 
-use guest_tests::{Boot, Reach, Suite};
+use guest_tests::{Boot, Reach, Suite, Test};
 
 use super::strings;
 
-pub(super) fn suite() -> Suite {
-    let tests = tests![
+pub(super) fn essentials() -> Vec<Test> {
+    tests![
         code::only_enrolled_programs_run,
         code::a_script_and_its_interpreter_are_both_checked,
         code::the_elf_loader_is_checked,
@@ -24,14 +24,20 @@ pub(super) fn suite() -> Suite {
         code::a_memfd_needs_seals_and_an_any_location_record,
         location::a_copy_move_or_new_link_is_refused,
         location::renaming_a_parent_is_refused,
+        writes::a_modified_program_is_refused_until_restored,
+        writes::truncation_is_noticed,
+        writes::a_mapped_library_can_be_replaced_but_not_written,
+    ]
+}
+
+pub(super) fn suite() -> Suite {
+    let mut tests = essentials();
+    tests.extend(tests![
         location::c2_swapped_names_are_refused,
         location::c4_odd_names_work,
         location::deep_and_long_paths_work,
         location::c5_bind_mounts_grant_nothing,
         location::user_namespaces_grant_nothing,
-        writes::a_modified_program_is_refused_until_restored,
-        writes::truncation_is_noticed,
-        writes::a_mapped_library_can_be_replaced_but_not_written,
         writes::mapping_an_unenrolled_file_blocks_no_writer,
         writes::c1_a_kept_descriptor_changes_no_code,
         filesystems::ext4,
@@ -48,7 +54,7 @@ pub(super) fn suite() -> Suite {
         load::c18_a_user_cannot_fill_the_cache,
         #[soak]
         load::c8_soak,
-    ];
+    ]);
     let races = Boot {
         cpus: Some(2),
         tests: tests![

@@ -11,11 +11,16 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use super::{records_of, without_refusal};
 use crate::support::*;
 
-const LIBC: &str = "/usr/lib/x86_64-linux-gnu/libc.so.6";
+/// Installing a kernel rewrites or removes it.
+const UNFIT: &str = "/run/binauth/unfit-kernels/$(uname -r)";
+
+fn libc() -> String {
+    format!("{LIBRARIES}/libc.so.6")
+}
 
 pub(super) fn p6_kill_dpkg_while_it_replaces_libc() {
     sh("sh /share/use-repository; cp /share/libc6.deb /root");
-    let inode = || fs::metadata(LIBC).unwrap().ino();
+    let inode = || fs::metadata(libc()).unwrap().ino();
     let old = inode();
     let mut apt = Command::new("apt-get")
         // With a terminal of its own, dpkg would leave the process group.
@@ -48,7 +53,7 @@ pub(super) fn p6_kill_dpkg_while_it_replaces_libc() {
 pub(super) fn p6_the_upgrade_completes_after_the_reset() {
     assert_healthy();
     assert_enforcing();
-    assert_eq!(sh(&format!("tail -c6 {LIBC}")), "+test1");
+    assert_eq!(sh(&format!("tail -c6 {}", libc())), "+test1");
     // A package that was not fully unpacked has to be unpacked again, with or without binauth.
     without_refusal(
         "dpkg --configure -a && [ -z \"$(dpkg --audit)\" ] || apt-get install --yes --reinstall /root/libc6.deb",
@@ -67,6 +72,7 @@ pub(super) fn p7_core_packages_upgrade_and_a_kernel_installs() {
         dpkg-deb -Znone --build binauth
         printf '%s\\n' MODULES=list COMPRESSLEVEL=1 RESUME=none >/etc/initramfs-tools/conf.d/quick
         printf '%s\\n' virtio_pci virtio_blk crc32c ext4 >>/etc/initramfs-tools/modules");
+    sh(&format!("mkdir -p $(dirname {UNFIT}); echo stale >{UNFIT}"));
     without_refusal(
         "apt-get install --yes libc6 systemd ./binauth.deb questions linux-image-$(uname -r)",
     )
@@ -78,6 +84,9 @@ pub(super) fn p7_core_packages_upgrade_and_a_kernel_installs() {
     ] {
         assert_only_version(package, version);
     }
+    sh(&format!(
+        "test ! -e {UNFIT}; binauth doctor --kernel $(uname -r)"
+    ));
     assert_eq!(sh("tail -c6 /proc/1/exe"), "+test1");
     let first_run = sh("head -n1 /var/log/questions");
     assert!(

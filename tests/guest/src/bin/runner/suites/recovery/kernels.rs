@@ -53,7 +53,7 @@ pub(super) fn a_rejected_group_leaves_the_rest_working() {
     let _mend = mislead("task_prctl", "task_getioprio", settings);
     sh("systemctl start binauthd");
     assert_only_failure("memory", "verifier rejected the hook task_prctl");
-    assert_eq!(ask_for_a_port(), Err(rustix::io::Errno::PERM));
+    assert_eq!(ask_for_a_port(), Some(Err(rustix::io::Errno::PERM)));
     binauth!("doctor")
         .exits(1)
         .says("`memory` cannot be attached");

@@ -39,7 +39,6 @@ pub(super) fn suite() -> Suite {
         modes::c15_audit_mode_refuses_nothing,
         modes::c17_a_lock_out_is_declined,
         modes::c17_a_trial_reverts_without_the_daemon,
-        modes::disabling_ftrace_is_not_called_enforcing,
         store::c9_a_full_disk_loses_nothing,
     ];
     Suite {

@@ -43,7 +43,7 @@ pub(super) fn c15_audit_mode_refuses_nothing() {
 }
 
 pub(super) fn c17_a_lock_out_is_declined() {
-    let libc = "/usr/lib/x86_64-linux-gnu/libc.so.6";
+    let libc = &format!("{LIBRARIES}/libc.so.6");
     let serial = status()["serial"].clone();
     binauth!("revoke", libc)
         .exits(1)
@@ -52,22 +52,16 @@ pub(super) fn c17_a_lock_out_is_declined() {
     binauth!("revoke", "--digest", digest(libc))
         .exits(1)
         .says("libc.so.6");
-    binauth!("revoke", "/usr/lib/x86_64-linux-gnu/security/pam_unix.so")
+    binauth!("revoke", format!("{LIBRARIES}/security/pam_unix.so"))
         .exits(1)
         .says("pam_unix");
     assert_eq!(status()["serial"], serial);
 
     let _audit = auditing();
-    binauth!(
-        "revoke",
-        "--force",
-        "/usr/lib/x86_64-linux-gnu/ld-linux-x86-64.so.2"
-    )
-    .succeeds();
+    let loader = sh(&format!("realpath {LD_SO}"));
+    binauth!("revoke", "--force", loader).succeeds();
     let _restore = Afterwards("binauth undo");
-    binauth!("mode", "enforce")
-        .exits(1)
-        .says("ld-linux-x86-64.so.2");
+    binauth!("mode", "enforce").exits(1).says(&loader);
     assert_eq!(status()["mode"], "audit");
 }
 
@@ -90,28 +84,4 @@ pub(super) fn c17_a_trial_reverts_without_the_daemon() {
         }
     }
     panic!("B was never refused");
-}
-
-pub(super) fn disabling_ftrace_is_not_called_enforcing() {
-    enter_test_directory();
-    assert_runs(PROGRAM.enrolled("a"));
-    let restore = Afterwards("sysctl kernel.ftrace_enabled=1");
-    sh("sysctl kernel.ftrace_enabled=0");
-    wait_until("status notices", || binauth!("status").code == Some(1));
-    let status = binauth!("status", "--json").json();
-    assert!(
-        status["enforcing"] == false && status["hooks_live"] == false,
-        "{status}"
-    );
-    assert_eq!(metric("binauth_enforcing"), 0.0);
-    binauth!("doctor").exits(1).says("ftrace_enabled");
-    // No hook sees this write.
-    patch(&open_for_writing("a").unwrap(), PROGRAM, B);
-
-    drop(restore);
-    wait_until("the hooks are live again", || {
-        binauth!("status").code == Some(0)
-    });
-    assert_enforcing();
-    assert_refused("a");
 }

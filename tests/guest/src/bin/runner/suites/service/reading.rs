@@ -119,7 +119,7 @@ pub(super) fn explain_follows_interpreters_and_libraries() {
         .says(&format!("{directory}/unknown"));
 
     // Only curl needs this library.
-    let library = sh("realpath /usr/lib/x86_64-linux-gnu/libcurl.so.4");
+    let library = sh(&format!("realpath {LIBRARIES}/libcurl.so.4"));
     binauth!("explain", "/usr/bin/curl").succeeds();
     binauth!("revoke", library).succeeds();
     let _restore = Afterwards("binauth undo");

@@ -24,7 +24,7 @@ pub(super) fn make_an_initramfs() {
         binauth reload
         binauth rekey
         printf '%s\\n' MODULES=list COMPRESSLEVEL=1 RESUME=none BINAUTH_EARLY=y >/etc/initramfs-tools/conf.d/test
-        printf '%s\\n' virtio_pci virtio_blk crc32c_generic ext4 >>/etc/initramfs-tools/modules
+        printf '%s\\n' virtio_pci virtio_blk crc32c ext4 >>/etc/initramfs-tools/modules
         sh /share/use-repository
         apt-get install --yes linux-image-$(uname -r)
         cp /boot/initrd.img-* /share/initrd.img");

@@ -104,6 +104,10 @@ pub(super) fn k3_no_changed_version_of_an_image_file_runs() {
     let lower =
         sh("ls -d /var/lib/containerd/*overlayfs/snapshots/*/fs/b.data").replace("/b.data", "");
     shell.assert_says("changed && beneath && split", A);
+    shell.assert_says(
+        "tail -c +2 /b.data >/tmp/b; chmod +x /tmp/b; /tmp/b",
+        REFUSED,
+    );
 
     patch(
         &open_for_writing(format!("{root}/bin/changed")).unwrap(),

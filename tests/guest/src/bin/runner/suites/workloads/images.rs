@@ -4,8 +4,8 @@ use serde_json::Value;
 
 use crate::support::*;
 
-pub(super) const IMAGE: &str = "localhost/sample:latest";
-pub(super) const PODMAN_RUN: &str = "podman run --rm --network=none --pull=never";
+pub(crate) const IMAGE: &str = "localhost/sample:latest";
+pub(crate) const PODMAN_RUN: &str = "podman run --rm --network=none --pull=never";
 
 /// Writes /srv/image.tar: an OCI archive of one layer, the directory /srv/tree.
 const PACK: &str = r#"
@@ -15,14 +15,15 @@ const PACK: &str = r#"
         printf '"mediaType":"application/vnd.oci.image.%s","digest":"sha256:%s","size":%s' "$1" $digest $(wc -c <blobs/sha256/$digest)
     }
     layer=$(tar -cC /srv/tree . | blob layer.v1.tar)
-    config=$(printf '{"architecture":"amd64","os":"linux","config":{"Env":["PATH=/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' $(ls blobs/sha256) | blob config.v1+json)
+    config=$(printf '{"architecture":"ARCH","os":"linux","config":{"Env":["PATH=/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' $(ls blobs/sha256) | blob config.v1+json)
     manifest=$(printf '{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json","config":{%s},"layers":[{%s}]}' "$config" "$layer" | blob manifest.v1+json)
     name=localhost/sample:latest
     printf '{"schemaVersion":2,"manifests":[{%s,"annotations":{"org.opencontainers.image.ref.name":"%s","io.containerd.image.name":"%s"}}]}' "$manifest" $name $name >index.json
     echo '{"imageLayoutVersion":"1.0.0"}' >oci-layout
     tar -cf /srv/image.tar *"#;
 
-pub(super) fn k1_loading_an_image_is_never_refused() {
+/// Writes the image, and sets the host up for containers.
+fn prepare() {
     for name in ["a", "changed", "beneath", "split"] {
         write_executable(format!("/srv/tree/bin/{name}"), &PROGRAM.saying(A));
     }
@@ -40,9 +41,27 @@ pub(super) fn k1_loading_an_image_is_never_refused() {
         "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod bin
         cp --parents $(ldd /bin/cp /bin/tail | grep -o '/lib[^ ]*' | sort -u) .",
     );
-    sh(PACK);
-    sh("cp /usr/share/binauth/profiles/container-host.toml /etc/binauth/conf.d; systemctl reload binauthd
-        systemctl start containerd
+    sh(&PACK.replace("ARCH", DEBIAN_ARCH));
+    sh(
+        "cp /usr/share/binauth/profiles/container-host.toml /etc/binauth/conf.d; systemctl reload binauthd",
+    );
+}
+
+pub(super) fn enrol_an_image_for_containerd() {
+    prepare();
+    sh(
+        "systemctl start containerd; ctr images import /srv/image.tar; binauth image enroll /srv/image.tar",
+    );
+}
+
+pub(super) fn enrol_an_image_for_podman() {
+    prepare();
+    sh("podman load --quiet --input /srv/image.tar; binauth image enroll /srv/image.tar");
+}
+
+pub(super) fn k1_loading_an_image_is_never_refused() {
+    prepare();
+    sh("systemctl start containerd
         podman load --quiet --input /srv/image.tar; ctr images import /srv/image.tar");
     assert_eq!(events(), [Value::Null; 0]);
 }

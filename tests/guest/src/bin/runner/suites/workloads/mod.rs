@@ -6,9 +6,10 @@ mod images;
 mod interpreters;
 mod monitoring;
 
-use guest_tests::{Boot, Reach, Suite};
+use guest_tests::{Boot, Reach, Suite, Test};
 
 use super::strings;
+pub(super) use images::{IMAGE, PODMAN_RUN};
 
 const PACKAGES: [&str; 14] = [
     "ansible-core",
@@ -27,7 +28,7 @@ const PACKAGES: [&str; 14] = [
     "uidmap",
 ];
 
-fn on_the_image(name: &str, tests: Vec<guest_tests::Test>) -> Suite {
+fn on_the_image(name: &str, tests: Vec<Test>) -> Suite {
     Suite {
         name: name.into(),
         packages: strings(&PACKAGES),
@@ -39,6 +40,22 @@ fn on_the_image(name: &str, tests: Vec<guest_tests::Test>) -> Suite {
         }],
         ..Suite::default()
     }
+}
+
+/// Leaves [`IMAGE`] enrolled, and in podman's store.
+pub(super) fn image_for_podman() -> Vec<Test> {
+    tests![
+        #[step]
+        images::enrol_an_image_for_podman
+    ]
+}
+
+pub(super) fn essentials() -> Vec<Test> {
+    tests![
+        #[step]
+        images::enrol_an_image_for_containerd,
+        containers::k3_no_changed_version_of_an_image_file_runs,
+    ]
 }
 
 /// What depends on the kernel.
