@@ -74,7 +74,7 @@ pub(super) fn p7_core_packages_upgrade_and_a_kernel_installs() {
         printf '%s\\n' virtio_pci virtio_blk crc32c ext4 >>/etc/initramfs-tools/modules");
     sh(&format!("mkdir -p $(dirname {UNFIT}); echo stale >{UNFIT}"));
     without_refusal(
-        "apt-get install --yes libc6 systemd ./binauth.deb questions linux-image-$(uname -r)",
+        "apt-get install --yes libc6 systemd systemd-sysv udev libpam-systemd ./binauth.deb questions linux-image-$(uname -r)",
     )
     .succeeds();
     for (package, version) in [
