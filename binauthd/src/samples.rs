@@ -43,12 +43,12 @@ fn lists() {
         (
             Format::Keylime,
             "keylime/runtime-policy-test.json",
-            [0, 0, 21],
+            [0, 0, 22],
         ),
         (
             Format::Keylime,
             "keylime/runtime-policy-test-signed.json",
-            [0, 0, 21],
+            [0, 0, 22],
         ),
         (
             Format::Santa,
