@@ -15,6 +15,13 @@ use super::{Afterwards, PROGRAM, assert_refused, binauth, sh, try_sh, wait_until
 /// Tests restart the service more often than systemd's limit allows.
 pub(crate) const RESTART: &str = "systemctl reset-failed binauthd; systemctl restart binauthd";
 
+/// A script that fills the store's filesystem. A large write leaves room behind, and so does space
+/// that was reserved and is released by a sync.
+pub(crate) const FILL_THE_DISK: &str = "for size in 1M 1k 1k; do
+        dd if=/dev/zero bs=$size 2>&1 >>/var/lib/binauth/filler | grep -q 'No space left'
+        sync
+    done";
+
 #[track_caller]
 pub(crate) fn status() -> Value {
     binauth!("status", "--json").succeeds().json()

@@ -52,7 +52,7 @@ pub(super) fn a_full_disk_with_a_damaged_copy() {
         "truncate -s 24M disk; mkfs.ext4 -q -m 0 -d /var/lib/binauth disk
         mount -o loop disk /var/lib/binauth
         printf junk | dd of={STORE}/snapshot seek=100 bs=1 conv=notrunc status=none
-        for attempt in 1 2; do cat /dev/zero >>/var/lib/binauth/filler || sync; done"
+        {FILL_THE_DISK}"
     ));
     assert_stored_policy_in_force();
     assert_warns("No space left");

@@ -18,10 +18,7 @@ pub(super) fn c9_a_full_disk_loses_nothing() {
         systemctl reset-failed binauthd; systemctl start binauthd",
     );
     sh(RESTART);
-    let fill = "cat /dev/zero >>/var/lib/binauth/filler";
-    try_sh(&format!("{fill} || sync; {fill}"))
-        .fails()
-        .says("No space left");
+    sh(FILL_THE_DISK);
 
     let assert_unchanged = || {
         assert_runs("old/0");

@@ -95,7 +95,7 @@ pub(super) fn i1_ansible_needs_a_narrow_profile() {
     fs::write("play.yml", playbook).unwrap();
     let play = |prefix: &str, programs: &str| {
         user_sh(&format!(
-            "export HOME=/home/user; {prefix} ansible-playbook -v -e '{{programs: [{programs}]}}' {directory}/play.yml </dev/null"
+            "export HOME=/home/user USER=user LOGNAME=user; {prefix} ansible-playbook -v -e '{{programs: [{programs}]}}' {directory}/play.yml </dev/null"
         ))
     };
     play("", "a").succeeds().says(A);
