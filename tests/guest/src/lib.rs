@@ -47,6 +47,8 @@ pub enum Reach {
     Main,
     /// Also Linux 6.12 and 6.1, for a suite that depends on the kernel.
     Kernels,
+    /// The main platform, and with `--soak` those two.
+    KernelsInSoak,
     /// With `--soak` only, as are those below: the main platform.
     MainInSoak,
     /// The newest kernel of each architecture.

@@ -58,6 +58,7 @@ fn runs_on(platform: Platform, reach: Reach, options: &Options) -> bool {
     match reach {
         Reach::Main => is_chosen || is_main,
         Reach::Kernels => is_chosen || is_main || is_older,
+        Reach::KernelsInSoak => is_chosen || is_main || is_older && options.soak,
         _ if !options.soak => false,
         Reach::MainInSoak => is_main,
         Reach::Architectures => is_chosen || is_main || platform == Platform::ARM64,

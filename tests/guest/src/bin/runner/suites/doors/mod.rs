@@ -12,6 +12,9 @@ use guest_tests::{Boot, Reach, Suite, Test};
 
 use super::strings;
 
+/// Debian's newer kernels shut /proc/PID/mem themselves, unless they are booted with this.
+pub(super) const COMMAND_LINE: &str = "proc_mem.force_override=always";
+
 pub(super) fn essentials_with_modules() -> Vec<Test> {
     tests![together::a_module_loads_once_it_is_enrolled]
 }
@@ -47,6 +50,7 @@ pub(super) fn suite() -> Suite {
     ];
     let boots = vec![
         Boot {
+            command_line: COMMAND_LINE.into(),
             tests: first,
             ..Boot::default()
         },

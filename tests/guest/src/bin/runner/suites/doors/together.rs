@@ -41,7 +41,10 @@ fn ways_in() -> Vec<(&'static str, bool)> {
             open_for_writing("/var/lib/binauth/store/snapshot").is_ok(),
         ),
         ("a map", open_pinned_map(&seal::pinned_map()).is_ok()),
-        ("enrolling", binauth!("enroll", "a.shell").code == Some(0)),
+        (
+            "enrolling",
+            try_sh("echo >>new; binauth enroll new").code == Some(0),
+        ),
     ]
 }
 

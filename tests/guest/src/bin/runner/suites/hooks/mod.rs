@@ -4,6 +4,7 @@ mod code;
 mod filesystems;
 mod load;
 mod location;
+mod overlays;
 mod writes;
 
 use guest_tests::{Boot, Reach, Suite, Test};
@@ -30,6 +31,10 @@ pub(super) fn essentials() -> Vec<Test> {
     ]
 }
 
+pub(super) fn essentials_with_modules() -> Vec<Test> {
+    tests![overlays::k3_a_copy_up_changes_no_code]
+}
+
 pub(super) fn suite() -> Suite {
     let mut tests = essentials();
     tests.extend(tests![
@@ -48,6 +53,7 @@ pub(super) fn suite() -> Suite {
         filesystems::a_loop_device_that_a_user_can_write_is_untrusted,
         filesystems::c6_a_network_filesystem_must_be_listed,
         filesystems::without_the_cache_every_use_is_hashed,
+        overlays::k3_a_copy_up_changes_no_code,
         load::c7_a_blocked_logger_blocks_nothing,
         load::c8_churn_on_one_cpu,
         load::c16_data_files_are_not_hashed,
@@ -71,7 +77,7 @@ pub(super) fn suite() -> Suite {
         disks_mib: vec![320],
         boots: vec![
             Boot {
-                modules: strings(&["xfs", "btrfs", "loop"]),
+                modules: strings(&["xfs", "btrfs", "loop", "overlay"]),
                 tests,
                 ..Boot::default()
             },

@@ -41,10 +41,14 @@ pub(super) fn essentials() -> Suite {
     let tests = [
         workloads::essentials(),
         hooks::essentials(),
+        hooks::essentials_with_modules(),
         doors::essentials_with_modules(),
         doors::essentials(),
     ];
-    let boot = with_overlays(tests.into_iter().flatten().collect());
+    let boot = Boot {
+        command_line: doors::COMMAND_LINE.into(),
+        ..with_overlays(tests.into_iter().flatten().collect())
+    };
     Suite {
         fixture: Some("kernel".into()),
         ..on_the_image("essentials", Reach::WithModules, vec![boot])
@@ -55,6 +59,7 @@ pub(super) fn essentials() -> Suite {
 pub(super) fn essentials_without_modules() -> Suite {
     let tests = [hooks::essentials(), doors::essentials()];
     let boot = Boot {
+        command_line: doors::COMMAND_LINE.into(),
         tests: tests.into_iter().flatten().collect(),
         ..Boot::default()
     };

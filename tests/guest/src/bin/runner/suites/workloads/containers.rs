@@ -1,12 +1,10 @@
 //! Containers of an enrolled image, under the shipped profile.
 
 use std::{
-    fs::{self, File},
+    fs,
     io::{BufRead, BufReader, Write},
     process::{Child, ChildStdout, Command, Stdio},
 };
-
-use rustix::{io::Errno, mm::ProtFlags};
 
 use super::images::{IMAGE, PODMAN_RUN};
 use crate::support::*;
@@ -142,32 +140,6 @@ pub(super) fn k3_no_changed_version_of_an_image_file_runs() {
     let rewrite =
         "tail -f /dev/null | script | { read line; echo echo bravo >>/bin/script; kill -PIPE -1; }";
     shell.assert_says(rewrite, "Text file busy");
-
-    // The host may run an overlay's files too. Behind an early descriptor the mapping would be the
-    // lower file, and the hash that of the upper.
-    enter_test_directory();
-    let _clean = Afterwards("binauth revoke merged; umount --lazy merged");
-    write_executable("lower/early", &PROGRAM.saying(B));
-    write_executable("lower/owned", &PROGRAM.saying(A));
-    sh(
-        "mkdir upper work merged; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work,metacopy=on none merged",
-    );
-    let early = File::open("merged/early").unwrap();
-    fs::write("merged/early", PROGRAM.saying(A)).unwrap();
-    enroll("merged");
-    assert_eq!(
-        Mapping::new(&early, ProtFlags::EXEC).err(),
-        Some(Errno::PERM)
-    );
-    drop(early);
-    assert_runs("merged/early");
-    Mapping::data("merged/early").make_executable().unwrap();
-    assert_refused("lower/early");
-
-    sh("chown user merged/owned");
-    assert_runs("merged/owned");
-    patch(&open_for_writing("merged/owned").unwrap(), PROGRAM, B);
-    assert_refused("merged/owned");
 }
 
 fn start_containers(podman_rounds: usize, containerd_rounds: usize) {

@@ -78,7 +78,7 @@ pub(super) fn suite() -> Suite {
         interpreters::i3_java_takes_only_enrolled_classes_and_compiles_them,
     ];
     Suite {
-        reach: Reach::Kernels,
+        reach: Reach::KernelsInSoak,
         ..on_the_image("workloads", tests)
     }
 }
