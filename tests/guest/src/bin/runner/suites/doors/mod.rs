@@ -15,12 +15,16 @@ use super::strings;
 /// Debian's newer kernels shut /proc/PID/mem themselves, unless they are booted with this.
 pub(super) const COMMAND_LINE: &str = "proc_mem.force_override=always";
 
+/// It leaves the host sealed.
 pub(super) fn essentials_with_modules() -> Vec<Test> {
-    tests![together::a_module_loads_once_it_is_enrolled]
+    tests![
+        together::a_module_loads_once_it_is_enrolled,
+        together::every_setting_shuts_its_way_in,
+    ]
 }
 
-/// It leaves the host sealed.
-pub(super) fn essentials() -> Vec<Test> {
+/// The same, with kexec to show the `kernel` setting.
+pub(super) fn essentials_without_modules() -> Vec<Test> {
     tests![
         together::a_kernel_is_kexeced_once_it_is_enrolled,
         together::every_setting_shuts_its_way_in,

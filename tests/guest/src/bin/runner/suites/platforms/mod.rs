@@ -43,7 +43,6 @@ pub(super) fn essentials() -> Suite {
         hooks::essentials(),
         hooks::essentials_with_modules(),
         doors::essentials_with_modules(),
-        doors::essentials(),
     ];
     let boot = Boot {
         command_line: doors::COMMAND_LINE.into(),
@@ -57,7 +56,7 @@ pub(super) fn essentials() -> Suite {
 
 /// Without modules there is none to load, and no overlay for containers.
 pub(super) fn essentials_without_modules() -> Suite {
-    let tests = [hooks::essentials(), doors::essentials()];
+    let tests = [hooks::essentials(), doors::essentials_without_modules()];
     let boot = Boot {
         command_line: doors::COMMAND_LINE.into(),
         tests: tests.into_iter().flatten().collect(),
