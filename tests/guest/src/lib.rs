@@ -49,13 +49,13 @@ pub enum Reach {
     Kernels,
     /// The main platform, and with `--soak` those two.
     KernelsInSoak,
-    /// With `--soak` only, as are those below: the main platform.
+    /// With `--soak`, the main platform.
     MainInSoak,
-    /// The newest kernel of each architecture.
+    /// With `--soak`, the newest kernel of each architecture.
     Architectures,
-    /// Every platform whose kernel has modules.
+    /// Linux 6.12 and 6.1, and with `--soak` every platform whose kernel has modules.
     WithModules,
-    /// The rest of the table.
+    /// With `--soak`, the rest of the table.
     WithoutModules,
 }
 

@@ -55,15 +55,15 @@ fn runs_on(platform: Platform, reach: Reach, options: &Options) -> bool {
     }
     let is_main = platform == Platform::MAIN;
     let is_older = [Platform::DEBIAN13_6_12, Platform::DEBIAN12_6_1].contains(&platform);
+    let soak = options.soak;
     match reach {
         Reach::Main => is_chosen || is_main,
         Reach::Kernels => is_chosen || is_main || is_older,
-        Reach::KernelsInSoak => is_chosen || is_main || is_older && options.soak,
-        _ if !options.soak => false,
-        Reach::MainInSoak => is_main,
-        Reach::Architectures => is_chosen || is_main || platform == Platform::ARM64,
-        Reach::WithModules => platform.has_modules(),
-        Reach::WithoutModules => !platform.has_modules(),
+        Reach::KernelsInSoak => is_chosen || is_main || is_older && soak,
+        Reach::MainInSoak => is_main && soak,
+        Reach::Architectures => (is_chosen || is_main || platform == Platform::ARM64) && soak,
+        Reach::WithModules => (is_chosen || is_older || soak) && platform.has_modules(),
+        Reach::WithoutModules => (is_chosen || soak) && !platform.has_modules(),
     }
 }
 

@@ -70,7 +70,7 @@ pub(super) fn suite() -> Suite {
     ];
     Suite {
         name: "doors".into(),
-        reach: Reach::Kernels,
+        reach: Reach::KernelsInSoak,
         fixture: Some("kernel".into()),
         downloads: strings(&["cron", "cron-daemon-common", "sensible-utils"]),
         boots,

@@ -1,4 +1,4 @@
-//! What every platform must do, and the way from one platform to another. Only `--soak` runs these.
+//! What every platform must do, and the way from one platform to another.
 
 mod delivery;
 mod upgrade;
