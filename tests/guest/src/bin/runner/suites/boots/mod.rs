@@ -76,6 +76,7 @@ pub(super) fn switches() -> Suite {
             "lsm=lockdown,capability,yama",
             tests![
                 holding::c14_without_bpf_lsm_the_boot_is_held,
+                #[soak]
                 holding::a_held_host_can_install_packages,
                 #[step]
                 holding::audit_mode_lets_the_boot_go_on,
@@ -93,7 +94,10 @@ pub(super) fn switches() -> Suite {
         ),
         boot(
             "lockdown=confidentiality",
-            tests![holding::in_audit_mode_lockdown_holds_nothing],
+            tests![
+                #[soak]
+                holding::in_audit_mode_lockdown_holds_nothing
+            ],
         ),
         boot(
             "binauth=off",

@@ -26,6 +26,7 @@ pub(super) fn suite() -> Suite {
                 applying::a_bundle_hands_over_to_the_next_signer,
                 applying::a_bundle_brings_profiles_and_a_sealed_host_takes_it,
                 applying::a_profile_that_begins_to_enforce_is_checked_for_lock_out,
+                #[soak]
                 applying::ten_changes_among_100_000_records_touch_ten,
                 upgrading::a_sealed_host_installs_only_what_its_bundle_lists,
                 upgrading::a_sealed_host_upgrades_a_package_that_could_move_code,

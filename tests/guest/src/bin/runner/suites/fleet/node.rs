@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 use serde_json::Value;
 
 use super::super::strings;
@@ -21,6 +21,7 @@ pub(crate) fn suite() -> Suite {
     };
     Suite {
         name: "node".into(),
+        reach: Reach::MainInSoak,
         bare: true,
         boots: vec![
             boot(tests![

@@ -18,6 +18,7 @@ pub(super) fn suite() -> Suite {
         #[step]
         enrol_the_app,
         kernels::a_rejected_group_leaves_the_rest_working,
+        #[soak]
         kernels::a_group_that_sees_nothing_fails_its_self_test,
         kernels::a_rejected_core_is_named_in_a_sentence,
         kernels::installing_a_kernel_checks_it,
@@ -33,8 +34,10 @@ pub(super) fn suite() -> Suite {
         fallback::only_the_mode_can_change,
         #[step]
         fallback::reset_and_restore_mend_it_with_no_gap,
+        #[soak]
         fallback::a_late_tpm_ends_the_fallback_by_itself,
         fallback::a_roll_back_falls_back_until_it_is_accepted,
+        #[soak]
         fallback::a_lost_key_falls_back_in_the_stored_mode,
     ];
     Suite {

@@ -10,7 +10,7 @@ use super::strings;
 use crate::support::*;
 
 const PRELUDE: &str = r#"
-    PATH=$PATH:/opt/tools/usr/bin:/opt/tools/sbin
+    PATH=$PATH:/opt/tools/usr/bin:/opt/tools/usr/sbin:/opt/tools/sbin
     export OPENSSL_CONF=/opt/tools/etc/ssl/openssl.cnf
     sign_as() { name=$1; shift; binauth sign --key "/pki/$name.key" --cert "/pki/$name.pem" "$@"; }
     sign() { sign_as vendor "$@"; }"#;

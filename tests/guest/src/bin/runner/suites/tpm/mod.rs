@@ -4,7 +4,7 @@ mod early;
 mod key;
 mod list;
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 
 pub(super) fn suite() -> Suite {
     let boot = |tpm, tests| Boot {
@@ -59,6 +59,7 @@ pub(super) fn initramfs() -> Suite {
     };
     Suite {
         name: "initramfs".into(),
+        reach: Reach::MainInSoak,
         boots: vec![
             boot(
                 false,

@@ -86,6 +86,7 @@ pub(super) fn suite() -> Suite {
 pub(super) fn tools() -> Suite {
     let tests = tests![
         building::the_shipped_profiles_build_and_run,
+        #[soak]
         interpreters::i1_ansible_needs_a_narrow_profile,
         monitoring::prometheus_scrapes_a_hit_rate,
     ];
