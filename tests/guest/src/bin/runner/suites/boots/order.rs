@@ -76,9 +76,9 @@ pub(super) fn c12_ready_means_enforcing() {
 pub(super) fn c12_login_works() {
     allow_ssh();
     assert_eq!(sh(&format!("{SSH} 'id -un; sudo id -un'")), "user\nroot");
-    // login discards what is typed ahead, so the shell gets its command from a file.
+    // login must lead its session, and discards what is typed ahead.
     sh("echo 'id -un >logged-in; exit' >/home/user/.bash_profile");
-    let _ended = try_sh("timeout 100 script -qec 'login -f user' /dev/null");
+    let _ended = try_sh("timeout 100 script -qec 'exec login -f user' /dev/null");
     wait_until("the user's shell has run", || {
         fs::read_to_string("/home/user/logged-in").is_ok_and(|name| name == "user\n")
     });
