@@ -130,8 +130,7 @@ fn add_nvme_storage(qemu: &mut Command, disks: &[PathBuf], share: &Path) -> &'st
             ))
             .args(["-device", &format!("nvme-ns,drive=disk{index}")]);
     }
-    // With multipath, the kernel numbers the disks in the order in which they answer.
-    "share_disk=/dev/nvme0n1 root_disk=/dev/nvme0n2 nvme_core.multipath=0"
+    "share_disk=1 root_disk=2"
 }
 
 fn escaped(path: &Path) -> String {
