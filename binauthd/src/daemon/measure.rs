@@ -25,7 +25,7 @@ use crate::{
     },
     kernel::Group,
     paths,
-    policy::{Digest, Mode, Mounts, RawPath, Reason},
+    policy::{Digest, Mode, Mount, Mounts, RawPath, Reason},
 };
 
 pub(super) const NO_HOOKS: &str = "the hooks did not run";
@@ -92,7 +92,9 @@ impl Core {
         }
         let own = Mounts::parse(&fs::read(format!("/proc/{}/mountinfo", mapping.pid))?);
         let mut mounts = own.iter().chain(self.filesystems.mounts.iter());
-        if mounts.any(|mount| mount.device == mapping.device && local_magic(mount).is_none()) {
+        // A process that is left over from the initramfs may still have that among its mounts.
+        let is_remote = |mount: &Mount| local_magic(mount).is_none() && mount.kind != "rootfs";
+        if mounts.any(|mount| mount.device == mapping.device && is_remote(mount)) {
             return Err(io::ErrorKind::Unsupported.into());
         }
         let file = open_regular(&mapping.link)?;
