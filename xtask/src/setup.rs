@@ -21,7 +21,7 @@ const BPF_LINKER_VERSION: &str = "0.13.0";
 const LLVM_VERSION: u32 = 22;
 const LIBRARY_SOURCE: &str = "lib/rustlib/src/rust/library";
 
-/// What binauthd's build script needs to compile the BPF programs.
+/// What the build script of binauth-kernel needs to compile the BPF programs.
 pub fn build_tools() -> Result<()> {
     apt_install(&["gcc", "libc6-dev", &format!("llvm-{LLVM_VERSION}-dev")])?;
     bpf_linker()?;

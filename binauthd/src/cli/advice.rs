@@ -2,12 +2,12 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
-use crate::{
-    control::protocol::{Explanation, Setting},
-    host::filesystems::host_mounts,
-    policy::{Digest, RawPath, Reason, Scope},
+use binauth_host::filesystems::host_mounts;
+use binauth_policy::{
+    Digest, RawPath, Reason, Scope,
     text::{Escaped, shell_word},
 };
+use binauth_service::control::protocol::{Explanation, Setting};
 
 /// What the reason means for this file, and what would change it.
 pub(super) fn advice(

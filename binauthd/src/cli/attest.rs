@@ -8,23 +8,23 @@ use std::{
 };
 
 use anyhow::Context;
+use binauth_host::{
+    file::open_regular,
+    tpm::{AttestationKey, Tpm},
+};
+use binauth_policy::{Digest, RawPath, config::attestation::Pcr, paths, text::counted};
+use binauth_service::{
+    attest::{Entry, Expected, Nonce, Part, Reference, Report},
+    backup,
+    control::{Client, protocol::Request},
+};
+use binauth_trust::bundle::{self, Envelope};
 use serde_json::json;
 
 use super::{
     exit::{Outcome, Stop},
     output::{Output, warn},
     time,
-};
-use crate::{
-    attest::{Entry, Expected, Nonce, Part, Reference, Report},
-    backup,
-    bundle::{self, Envelope},
-    control::{Client, protocol::Request},
-    host::file::open_regular,
-    paths,
-    policy::{Digest, RawPath},
-    text::counted,
-    tpm::{AttestationKey, Pcr, Tpm},
 };
 
 #[derive(Debug, clap::Args)]

@@ -7,19 +7,18 @@ use std::{
 };
 
 use anyhow::Context;
+use binauth_host::files;
+use binauth_policy::{Item, RawPath, text::counted};
+use binauth_service::{
+    backup::{self, BackupError},
+    control::{Client, protocol::Request},
+};
 use serde::Serialize;
 
 use super::{
     change::{self, ChangeArgs},
     exit::{Outcome, Stop},
     output::Output,
-};
-use crate::{
-    backup::{self, BackupError},
-    control::{Client, protocol::Request},
-    files,
-    policy::{Item, RawPath},
-    text::counted,
 };
 
 #[derive(Debug, clap::Args)]

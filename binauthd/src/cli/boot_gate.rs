@@ -6,17 +6,10 @@ use std::{
     path::Path,
 };
 
+use binauth_host::{boot, config, service};
+use binauth_policy::{Mode, config::IfUnenforceable, paths, text::printable};
+use binauth_service::{control::Client, store::StorePaths};
 use jiff::Timestamp;
-
-use crate::{
-    config::{Config, IfUnenforceable},
-    control::Client,
-    host::{boot, service},
-    kernel, paths,
-    policy::Mode,
-    store::StorePaths,
-    text::printable,
-};
 
 /// Prints `hold` or `continue`, and then what to tell those who log in, if anything.
 pub(super) fn run() -> io::Result<()> {
@@ -33,7 +26,7 @@ pub(super) fn run() -> io::Result<()> {
     };
     let cause = printable(&cause().unwrap_or_else(|| "`binauth doctor` says why".into()));
     // The initramfs may have attached the core.
-    let state = if kernel::are_hooks_pinned() {
+    let state = if binauth_kernel::are_hooks_pinned() {
         "binauthd did not start"
     } else {
         "this host is NOT enforcing"
@@ -47,9 +40,9 @@ pub(super) fn run() -> io::Result<()> {
 /// From the files as they are now, since editing them is one way to release a boot.
 fn if_unenforceable() -> IfUnenforceable {
     let directory = paths::CONFIG_DIR.as_ref();
-    let config = Config::load(directory)
-        .or_else(|_| Config::in_force())
-        .unwrap_or_else(|_| Config::salvage(directory, |_| true));
+    let config = config::load(directory)
+        .or_else(|_| config::in_force())
+        .unwrap_or_else(|_| config::salvage(directory, |_| true));
     config.if_unenforceable
 }
 

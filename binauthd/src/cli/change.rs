@@ -2,13 +2,12 @@
 
 use std::io;
 
+use binauth_policy::{Edit, module::Risk};
+use binauth_service::control::{Client, protocol::Summary};
+use binauth_sources::completion::complete;
+
 use super::{modules, output::Output};
-pub(crate) use crate::control::protocol::Options as ChangeArgs;
-use crate::{
-    control::{Client, protocol::Summary},
-    policy::Edit,
-    sources::{completion::complete, module::Risk},
-};
+pub(crate) use binauth_service::control::protocol::Options as ChangeArgs;
 
 /// Applies `edits`, all or none, and says what changed.
 pub(crate) fn submit(

@@ -3,11 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use binauth_host::file;
+use binauth_kernel::touch_mapping;
+use binauth_policy::RawPath;
+use binauth_service::control::Verdict;
 use rustix::mm::ProtFlags;
 use serde::Serialize;
 
 use super::{exit::Outcome, output::Output};
-use crate::{control::Verdict, host::file, policy::RawPath, sys};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Check {
@@ -27,7 +30,7 @@ impl Check {
         let mut all_may_run = true;
         for path in self.files.into_iter().map(RawPath::from) {
             let mapped = file::open_regular(path.as_path())
-                .and_then(|file| sys::touch_mapping(file, ProtFlags::EXEC, 0));
+                .and_then(|file| touch_mapping(file, ProtFlags::EXEC, 0));
             let verdict = match mapped {
                 Ok(()) => Verdict::Allowed,
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ETXTBSY)) => {

@@ -1,24 +1,23 @@
 //! `binauth doctor`.
 
 use binauth_common::profile::Features;
-
-use super::{doctor_profiles, exit::Outcome, outage::Outage, output::Output};
-use crate::{
-    config::Config,
-    control::{
-        Client, ClientError,
-        protocol::{Request, Status},
-    },
-    host::{
-        fitness::{self, Check},
-        installed_kernel::InstalledKernel,
-        node, service,
-    },
-    kernel::{self, GroupStatus},
-    paths,
-    policy::RawPath,
+use binauth_host::{config, node, service};
+use binauth_kernel::{
+    GroupStatus,
+    fitness::{self, Check},
+    installed_kernel::InstalledKernel,
+};
+use binauth_policy::{
+    RawPath, paths,
     text::{counted, shell_word},
 };
+use binauth_service::control::{
+    Client, ClientError,
+    protocol::{Request, Status},
+};
+use binauth_sources::kernel_image;
+
+use super::{doctor_profiles, exit::Outcome, outage::Outage, output::Output};
 
 const RECOVERY: &str = "/usr/share/doc/binauth/docs/recovery.md";
 
@@ -32,7 +31,7 @@ pub(crate) struct Doctor {
 impl Doctor {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let checks = match self.kernel {
-            Some(kernel) => kernel.checks(configured_features()),
+            Some(kernel) => kernel.checks(configured_features(), kernel_image::unpack),
             None => of_this_host()?,
         };
         print(&checks, output)
@@ -40,7 +39,7 @@ impl Doctor {
 }
 
 fn configured_features() -> Features {
-    let config = Config::load(paths::CONFIG_DIR.as_ref()).and_then(Config::with_bundle_in_force);
+    let config = config::load(paths::CONFIG_DIR.as_ref()).and_then(config::with_bundle_in_force);
     config.unwrap_or_default().profiles.features
 }
 
@@ -86,11 +85,11 @@ fn verifier(daemon: Option<&Client>) -> Vec<Check> {
     const CHECK: &str = "verifier";
     let groups: anyhow::Result<Vec<GroupStatus>> = match daemon {
         Some(client) => client.list(&Request::Verify).map_err(Into::into),
-        None => kernel::verify(configured_features()).map_err(Into::into),
+        None => binauth_kernel::verify(configured_features()).map_err(Into::into),
     };
     let groups = match groups {
         Ok(groups) => groups,
-        Err(error) if kernel::are_hooks_pinned() && is_forbidden(&error) => {
+        Err(error) if binauth_kernel::are_hooks_pinned() && is_forbidden(&error) => {
             let detail = "the attached hooks let only binauthd put programs through the verifier";
             return vec![Check::passed(CHECK, detail)];
         }
@@ -108,8 +107,10 @@ fn verifier(daemon: Option<&Client>) -> Vec<Check> {
 
 fn is_forbidden(error: &anyhow::Error) -> bool {
     let is_eperm = |error: &std::io::Error| error.raw_os_error() == Some(libc::EPERM);
-    matches!(error.downcast_ref(), Some(kernel::KernelError::Forbidden))
-        || (error.chain()).any(|cause| cause.downcast_ref().is_some_and(is_eperm))
+    matches!(
+        error.downcast_ref(),
+        Some(binauth_kernel::KernelError::Forbidden)
+    ) || (error.chain()).any(|cause| cause.downcast_ref().is_some_and(is_eperm))
 }
 
 fn outage(outage: &Outage) -> [Check; 2] {
@@ -145,7 +146,7 @@ fn print(checks: &[Check], output: Output) -> anyhow::Result<Outcome> {
 }
 
 fn config() -> Check {
-    match Config::load(paths::CONFIG_DIR.as_ref()) {
+    match config::load(paths::CONFIG_DIR.as_ref()) {
         Ok(_) => Check::passed("config", "the configuration is valid"),
         Err(error) => Check::failed(
             "config",

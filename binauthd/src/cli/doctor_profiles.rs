@@ -2,17 +2,17 @@
 
 use std::fs;
 
-use crate::{
+use binauth_host::{
+    cgroups::Cgroups, config, containers::Containers, filesystems::host_mounts, processes, units,
+};
+use binauth_kernel::fitness::Check;
+use binauth_policy::{
+    Profile, Profiles,
     config::Config,
-    control::protocol::Status,
-    host::{
-        cgroups::Cgroups, containers::Containers, filesystems::host_mounts, fitness::Check,
-        processes, units,
-    },
     paths,
-    policy::{Profile, Profiles},
     text::{Escaped, counted},
 };
+use binauth_service::control::protocol::Status;
 
 pub(super) fn checks(status: &Status) -> Vec<Check> {
     let mut checks = Vec::from_iter(
@@ -22,7 +22,7 @@ pub(super) fn checks(status: &Status) -> Vec<Check> {
             .map(|limit| Check::passed("kernel", format!("note: {limit}"))),
     );
     // A fault in it has a check of its own.
-    let config = Config::load(paths::CONFIG_DIR.as_ref()).and_then(Config::with_bundle_in_force);
+    let config = config::load(paths::CONFIG_DIR.as_ref()).and_then(config::with_bundle_in_force);
     let Ok(Config { profiles, .. }) = config else {
         return checks;
     };

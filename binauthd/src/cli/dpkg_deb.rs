@@ -3,9 +3,10 @@
 use std::{env, ffi::OsString, io, os::unix::process::CommandExt, path::Path, process::Command};
 
 use anyhow::Context;
+use binauth_policy::paths;
+use binauth_sources::transaction::Spool;
 
 use super::exit::Outcome;
-use crate::{paths, transaction::Spool};
 
 const GENUINE: &str = "/usr/bin/dpkg-deb";
 

@@ -2,6 +2,17 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
+use binauth_host::file::user_writable_part;
+use binauth_policy::{
+    Edit, Origin, RawPath, Record, Scope, State,
+    module::Risk,
+    software::{Purl, naming::Naming},
+    text::counted,
+};
+use binauth_service::control::Client;
+use binauth_sources::{Skipped, archive, transaction::Provenance, tree};
+use binauth_trust::bundle;
+
 use super::{
     change::{self, ChangeArgs},
     enroll_signed::Signed,
@@ -9,16 +20,6 @@ use super::{
     output::{Output, progress, warn},
     packages,
     scope::ScopeArgs,
-};
-use crate::{
-    bundle,
-    control::Client,
-    host::file::user_writable_part,
-    policy::{Edit, Origin, RawPath, Record, Scope, State},
-    software::{Purl, naming::Naming},
-    sources::{Skipped, archive, module::Risk, tree},
-    text::counted,
-    transaction::Provenance,
 };
 
 #[derive(Debug, clap::Args)]

@@ -7,18 +7,20 @@ use std::{
 };
 
 use anyhow::bail;
+use binauth_policy::{
+    RawPath,
+    text::{counted, printable},
+};
+use binauth_service::control::Client;
+use binauth_sources::signed::{Verdict, examiner, files};
+use binauth_trust::Store;
 
 use super::{
     change::{self, ChangeArgs},
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
     signature::describe,
-};
-use crate::{
-    control::Client,
-    policy::RawPath,
-    text::{counted, printable},
-    trust::{Session, Store, Verdict, examiner, files},
+    trust::session,
 };
 
 /// The most files listed under one signature.
@@ -61,7 +63,7 @@ impl Signed {
         }
         let files = examiner::examine_all(&paths, &store.anchors(), &progress("Verifying"));
         let admit = || -> anyhow::Result<_> {
-            let mut session = Session::open(&client)?;
+            let mut session = session::open(&client)?;
             let verdicts = session.admit(&files, self.allow_downgrade);
             Ok((session, verdicts))
         };

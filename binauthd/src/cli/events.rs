@@ -1,9 +1,9 @@
 //! `binauth events`.
 
+use binauth_service::control::{Client, Event, protocol::Request};
 use jiff::{Timestamp, tz::TimeZone};
 
 use super::{exit::Outcome, output::Output, time};
-use crate::control::{Client, Event, protocol::Request};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Events {

@@ -2,8 +2,10 @@
 
 use std::{io, process::ExitCode};
 
+use binauth_service::control::ClientError;
+use binauth_sources::signed::files::StrayCrl;
+
 use super::output::warn;
-use crate::{control::ClientError, trust::files::StrayCrl};
 
 /// How a command ended, when nothing went wrong in running it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

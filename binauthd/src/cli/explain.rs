@@ -3,25 +3,22 @@
 use std::{fs, os::fd::AsRawFd, path::PathBuf};
 
 use anyhow::Context;
+use binauth_host::{
+    accounts,
+    dependencies::{self, Dependency, Role},
+    file,
+};
+use binauth_policy::{Digest, Name, RawPath, Reason, text::counted};
+use binauth_service::control::{
+    Client, Verdict,
+    protocol::{Explanation, OpenFile, Request, Setting},
+};
 use serde::Serialize;
 
 use super::{
     advice::advice,
     exit::{Outcome, Stop},
     output::{Output, warn},
-};
-use crate::{
-    control::{
-        Client, Verdict,
-        protocol::{Explanation, OpenFile, Request, Setting},
-    },
-    host::{
-        accounts,
-        dependencies::{self, Dependency, Role},
-        file,
-    },
-    policy::{Digest, Name, RawPath, Reason},
-    text::counted,
 };
 
 #[derive(Debug, clap::Args)]

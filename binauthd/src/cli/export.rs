@@ -5,16 +5,17 @@ use std::{
     io::{self, BufWriter, Write},
 };
 
+use binauth_host::os_release::distribution;
+use binauth_policy::{
+    State,
+    software::{Purl, cyclonedx},
+    text::json_line,
+};
+use binauth_service::control::Client;
+use binauth_sources::lists::Format;
 use clap::{ValueEnum, builder::PossibleValuesParser};
 
 use super::{exit::Outcome, import::report_omitted, selection::narrow};
-use crate::{
-    control::Client,
-    policy::State,
-    software::{Purl, cyclonedx},
-    sources::lists::Format,
-    text::json_line,
-};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Export {
@@ -50,7 +51,8 @@ impl Export {
             format.write(&records, &bans, &mut out)?
         } else {
             let host = rustix::system::uname();
-            let inventory = cyclonedx::inventory(&records, &host.nodename().to_string_lossy());
+            let inventory =
+                cyclonedx::inventory(&records, &host.nodename().to_string_lossy(), distribution());
             writeln!(out, "{}", json_line(&inventory)?)?;
             Vec::new()
         };

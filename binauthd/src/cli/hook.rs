@@ -6,6 +6,23 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use binauth_host::{
+    classify::Kind,
+    config,
+    dependencies::{self, Role},
+    disk, files, service,
+};
+use binauth_kernel::installed_kernel::InstalledKernel;
+use binauth_policy::{
+    Edit, RawPath, config::Config, paths, software::package::Manager, text::shell_word,
+};
+use binauth_service::control::Client;
+use binauth_sources::{
+    archive::Archive,
+    database::Phase,
+    installed, kernel_image,
+    transaction::{Incoming, Provenance, Spool, Unstarted, apt::Plan},
+};
 use rayon::prelude::*;
 
 use super::{
@@ -13,27 +30,6 @@ use super::{
     exit::{Outcome, Stop},
     output::warn,
     packages,
-};
-use crate::{
-    config::Config,
-    control::Client,
-    files,
-    host::{
-        dependencies::{self, Role},
-        installed_kernel::InstalledKernel,
-        service,
-    },
-    paths,
-    policy::{Edit, RawPath},
-    software::package::Manager,
-    sources::{
-        archive::Archive,
-        classify::{self, Kind},
-        disk,
-        installed::{self, Phase},
-    },
-    text::shell_word,
-    transaction::{Incoming, Provenance, Spool, Unstarted, apt::Plan},
 };
 
 /// The way out for a rescue system, where no daemon can run.
@@ -195,8 +191,8 @@ fn announce(client: &Client, incoming: &[Incoming], outgoing: &[String]) -> anyh
 
 /// The settings in force, which a half-finished edit of the files does not change.
 fn settings() -> anyhow::Result<Config> {
-    let accepted = Config::from_files([paths::ACCEPTED_CONFIG.into()]);
-    Ok(accepted.or_else(|_| Config::load(paths::CONFIG_DIR.as_ref()))?)
+    let accepted = config::from_files([paths::ACCEPTED_CONFIG.into()]);
+    Ok(accepted.or_else(|_| config::load(paths::CONFIG_DIR.as_ref()))?)
 }
 
 fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<()> {
@@ -215,8 +211,10 @@ fn apply(edits: Vec<Edit>) -> anyhow::Result<()> {
 
 fn check_kernel(kernel: &InstalledKernel) -> anyhow::Result<()> {
     if service::is_enabled() {
-        let config = Config::in_force().unwrap_or_default();
-        if let Some(warning) = kernel.record(&kernel.checks(config.profiles.features))? {
+        let config = config::in_force().unwrap_or_default();
+        if let Some(warning) =
+            kernel.record(&kernel.checks(config.profiles.features, kernel_image::unpack))?
+        {
             warn(format_args!("WARNING: {warning}"));
         }
     }
@@ -225,7 +223,7 @@ fn check_kernel(kernel: &InstalledKernel) -> anyhow::Result<()> {
 
 /// ldd also fails on scripts and static programs, which need nothing.
 fn require_no_libraries(program: &Path) -> anyhow::Result<()> {
-    let is_elf = matches!(classify::file(program), Ok(Some(Kind::Elf)));
+    let is_elf = matches!(disk::kind_of(program), Ok(Some(Kind::Elf)));
     if is_elf
         && (dependencies::closure([program.into()]).iter()).any(|file| file.role == Role::Library)
     {

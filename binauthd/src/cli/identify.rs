@@ -2,14 +2,13 @@
 
 use std::os::fd::AsRawFd;
 
-use super::{exit::Outcome, output::Output};
-use crate::{
-    control::{
-        Client,
-        protocol::{Identity, Request},
-    },
-    host::peer::Process,
+use binauth_host::peer::Process;
+use binauth_service::control::{
+    Client,
+    protocol::{Identity, Request},
 };
+
+use super::{exit::Outcome, output::Output};
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]

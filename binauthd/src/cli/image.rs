@@ -7,6 +7,13 @@ use std::{
     sync::Arc,
 };
 
+use binauth_host::config;
+use binauth_policy::{
+    Edit, Item, Name, Record, Scope,
+    text::{Escaped, counted},
+};
+use binauth_service::control::Client;
+use binauth_sources::image::{self, Image, Source};
 use serde::Serialize;
 
 use super::{
@@ -14,13 +21,6 @@ use super::{
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
     scope,
-};
-use crate::{
-    config::Config,
-    control::Client,
-    policy::{Edit, Item, Name, Record, Scope},
-    sources::image::{self, Image, Source},
-    text::{Escaped, counted},
 };
 
 /// Shorter starts of an ID could be names.
@@ -165,7 +165,7 @@ impl Enroll {
             edits.push(Edit::AddToImage(record));
         }
         change::submit(edits, self.change, output)?;
-        if Config::in_force().is_ok_and(|config| {
+        if config::in_force().is_ok_and(|config| {
             !config
                 .profiles
                 .iter()

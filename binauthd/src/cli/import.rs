@@ -5,19 +5,15 @@ use std::{
     path::PathBuf,
 };
 
-use clap::{ValueEnum, builder::PossibleValue};
+use binauth_policy::{Edit, Record, Scope, State, software::Purl};
+use binauth_service::control::Client;
+use binauth_sources::lists::{Format, List, Omitted, compare_with_disk};
 
 use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
     list,
     output::{Output, progress, warn},
-};
-use crate::{
-    control::Client,
-    policy::{Edit, Record, Scope, State},
-    software::Purl,
-    sources::lists::{Format, List, Omitted, compare_with_disk},
 };
 
 #[derive(Debug, clap::Args)]
@@ -33,16 +29,6 @@ pub(crate) struct Import {
     id: Option<Purl>,
     #[command(flatten)]
     change: ChangeArgs,
-}
-
-impl ValueEnum for Format {
-    fn value_variants<'a>() -> &'a [Self] {
-        &Self::ALL
-    }
-
-    fn to_possible_value(&self) -> Option<PossibleValue> {
-        Some(self.name().into())
-    }
 }
 
 impl Import {
@@ -145,8 +131,9 @@ pub(super) fn report_omitted(omitted: &[Omitted]) {
 
 #[cfg(test)]
 mod tests {
+    use binauth_policy::testing::record;
+
     use super::*;
-    use crate::testing::record;
 
     #[test]
     fn a_limit_on_a_file_that_is_enrolled_already_is_named() {

@@ -6,22 +6,19 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use binauth_host::{config, files, service};
+use binauth_kernel::fitness;
+use binauth_policy::{ModeSetting, Policy, RawPath, paths, text::counted};
+use binauth_service::{
+    control::{Client, protocol::Summary},
+    store::{Store, StoreError, StorePaths},
+};
+use binauth_sources::{Skipped, baseline::Baseline, tree};
 use serde::Serialize;
 
 use super::{
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
-};
-use crate::{
-    config::Config,
-    control::{Client, protocol::Summary},
-    files,
-    host::{fitness, service},
-    paths,
-    policy::{ModeSetting, Policy, RawPath},
-    sources::{Skipped, baseline::Baseline, tree},
-    store::{Store, StoreError, StorePaths},
-    text::counted,
 };
 
 /// Where code that no package owns is likely to matter.
@@ -65,7 +62,7 @@ impl Init {
             "permission denied: only root may do this"
         );
         fitness::require(fitness::settings().into_iter().chain([fitness::btf()]))?;
-        Config::load(paths::CONFIG_DIR.as_ref())?;
+        config::load(paths::CONFIG_DIR.as_ref())?;
         service::require_systemd()?;
         if self.accept_store && !self.dry_run {
             match Store::accept(StorePaths::host()) {

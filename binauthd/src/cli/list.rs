@@ -2,18 +2,14 @@
 
 use std::path::PathBuf;
 
+use binauth_policy::{Record, State, software::Purl, text::Escaped};
+use binauth_service::control::Client;
 use serde_json::json;
 
 use super::{
     exit::Outcome,
     output::Output,
     selection::{narrow, select},
-};
-use crate::{
-    control::Client,
-    policy::{Record, State},
-    software::Purl,
-    text::Escaped,
 };
 
 #[derive(Debug, clap::Args)]

@@ -1,15 +1,16 @@
 //! `binauth undo`, `rekey` and `reload`, which the daemon carries out.
 
+use binauth_host::{
+    config,
+    units::{self, Unbound},
+};
+use binauth_policy::paths;
+use binauth_service::control::{Client, protocol::Request};
+
 use super::{
     change::{self, ChangeArgs},
     exit::{Outcome, Stop},
     output::{Output, warn},
-};
-use crate::{
-    config::Config,
-    control::{Client, protocol::Request},
-    host::units::{self, Unbound},
-    paths,
 };
 
 pub(crate) fn undo(options: ChangeArgs, output: Output) -> anyhow::Result<Outcome> {
@@ -43,7 +44,7 @@ pub(crate) fn rekey(options: Rekey, output: Output) -> anyhow::Result<Outcome> {
 pub(crate) fn reload(options: ChangeArgs, output: Output) -> anyhow::Result<Outcome> {
     let client = Client::connect()?;
     // The daemon names any other fault in the files.
-    if let Ok(config) = Config::load(paths::CONFIG_DIR.as_ref()) {
+    if let Ok(config) = config::load(paths::CONFIG_DIR.as_ref()) {
         config.profiles.check_names().map_err(Stop::Declined)?;
         // Such a unit may be installed later. `doctor` says if systemd cannot be asked.
         for Unbound { detail, fix } in units::unbound(&config.profiles).unwrap_or_default() {

@@ -48,7 +48,7 @@ mod watch;
 
 use std::{path::PathBuf, process::ExitCode};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use self::{change::ChangeArgs, exit::Outcome, output::Output};
 
@@ -194,6 +194,6 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Bundle(command) => command.run(output),
         Command::Node(command) => command.run(),
         Command::Watch => watch::run(),
-        Command::Manual { directory } => manual::write(&directory),
+        Command::Manual { directory } => manual::write(Cli::command(), &directory),
     }
 }

@@ -1,6 +1,15 @@
 //! `binauth mode`.
 
 use anyhow::bail;
+use binauth_host::boot;
+use binauth_policy::Mode;
+use binauth_service::{
+    control::{
+        Client, ClientError,
+        protocol::{Request, Summary},
+    },
+    daemon,
+};
 use serde_json::json;
 
 use super::{
@@ -8,15 +17,6 @@ use super::{
     exit::{Outcome, Stop},
     output::{Output, warn},
     time,
-};
-use crate::{
-    control::{
-        Client, ClientError,
-        protocol::{Request, Summary},
-    },
-    daemon,
-    host::boot,
-    policy::Mode,
 };
 
 #[derive(Debug, clap::Args)]

@@ -3,15 +3,16 @@
 use std::cell::LazyCell;
 
 use anyhow::Context;
-
-use super::exit::Stop;
-use crate::{
-    config::Config,
-    policy::{Record, State},
+use binauth_host::config;
+use binauth_policy::{
+    Record, State,
+    module::{Risk, is_module},
     software::package::Manager,
-    sources::module::{self, Risk},
     text::Escaped,
 };
+use binauth_sources::module;
+
+use super::exit::Stop;
 
 /// Declines a change that enrols a module, other than a package's, which could take over the kernel.
 pub(super) fn require_tame<'a>(
@@ -20,7 +21,7 @@ pub(super) fn require_tame<'a>(
 ) -> anyhow::Result<()> {
     // Most changes hold no module, and need no configuration.
     let standing = LazyCell::new(|| {
-        Config::in_force()
+        config::in_force()
             .map(|config| config.allowed_module_imports)
             .unwrap_or_default()
     });
@@ -29,11 +30,7 @@ pub(super) fn require_tame<'a>(
         let is_packaged = [Manager::Dpkg, Manager::Rpm]
             .iter()
             .any(|manager| record.origin.source == manager.name());
-        if is_packaged
-            || record.state != State::Current
-            || !module::is_module(path)
-            || !path.exists()
-        {
+        if is_packaged || record.state != State::Current || !is_module(path) || !path.exists() {
             continue;
         }
         let mut imports = module::risky_imports(path)

@@ -16,6 +16,15 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
+use binauth_host::{
+    files::{self, read_small},
+    node, sys,
+};
+use binauth_kernel::fitness;
+use binauth_policy::{Edit, Policy, paths, text::counted};
+use binauth_service::store::{Store, StorePaths};
+use binauth_sources::{completion::complete, installed};
+use binauth_trust::{bundle::Applied, signature::Certificate};
 use indicatif::ProgressBar;
 use rustix::{
     process::{Pid, Signal, kill_process},
@@ -27,19 +36,6 @@ use tokio::{
 };
 
 use super::{exit::Outcome, output::warn};
-use crate::{
-    bundle::Applied,
-    files,
-    host::{fitness, node},
-    paths,
-    policy::{Edit, Policy},
-    signature::Certificate,
-    sources::{completion::complete, installed},
-    store::{Store, StorePaths},
-    sys,
-    text::counted,
-    trust,
-};
 
 const ENABLED_SERVICE: &str = "/etc/systemd/system/sysinit.target.wants/binauthd.service";
 const CONTAINER_HOST: &str = include_str!("../../../packaging/profiles/container-host.toml");
@@ -121,7 +117,7 @@ async fn supervise(mut daemon: Child) -> anyhow::Result<Outcome> {
 
 /// The edits that have `policy` trust exactly these for bundles.
 fn trusting(policy: &Policy, signers: &[Certificate]) -> anyhow::Result<Vec<Edit>> {
-    let old = trust::Store::of(policy)?;
+    let old = binauth_trust::Store::of(policy)?;
     let mut new = old.clone();
     new.set_bundle_signers(signers);
     Ok(new.edits_since(&old)?)
@@ -138,9 +134,9 @@ impl Pod {
         };
         let settings = directory.join(SETTINGS);
         Ok(Self {
-            signers: trust::files::certificates(&[directory.join(SIGNERS)]),
+            signers: binauth_sources::signed::files::certificates(&[directory.join(SIGNERS)]),
             settings: match settings.exists() {
-                true => trust::files::read(&settings)?,
+                true => read_small(&settings)?,
                 false => Vec::new(),
             },
             config_map: from_host(directory)?,

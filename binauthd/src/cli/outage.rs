@@ -2,12 +2,9 @@
 
 use std::{fmt, io, path::Path};
 
+use binauth_host::{boot, service};
+use binauth_policy::paths;
 use serde::Serialize;
-
-use crate::{
-    host::{boot, service},
-    kernel, paths,
-};
 
 #[derive(Serialize)]
 pub(super) struct Outage {
@@ -26,7 +23,7 @@ impl Outage {
             service::why_down()
         };
         Ok(Self {
-            enforcing: kernel::is_enforcing()?,
+            enforcing: binauth_kernel::is_enforcing()?,
             boot_held: boot::is_held(),
             down: down.unwrap_or_else(|| "`journalctl -u binauthd` says why".into()),
         })

@@ -5,10 +5,9 @@ use std::{
     io::{self, Write},
 };
 
+use binauth_policy::text::{json_line, printable};
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
-
-use crate::text::{json_line, printable};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub(crate) struct Output {

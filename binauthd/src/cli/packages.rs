@@ -5,22 +5,19 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use binauth_policy::{Edit, Record, State, software::package::Manager};
+use binauth_service::control::Client;
+use binauth_sources::{
+    Skipped,
+    archive::Archive,
+    dpkg::{self, Diversions},
+    installed,
+    transaction::{self, Incoming, Provenance, Unstarted},
+};
+use binauth_trust::bundle;
 use rayon::prelude::*;
 
 use super::output::progress;
-use crate::{
-    bundle,
-    control::Client,
-    policy::{Edit, Record, State},
-    software::package::Manager,
-    sources::{
-        Skipped,
-        archive::Archive,
-        dpkg::{self, Diversions},
-        installed,
-    },
-    transaction::{self, Incoming, Provenance, Unstarted},
-};
 
 /// Reads package files in parallel. Packages are installed together, so one bad file fails all.
 pub(super) fn read(paths: &[PathBuf], provenance: Provenance) -> anyhow::Result<Vec<Incoming>> {

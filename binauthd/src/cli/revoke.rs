@@ -5,6 +5,9 @@ use std::{
     path::PathBuf,
 };
 
+use binauth_host::{file, filesystems::host_mounts, processes};
+use binauth_policy::{Digest, Edit, RawPath, Record, software::Purl};
+use binauth_service::control::{Client, protocol::Summary};
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 
@@ -13,12 +16,6 @@ use super::{
     exit::Outcome,
     output::{Output, warn},
     selection::{narrow, select},
-};
-use crate::{
-    control::{Client, protocol::Summary},
-    host::{file, filesystems::host_mounts, processes},
-    policy::{Digest, Edit, RawPath, Record},
-    software::Purl,
 };
 
 #[derive(Debug, clap::Args)]

@@ -6,12 +6,10 @@ use std::{
     process::Command,
 };
 
+use binauth_policy::{Name, text::shell_word};
+use binauth_service::control::{Client, protocol::Request};
+
 use super::exit::{Outcome, Stop};
-use crate::{
-    control::{Client, protocol::Request},
-    policy::Name,
-    text::shell_word,
-};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Run {

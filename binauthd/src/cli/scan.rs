@@ -2,21 +2,16 @@
 
 use std::path::PathBuf;
 
+use binauth_host::{config, file, filesystems::Filesystems};
+use binauth_policy::{Digest, RawPath, Reason, paths, text::counted};
+use binauth_service::control::{Client, Verdict};
+use binauth_sources::{Skipped, tree};
 use rayon::prelude::*;
 use serde::Serialize;
 
 use super::{
     exit::Outcome,
     output::{Output, progress, warn},
-};
-use crate::{
-    config::Config,
-    control::{Client, Verdict},
-    host::{file, filesystems::Filesystems},
-    paths,
-    policy::{Digest, RawPath, Reason},
-    sources::{Skipped, tree},
-    text::counted,
 };
 
 #[derive(Debug, clap::Args)]
@@ -39,7 +34,7 @@ impl Scan {
     pub(crate) fn run(mut self, output: Output) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
         let (policy, enforcing) = (client.policy()?, client.status()?.mode == "enforce");
-        let filesystems = Filesystems::read(&Config::from_files([paths::ACCEPTED_CONFIG.into()])?)?;
+        let filesystems = Filesystems::read(&config::from_files([paths::ACCEPTED_CONFIG.into()])?)?;
         let named = !self.paths.is_empty();
         if !named {
             let local = filesystems

@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 
+use binauth_host::{accounts, config};
+use binauth_policy::{Name, Scope};
+
 use super::{exit::Stop, output::warn};
-use crate::{
-    config::Config,
-    host::accounts,
-    policy::{Name, Scope},
-};
 
 #[derive(Debug, Default, clap::Args)]
 pub(crate) struct ScopeArgs {
@@ -55,7 +53,7 @@ impl ScopeArgs {
 pub(super) fn warn_of_unknown(profiles: &[Name]) {
     for name in profiles {
         if let Ok(Err(unknown)) =
-            Config::in_force().map(|config| config.profiles.named(name).map(drop))
+            config::in_force().map(|config| config.profiles.named(name).map(drop))
         {
             warn(format_args!("warning: {unknown}"));
         }

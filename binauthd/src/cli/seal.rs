@@ -7,15 +7,13 @@ use std::{
 };
 
 use anyhow::Context;
+use binauth_policy::RawPath;
+use binauth_service::control::{
+    Client,
+    protocol::{Options, Request},
+};
 
 use super::{change, exit::Outcome, output::Output, time};
-use crate::{
-    control::{
-        Client,
-        protocol::{Options, Request},
-    },
-    policy::RawPath,
-};
 
 const MAX_SIGNATURE_LEN: u64 = 256 << 10;
 

@@ -6,11 +6,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{
-    control::Client,
-    policy::{RawPath, Record},
-    software::Purl,
-};
+use binauth_policy::{RawPath, Record, software::Purl};
+use binauth_service::control::Client;
 
 pub(crate) struct Selection {
     pub(crate) records: Vec<Record>,

@@ -8,21 +8,16 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use binauth_host::{files::read_small, replace::replace};
+use binauth_policy::{RawPath, software::Purl};
+use binauth_sources::signed::files::{self, SignedFile};
+use binauth_trust::signature::{Claims, Format, Holder, Signer, Usage, capability_name};
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     exit::{Outcome, Stop},
     output::{Output, warn},
-};
-use crate::{
-    policy::RawPath,
-    signature::{Claims, Format, Holder, Signer, Usage, capability_name},
-    software::Purl,
-    trust::{
-        files::{self, SignedFile},
-        replace::replace,
-    },
 };
 
 #[derive(Debug, clap::Args)]
@@ -118,7 +113,7 @@ impl Sign {
 
 /// Warns if hosts would not accept its certificate.
 pub(super) fn load_signer(key: &Path, certificates: &[PathBuf]) -> anyhow::Result<Signer> {
-    let signer = Signer::new(&files::read(key)?, files::certificates(certificates)?)
+    let signer = Signer::new(&read_small(key)?, files::certificates(certificates)?)
         .map_err(|fault| anyhow::anyhow!(fault.detail))
         .with_context(|| format!("cannot use the key {}", RawPath::from(key)))?;
     let leaf = &signer.chain.leaf;

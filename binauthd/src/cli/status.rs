@@ -1,10 +1,11 @@
 //! `binauth status`.
 
-use super::{exit::Outcome, outage::Outage, output::Output};
-use crate::control::{
+use binauth_service::control::{
     Client, ClientError,
     protocol::{CacheStatus, ProfileStatus, Status},
 };
+
+use super::{exit::Outcome, outage::Outage, output::Output};
 
 pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
     let status = match Client::connect().and_then(|client| client.status()) {

@@ -2,6 +2,9 @@
 
 use std::{io, path::PathBuf};
 
+use binauth_host::file;
+use binauth_policy::{Digest, RawPath, Reason, Record, State, text::counted};
+use binauth_service::control::Client;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -9,12 +12,6 @@ use super::{
     exit::Outcome,
     output::{Output, progress},
     selection::select,
-};
-use crate::{
-    control::Client,
-    host::file,
-    policy::{Digest, RawPath, Reason, Record, State},
-    text::counted,
 };
 
 #[derive(Debug, clap::Args)]

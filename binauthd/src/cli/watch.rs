@@ -6,22 +6,22 @@ use std::{
     time::{Duration, Instant},
 };
 
+use binauth_host::config;
+use binauth_policy::{RawPath, config::Expiry};
+use binauth_service::control::Client;
+use binauth_sources::signed::{
+    Verdict, examiner,
+    files::is_worth_examining,
+    watcher::{Stamp, Watcher},
+};
+use binauth_trust::Store;
 use indicatif::ProgressBar;
 
 use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
     output::warn,
-};
-use crate::{
-    config::{Config, Expiry},
-    control::Client,
-    policy::RawPath,
-    trust::{
-        Session, Store, Verdict, examiner,
-        files::is_worth_examining,
-        watcher::{Stamp, Watcher},
-    },
+    trust::session,
 };
 
 /// How often refused files are tried again, and expired records looked for.
@@ -62,7 +62,7 @@ struct Memory {
 impl Memory {
     /// Remembers nothing unless its change is stored, so that the next pass tries again.
     fn pass(&mut self, watcher: &Watcher) -> anyhow::Result<Vec<String>> {
-        let settings = Config::in_force()?.signatures;
+        let settings = config::in_force()?.signatures;
         let survey = watcher.survey(settings.watch.iter().map(|root| root.0.as_path()));
         let client = Client::connect()?;
         let mut serial = client.status()?.serial;
@@ -101,7 +101,7 @@ impl Memory {
 
         if is_sweep || !due.is_empty() || !deleted.is_empty() {
             let files = examiner::examine_all(&due, &store.anchors(), &ProgressBar::hidden());
-            let mut session = Session::open(&client)?;
+            let mut session = session::open(&client)?;
             let withdrawn = is_sweep.then(|| session.withdraw_unsupported());
             deleted
                 .iter()

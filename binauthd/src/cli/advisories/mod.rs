@@ -5,23 +5,23 @@ mod report;
 use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::ensure;
+use binauth_host::os_release::distribution;
+use binauth_policy::{
+    Edit, Origin, Record, State,
+    software::{
+        advisory::Matcher,
+        package::{Manager, SOURCE_PACKAGE},
+    },
+    text::{Escaped, counted},
+};
+use binauth_service::control::Client;
+use binauth_sources::{dpkg, installed, osv};
 
 use self::report::reports;
 use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
     output::{Output, warn},
-};
-use crate::{
-    control::Client,
-    policy::{Edit, Origin, Record, State},
-    software::{
-        advisory::Matcher,
-        distribution::Distribution,
-        package::{Manager, SOURCE_PACKAGE},
-    },
-    sources::{dpkg, installed, osv},
-    text::{Escaped, counted},
 };
 
 #[derive(Debug, clap::Args)]
@@ -49,7 +49,7 @@ impl Advisories {
         // They stay, or the package could be neither upgraded nor removed.
         records.retain(|record| !record.path.as_path().starts_with(dpkg::DIRECTORY));
         if self.release.is_empty() {
-            (self.release).push(Distribution::of_host().advisory_release());
+            (self.release).push(distribution().advisory_release());
         }
         let mut matcher = Matcher::new(software(&records)?.iter(), &self.release);
         let skipped = osv::read(&self.files, &mut |advisory| matcher.consider(&advisory))?;
@@ -89,7 +89,7 @@ fn software(records: &[Record]) -> anyhow::Result<HashSet<Origin>> {
     let mut software: HashSet<_> = origins.iter().copied().cloned().collect();
     if installed::managers().any(|manager| manager == Manager::Dpkg) {
         let known = installed::packages(Manager::Dpkg)?.into_iter();
-        let known = known.map(|(package, _)| package.origin());
+        let known = known.map(|(package, _)| package.origin(distribution()));
         software.extend(known.filter(|origin| ids.contains(&origin.id)));
     }
     Ok(software)
@@ -127,7 +127,7 @@ fn report_coverage(matcher: &Matcher) -> anyhow::Result<bool> {
         let text = format!("{advisory} names {id}, but no version that it affects");
         warn(escaped(text));
     }
-    let host = &Distribution::of_host().id;
+    let host = &distribution().id;
     let [checks_own, lacks_own] = [covered, uncovered].map(|platforms| {
         (platforms.iter()).any(|(platform, _)| platform.vendor.eq_ignore_ascii_case(host))
     });

@@ -5,14 +5,9 @@ use std::{
     fmt,
 };
 
+use binauth_host::running::running;
+use binauth_policy::{RawPath, Record, State, software::advisory::Finding, text::Escaped};
 use serde::Serialize;
-
-use crate::{
-    host::running::running,
-    policy::{RawPath, Record, State},
-    software::advisory::Finding,
-    text::Escaped,
-};
 
 #[derive(Serialize)]
 pub(super) struct Report {

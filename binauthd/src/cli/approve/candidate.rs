@@ -6,18 +6,17 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
+use binauth_host::file::user_writable_part;
+use binauth_policy::{
+    Digest, Policy, RawPath, Reason, Record, State,
+    text::{Escaped, counted},
+};
+use binauth_service::control::Event;
+use binauth_sources::tree;
 use indicatif::ProgressBar;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
-
-use crate::{
-    control::Event,
-    host::file::user_writable_part,
-    policy::{Digest, Policy, RawPath, Reason, Record, State},
-    sources::tree,
-    text::{Escaped, counted},
-};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -7,6 +7,8 @@ use std::{
     path::PathBuf,
 };
 
+use binauth_policy::{Edit, text::counted};
+use binauth_service::control::Client;
 use jiff::Timestamp;
 
 use self::candidate::{Candidate, Obstacle};
@@ -16,7 +18,6 @@ use super::{
     output::{Output, warn},
     selection, time,
 };
-use crate::{control::Client, policy::Edit, text::counted};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Approve {

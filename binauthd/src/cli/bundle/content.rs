@@ -8,30 +8,30 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-
-use crate::{
-    cli::{
-        exit::Stop,
-        image,
-        import::report_omitted,
-        modules,
-        output::{progress, warn},
-        packages,
-        scope::ScopeArgs,
-    },
-    policy::{Digest, Item, Origin, RawPath, Record, Scope, State},
+use binauth_host::{layout::packaged, os_release::distribution};
+use binauth_policy::{
+    Digest, Item, Origin, RawPath, Record, Scope, State,
+    module::Risk,
     software::{Purl, naming::Naming},
-    sources::{
-        Skipped,
-        archive::{self, Archive},
-        completion::complete,
-        installed,
-        layout::packaged,
-        lists::{Format, List, for_other_hosts},
-        module::Risk,
-        tree,
-    },
+};
+use binauth_sources::{
+    Skipped,
+    archive::{self, Archive},
+    completion::complete,
+    installed,
+    lists::{Format, List, for_other_hosts},
     transaction::Provenance,
+    tree,
+};
+
+use crate::cli::{
+    exit::Stop,
+    image,
+    import::report_omitted,
+    modules,
+    output::{progress, warn},
+    packages,
+    scope::ScopeArgs,
 };
 
 const INCOMPLETE: &str = "no bundle was written, since hosts would withdraw what it left out";
@@ -198,7 +198,7 @@ fn unstage(records: &mut [Record], paths: &[PathBuf], root: &Path) -> anyhow::Re
 
 /// By the paths that the package gives; each host resolves them for itself.
 fn of_package(archive: &Archive) -> Vec<Record> {
-    let origin = Arc::new(archive.package.origin());
+    let origin = Arc::new(archive.package.origin(distribution()));
     let expanded = |digest| archive.payload.expanded.as_ref()?.get(&digest).copied();
     let files = archive.payload.code.iter().map(|(path, &content)| Record {
         expanded: expanded(content.0).map(Box::new),

@@ -7,21 +7,25 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use binauth_host::{files::read_small, replace::replace};
+use binauth_policy::{
+    Mode, RawPath,
+    config::{Config, bundle::Role},
+};
+use binauth_sources::signed::files;
+use binauth_trust::{
+    Store,
+    bundle::{Bundle, Envelope, Manifest, SIGNER_NOTICE, Stage},
+};
 use flate2::{Compression, write::GzEncoder};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{content::Content, declined, inspect::Description};
-use crate::{
-    bundle::{Bundle, Envelope, Manifest, Role, SIGNER_NOTICE, Stage},
-    cli::{
-        exit::{Outcome, Stop},
-        output::{Output, warn},
-        sign::load_signer,
-        time,
-    },
-    config::Config,
-    policy::{Mode, RawPath},
-    trust::{Store, files, replace::replace},
+use super::{content::Content, file::declined, inspect::Description};
+use crate::cli::{
+    exit::{Outcome, Stop},
+    output::{Output, warn},
+    sign::load_signer,
+    time,
 };
 
 #[derive(Debug, clap::Args)]
@@ -130,7 +134,7 @@ impl Create {
 /// The files as one text, without their comments.
 fn profiles(paths: &[PathBuf]) -> anyhow::Result<String> {
     let config = Config::from_read_files(paths.iter().cloned(), |path| {
-        match files::read(path) {
+        match read_small(path) {
             // As a failed build step leaves it.
             Ok(text) if text.trim_ascii().is_empty() => Err(io::Error::other(
                 "it is empty, and hosts would drop the settings that it lacks",

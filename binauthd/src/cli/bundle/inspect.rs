@@ -2,23 +2,24 @@
 
 use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
-use serde::Serialize;
-
-use super::{declined, read};
-use crate::{
+use binauth_host::{layout::Layout, os_release::distribution};
+use binauth_policy::{Digest, Item, text::counted};
+use binauth_service::control::Client;
+use binauth_sources::signed::files;
+use binauth_trust::{
+    Store,
     bundle::{
         Applied, Bundle, Envelope, Manifest,
         diff::{self, Difference},
         held_by_bundle, signer_label,
     },
-    cli::{exit::Outcome, output::Output, signature::report_unused_crls},
-    control::Client,
-    policy::{Digest, Item},
     signature::Certificate,
-    text::counted,
-    trust::{Store, files},
 };
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::file::{declined, read};
+use crate::cli::{exit::Outcome, output::Output, signature::report_unused_crls};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Show {
@@ -121,12 +122,13 @@ pub(crate) struct Diff {
 impl Diff {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let (mut new, new_signer) = intact(&self.new)?;
+        let mut layout = Layout::default();
         let old = match &self.old {
             Some(path) => Some(intact(path)?),
             None => {
                 new = Bundle {
                     manifest: new.manifest.clone(),
-                    items: new.into_local_items(),
+                    items: new.into_local_items(distribution(), |path| layout.locate(path)),
                 };
                 of_this_host()?
             }

@@ -2,26 +2,19 @@
 
 mod content;
 mod create;
+mod file;
 mod inspect;
 
-use std::{
-    fs::File,
-    io,
-    path::{Path, PathBuf},
-};
+use std::path::PathBuf;
 
-use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use binauth_service::control::{Client, protocol::Request};
 
+use self::file::read;
 use super::{
     change::{self, ChangeArgs},
-    exit::{Outcome, Stop},
+    exit::Outcome,
     output::Output,
-};
-use crate::{
-    bundle::{self, Refusal},
-    control::{Client, protocol::Request},
-    policy::RawPath,
 };
 
 const CHUNK_LEN: usize = 1 << 20;
@@ -66,16 +59,4 @@ impl Action {
         change::report(&summary, output)?;
         Ok(Outcome::Success)
     }
-}
-
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
-    match path == Path::new("-") {
-        true => bundle::read_limited(io::stdin().lock()),
-        false => File::open(path).and_then(bundle::read_limited),
-    }
-    .with_context(|| format!("cannot read {}", RawPath::from(path)))
-}
-
-fn declined(path: &Path) -> impl Fn(Refusal) -> Stop {
-    move |refusal| Stop::Declined(format!("{}: {refusal}", RawPath::from(path)))
 }

@@ -5,6 +5,13 @@ mod report;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use binauth_host::{file::open_regular, files::read_small};
+use binauth_policy::RawPath;
+use binauth_sources::signed::{
+    examiner,
+    files::{self, SignedFile},
+};
+use binauth_trust::signature::{Anchor, Certificate, Examined, Fault, Trust, Usage};
 use jiff::Timestamp;
 
 use self::report::report;
@@ -13,15 +20,6 @@ use super::{
     exit::{Outcome, Stop},
     output::{Output, warn},
     time,
-};
-use crate::{
-    host::file::open_regular,
-    policy::RawPath,
-    signature::{Anchor, Certificate, Examined, Fault, Trust, Usage},
-    trust::{
-        examiner,
-        files::{self, SignedFile},
-    },
 };
 
 #[derive(Debug, clap::Subcommand)]
@@ -90,7 +88,7 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
         now: args.at.unwrap_or_else(Timestamp::now),
         ignore_validity: args.ignore_expiry,
     };
-    let detached = args.signature.as_deref().map(files::read).transpose()?;
+    let detached = args.signature.as_deref().map(read_small).transpose()?;
 
     let mut all_valid = true;
     let mut met = Vec::new();

@@ -1,13 +1,11 @@
 //! What is printed of a file's signature, and of the CRLs that it was held against.
 
+use binauth_policy::{Digest, RawPath};
+use binauth_trust::signature::{Certificate, Claims, Examined, Fault, Format, Signature, Trust};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    cli::output::{Output, warn},
-    policy::{Digest, RawPath},
-    signature::{Certificate, Claims, Examined, Fault, Format, Signature, Trust},
-};
+use crate::cli::output::{Output, warn};
 
 #[derive(Serialize)]
 struct Report<'a> {

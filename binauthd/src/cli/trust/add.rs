@@ -6,20 +6,23 @@ use std::{
 };
 
 use anyhow::{Context, bail};
+use binauth_policy::{RawPath, software::Purl};
+use binauth_service::control::Client;
+use binauth_sources::signed::files;
+use binauth_trust::{
+    Entry, Limits,
+    signature::{Anchor, Usage},
+};
 use jiff::Timestamp;
 
-use super::{commit, list};
-use crate::{
-    cli::{
-        change::ChangeArgs,
-        exit::{Outcome, Stop},
-        output::{Output, warn},
-    },
-    control::Client,
-    policy::RawPath,
-    signature::{Anchor, Usage},
-    software::Purl,
-    trust::{Entry, Limits, Session, files},
+use super::{
+    list,
+    session::{self, commit},
+};
+use crate::cli::{
+    change::ChangeArgs,
+    exit::{Outcome, Stop},
+    output::{Output, warn},
 };
 
 #[derive(Debug, clap::Args)]
@@ -101,7 +104,7 @@ impl Add {
             }
         }
 
-        let mut session = Session::open(&Client::connect()?)?;
+        let mut session = session::open(&Client::connect()?)?;
         for entry in entries {
             output.prose(list::describe_entry(&entry))?;
             session.store.add(entry);

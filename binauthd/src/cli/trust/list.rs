@@ -1,15 +1,15 @@
 //! `binauth trust list`.
 
+use binauth_policy::Digest;
+use binauth_service::control::Client;
+use binauth_trust::{
+    Entry, Limits, Store,
+    signature::{Anchor, Crl, Usage},
+};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::{
-    cli::{exit::Outcome, output::Output},
-    control::Client,
-    policy::Digest,
-    signature::{Anchor, Crl, Usage},
-    trust::{Entry, Limits, Store},
-};
+use crate::cli::{exit::Outcome, output::Output};
 
 #[derive(Serialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]

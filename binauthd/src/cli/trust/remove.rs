@@ -6,19 +6,19 @@ use std::{
 };
 
 use anyhow::bail;
-
-use super::commit;
-use crate::{
-    cli::{
-        change::ChangeArgs,
-        exit::{Outcome, Stop},
-        output::{Output, warn},
-    },
-    control::Client,
-    policy::{Digest, RawPath},
+use binauth_policy::{Digest, RawPath, software::Purl};
+use binauth_service::control::Client;
+use binauth_sources::signed::files;
+use binauth_trust::{
+    Store, floors,
     signature::{Certificate, Crl},
-    software::Purl,
-    trust::{Session, Store, files, floors},
+};
+
+use super::session::{self, commit};
+use crate::cli::{
+    change::ChangeArgs,
+    exit::{Outcome, Stop},
+    output::{Output, warn},
 };
 
 /// The fewest hex digits that stand for a fingerprint.
@@ -36,7 +36,7 @@ pub(crate) struct Remove {
 
 impl Remove {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let mut session = Session::open(&Client::connect()?)?;
+        let mut session = session::open(&Client::connect()?)?;
         for item in self.items {
             let before = session.store.clone();
             remove(&mut session.store, &item)?;

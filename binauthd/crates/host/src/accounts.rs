@@ -1,0 +1,41 @@
+//! Users and groups by name. The programs are static, so they ask others to go through NSS.
+
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, bail};
+
+pub fn user(name: &str) -> anyhow::Result<u32> {
+    number("passwd", name).with_context(|| format!("cannot find the user {name:?}"))
+}
+
+pub fn group(name: &str) -> anyhow::Result<u32> {
+    number("group", name).with_context(|| format!("cannot find the group {name:?}"))
+}
+
+/// Those that the user has after logging in; none for a number with no account.
+pub fn groups_of(uid: u32) -> Vec<u32> {
+    let listed = ask("id", &["--groups", "--", &uid.to_string()]).unwrap_or_default();
+    listed
+        .split_whitespace()
+        .filter_map(|gid| gid.parse().ok())
+        .collect()
+}
+
+fn number(database: &str, name: &str) -> anyhow::Result<u32> {
+    if let Ok(number) = name.parse() {
+        return Ok(number);
+    }
+    match ask("getent", &["--", database, name])?.split(':').nth(2) {
+        Some(number) => Ok(number.parse()?),
+        None => bail!("there is no such name"),
+    }
+}
+
+fn ask(program: &str, arguments: &[&str]) -> anyhow::Result<String> {
+    let output = Command::new(program)
+        .args(arguments)
+        .stderr(Stdio::null())
+        .output();
+    let output = output.with_context(|| format!("cannot run {program}"))?;
+    Ok(String::from_utf8_lossy(&output.stdout).into())
+}

@@ -1,0 +1,40 @@
+//! The unified cgroup tree.
+
+use std::{
+    fs, io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use binauth_policy::{Mounts, Profile, Profiles};
+
+pub struct Cgroups(PathBuf);
+
+impl Cgroups {
+    pub fn find(mounts: &Mounts) -> io::Result<Self> {
+        let points = mounts
+            .iter()
+            .filter(|mount| mount.kind == "cgroup2")
+            .map(|mount| &mount.point);
+        let point = points
+            .filter(|point| point.starts_with("/sys/fs/cgroup"))
+            .min();
+        (point.cloned().map(Self))
+            .ok_or_else(|| io::Error::other("profiles need cgroup v2, and this host has only v1"))
+    }
+
+    pub fn directory(&self, cgroup: &str) -> PathBuf {
+        self.0.join(cgroup.trim_start_matches('/'))
+    }
+
+    pub fn profile_of<'a>(&self, cgroup: &str, profiles: &'a Profiles) -> &'a Profile {
+        let is = |path: &Path, test: fn(&fs::Metadata) -> bool| {
+            fs::metadata(path).is_ok_and(|it| test(&it))
+        };
+        profiles.of_cgroup(cgroup, |level| {
+            let directory = self.directory(level);
+            is(&directory, |own| own.uid() == 0)
+                || is(&directory.join(".."), crate::files::only_root_writes)
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Which container a cgroup belongs to, from its runtime's files. No runtime is ever asked: it may
+//! be waiting for the very process that was refused. The answer labels events and decides nothing.
+
+mod cgroup;
+mod container;
+mod runtimes;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    time::{Duration, Instant},
+};
+
+use self::cgroup::Claim;
+pub use self::container::Container;
+
+pub struct Containers {
+    root: PathBuf,
+    /// Containers are renamed, and containerd's IDs are used again.
+    fresh_for: Duration,
+    known: HashMap<Claim, (Instant, Option<Container>)>,
+}
+
+impl Default for Containers {
+    fn default() -> Self {
+        Self {
+            root: "/".into(),
+            fresh_for: Duration::from_secs(1),
+            known: HashMap::new(),
+        }
+    }
+}
+
+impl Containers {
+    const CAPACITY: usize = 256;
+
+    /// `cgroup` is a process's whole cgroup v2 path.
+    pub fn identify(&mut self, cgroup: &str) -> Option<Container> {
+        let claim = Claim::of(cgroup)?;
+        let (asked, earlier) = self.known.get(&claim).cloned().unzip();
+        if asked.is_some_and(|asked| asked.elapsed() < self.fresh_for) {
+            return earlier.flatten();
+        }
+        // A container that has just gone is still what it was.
+        let container = (runtimes::describe(&self.root, &claim))
+            .or(earlier.flatten())
+            .or_else(|| claim.unconfirmed());
+        if asked.is_none() && self.known.len() >= Self::CAPACITY {
+            let oldest = self.known.values().map(|(asked, _)| *asked).min();
+            self.known.retain(|_, (asked, _)| Some(*asked) > oldest);
+        }
+        (self.known).insert(claim, (Instant::now(), container.clone()));
+        container
+    }
+}

@@ -1,0 +1,104 @@
+//! What a verdict needs to know of a file.
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
+
+use binauth_policy::{Digest, Facts, FilePlace, Mounts, Privileges};
+use rustix::fs::{Mode, OFlags};
+
+/// Opens a regular file for reading. Anything else is never opened, since opening a device or a
+/// pipe can block or have effects.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    let handle = File::from(rustix::fs::open(
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?);
+    if !handle.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+    let reopened = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
+    Ok(rustix::fs::open(reopened, flags, Mode::empty())?.into())
+}
+
+pub fn privileges(file: &File) -> io::Result<Privileges> {
+    let metadata = file.metadata()?;
+    let mut attribute = [0; 24];
+    let capabilities = rustix::fs::fgetxattr(file, "security.capability", &mut attribute[..])
+        .map_or(0, |_| capability_mask(&attribute));
+    Ok(Privileges::of_file(
+        metadata.mode(),
+        metadata.uid(),
+        metadata.gid(),
+        capabilities,
+    ))
+}
+
+/// The capabilities that a `security.capability` attribute names.
+pub fn capability_mask(attribute: &[u8]) -> u64 {
+    // A header word, then permitted and inheritable masks for capabilities 0-31 and 32-63.
+    let words = attribute.as_chunks().0;
+    let word = |index: usize| words.get(index).map_or(0, |word| u32::from_le_bytes(*word));
+    u64::from(word(3) | word(4)) << 32 | u64::from(word(1) | word(2))
+}
+
+/// Reads the file at `path`, which holds no symbolic link.
+pub fn facts(
+    path: &Path,
+    mounts: &Mounts,
+    hash: impl FnOnce(&File) -> io::Result<Digest>,
+) -> io::Result<Facts> {
+    let file = open_regular(path)?;
+    Ok(Facts {
+        place: mounts
+            .place_of(path)
+            .ok_or_else(|| io::Error::other("not on any mount of the host"))?,
+        sha256: hash(&file)?,
+        size: file.metadata()?.len(),
+        privileges: privileges(&file)?,
+    })
+}
+
+pub fn sha256(file: &File) -> io::Result<Digest> {
+    Ok(Digest::read(file)?.0)
+}
+
+/// The true place of a file that a process has open for reading, whatever mounts it sees.
+pub fn place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<FilePlace> {
+    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{descriptor}"))?;
+    let field = |name: &str, radix| {
+        let value = info.lines().find_map(|line| line.strip_prefix(name))?;
+        u32::from_str_radix(value.trim(), radix).ok()
+    };
+    let flags = OFlags::from_bits_retain(field("flags:", 8).unwrap_or(u32::MAX));
+    if flags.intersects(OFlags::PATH | OFlags::WRONLY) {
+        return Err(io::Error::other("the file is not open for reading"));
+    }
+    let path = fs::read_link(descriptor_path(pid, descriptor))?;
+    let mounts = Mounts::parse(&fs::read(format!("/proc/{pid}/mountinfo"))?);
+    let mount = mounts
+        .iter()
+        .find(|mount| Some(mount.id) == field("mnt_id:", 10));
+    (mount.and_then(|mount| mount.place_of(&path)))
+        .ok_or_else(|| io::Error::other("the file is on no mounted filesystem"))
+}
+
+pub fn descriptor_path(pid: i32, descriptor: i32) -> PathBuf {
+    format!("/proc/{pid}/fd/{descriptor}").into()
+}
+
+/// The first of `path` and its directories that someone other than root could use to change it.
+pub fn user_writable_part(path: &Path) -> Option<&Path> {
+    const STICKY: u32 = 0o1000;
+    path.ancestors().find(|part| {
+        fs::metadata(part).is_ok_and(|metadata| {
+            let is_shared_safely = metadata.is_dir() && metadata.mode() & STICKY != 0;
+            metadata.uid() != 0 || metadata.mode() & 0o022 != 0 && !is_shared_safely
+        })
+    })
+}

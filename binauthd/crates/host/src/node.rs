@@ -1,0 +1,107 @@
+//! What a Kubernetes node that runs binauthd in a pod needs in order to fetch the next bundle.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{Path, PathBuf},
+};
+
+use binauth_policy::{Device, Facts, FilePlace, paths};
+
+use crate::{file, processes};
+
+const SERVICES: [&str; 7] = [
+    "kubelet",
+    "k3s",
+    "rke2",
+    "containerd",
+    "containerd-shim-runc-v2",
+    "crio",
+    "conmon",
+];
+/// These run a private copy of themselves.
+const RUNTIMES: [&str; 2] = ["runc", "crun"];
+const DIRECTORIES: [&str; 5] = [
+    "/usr/bin",
+    "/usr/sbin",
+    "/usr/local/bin",
+    "/usr/local/sbin",
+    "/opt/bin",
+];
+
+/// Whether `binauth node` is running on this host.
+pub fn has_pod() -> bool {
+    fs::metadata(paths::CONFIG_MAP).is_ok()
+}
+
+/// Where the kubelet and the runtime are.
+pub(crate) fn programs() -> Vec<PathBuf> {
+    find(&[&SERVICES[..], &RUNTIMES].concat())
+}
+
+pub fn runtimes() -> Vec<PathBuf> {
+    find(&RUNTIMES)
+}
+
+/// In the usual directories, and beside the services that run.
+fn find(names: &[&str]) -> Vec<PathBuf> {
+    if !has_pod() {
+        return Vec::new();
+    }
+    let is_roots_service = |pid: &i32| {
+        processes::cgroup(*pid).is_ok_and(|cgroup| cgroup.starts_with("/system.slice/"))
+            && processes::identity(*pid).is_ok_and(|(uid, _)| uid == 0)
+    };
+    let beside = processes::pids()
+        .filter(is_roots_service)
+        .filter_map(|pid| {
+            let program = processes::program(pid);
+            let is_known = SERVICES
+                .iter()
+                .any(|name| program.as_path().ends_with(name));
+            Some(program.as_path().parent().filter(|_| is_known)?.to_owned())
+        });
+    let paths = (DIRECTORIES.map(PathBuf::from).into_iter().chain(beside))
+        .flat_map(|directory| names.iter().map(move |name| directory.join(name)));
+    Vec::from_iter(BTreeSet::from_iter(paths.flat_map(fs::canonicalize)))
+}
+
+/// That of this process, if it is in the pod.
+pub fn own_cgroup() -> Option<String> {
+    has_pod().then(|| processes::cgroup(std::process::id() as i32).ok())?
+}
+
+/// The images' programs that run in the daemon's pod, the sandbox's included, with their cgroups.
+pub fn own_pod() -> Vec<(String, Facts)> {
+    let own = own_cgroup().unwrap_or_default();
+    let Some(pod) = Path::new(&own).parent() else {
+        return Vec::new();
+    };
+    let mut found = Vec::from_iter(processes::pids().filter_map(|pid| {
+        let cgroup = processes::cgroup(pid).ok()?;
+        Path::new(&cgroup).starts_with(pod).then_some(())?;
+        Some((cgroup, image_program(pid)?))
+    }));
+    found.sort_by_key(|(_, facts)| facts.sha256);
+    found.dedup_by_key(|(_, facts)| facts.sha256);
+    found
+}
+
+/// Nothing for the runtime itself, which passes through the pod to start a process.
+fn image_program(pid: i32) -> Option<Facts> {
+    let link = PathBuf::from(format!("/proc/{pid}/exe"));
+    let program = file::open_regular(&link).ok()?;
+    let path = fs::read_link(&link).ok()?;
+    let is_on_overlay = rustix::fs::fstatfs(&program).ok()?.f_type == libc::OVERLAYFS_SUPER_MAGIC;
+    let is_runtime = RUNTIMES.iter().any(|name| path.ends_with(name));
+    (is_on_overlay && !is_runtime).then_some(())?;
+    Some(Facts {
+        place: FilePlace {
+            device: Device(0),
+            path,
+        },
+        sha256: file::sha256(&program).ok()?,
+        size: program.metadata().ok()?.len(),
+        privileges: file::privileges(&program).ok()?,
+    })
+}

@@ -1,0 +1,46 @@
+//! Calls of the C library that have no safe wrapper.
+
+pub mod socket;
+
+use std::io;
+
+/// Keeps a long-lived process small: one heap for all threads, in ordinary pages, and large blocks
+/// outside it, where freeing returns them at once.
+pub fn keep_heap_small() {
+    let _ = rustix::thread::disable_transparent_huge_pages(true);
+    #[cfg(target_env = "gnu")]
+    for (parameter, value) in [(libc::M_ARENA_MAX, 1), (libc::M_MMAP_THRESHOLD, 256 << 10)] {
+        // SAFETY: has no precondition.
+        unsafe { libc::mallopt(parameter, value) };
+    }
+}
+
+/// Has host names looked up in /etc/hosts and DNS alone. The C library has those built in; any
+/// other source is a plugin of the host's own C library, which a static program cannot load safely.
+/// Call it before starting a thread.
+pub fn resolve_names_without_plugins() {
+    #[cfg(target_env = "gnu")]
+    {
+        use std::ffi::{c_char, c_int};
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const c_char, sources: *const c_char) -> c_int;
+        }
+        // SAFETY: declared as in <nss.h>, and both strings are static.
+        unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}
+
+/// Gives this thread a root and working directory of its own, so that it may enter other mounts.
+pub fn unshare_working_directory() -> io::Result<()> {
+    // SAFETY: only unsharing the table of descriptors could invalidate anything.
+    Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::FS) }?)
+}
+
+/// Hands freed memory back to the system, after work that needed much of it for a moment.
+pub fn release_free_memory() {
+    // SAFETY: has no precondition.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}

@@ -1,0 +1,107 @@
+//! Builds the BPF programs, which need `bpf-linker` and the source of `core`.
+
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+    process::{Command, ExitCode},
+};
+
+const TARGET: &str = "bpfel-unknown-none";
+const FIX: &str = "run `cargo xtask setup` in a checkout of binauth";
+
+fn main() -> ExitCode {
+    match build() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(message) => {
+            println!("cargo::error={message}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn build() -> Result<(), String> {
+    println!("cargo::rerun-if-changed=../../../binauth-ebpf/src");
+    println!("cargo::rerun-if-changed=../../../binauth-ebpf/Cargo.toml");
+    println!("cargo::rerun-if-changed=../../../binauth-common/src");
+    let out = PathBuf::from(variable("OUT_DIR")?);
+    let target_dir = env::var_os("BINAUTH_BPF_TARGET_DIR").map_or(out.join("bpf"), PathBuf::from);
+    let flags = [
+        format!(
+            "--cfg=bpf_target_arch=\"{}\"",
+            variable("CARGO_CFG_TARGET_ARCH")?
+        ),
+        format!("-Clinker={}", linker()?.display()),
+        "-Cdebuginfo=2".into(),
+        "-Clink-arg=--btf".into(),
+    ];
+    let status = Command::new(variable("CARGO")?)
+        .current_dir("../../../binauth-ebpf")
+        .args([
+            "build",
+            "--release",
+            "--locked",
+            "-Zbuild-std=core",
+            "--target",
+            TARGET,
+        ])
+        .arg("--target-dir")
+        .arg(&target_dir)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("__CARGO_TESTS_ONLY_SRC_ROOT", core_source()?)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        .env("CARGO_INCREMENTAL", "0")
+        // Set by clippy, which checks the BPF crate by itself.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .map_err(|error| format!("cannot run cargo: {error}"))?;
+    if !status.success() {
+        return Err("the BPF programs failed to build".into());
+    }
+    let object = target_dir.join(TARGET).join("release/binauth-ebpf");
+    fs::copy(&object, out.join("binauth-ebpf.o"))
+        .map(drop)
+        .map_err(|error| format!("cannot copy {}: {error}", object.display()))
+}
+
+fn variable(name: &str) -> Result<String, String> {
+    env::var(name).map_err(|error| format!("{name}: {error}"))
+}
+
+/// Where `cargo xtask setup` keeps its tools.
+fn cache() -> PathBuf {
+    let home = || env::home_dir().unwrap_or_default().join(".cache");
+    env::var_os("XDG_CACHE_HOME")
+        .map_or_else(home, PathBuf::from)
+        .join("binauth")
+}
+
+fn linker() -> Result<PathBuf, String> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    std::iter::once(cache().join("tools/bin"))
+        .chain(env::split_paths(&path))
+        .map(|directory| directory.join("bpf-linker"))
+        .find(|linker| linker.is_file())
+        .ok_or(format!("bpf-linker is not installed; {FIX}"))
+}
+
+fn core_source() -> Result<PathBuf, String> {
+    let sysroot = rustc(&["--print", "sysroot"])?;
+    let version = rustc(&["--version"])?;
+    let number = version.split(' ').nth(1).unwrap_or_default();
+    [
+        Path::new(sysroot.trim()),
+        &cache().join(format!("rust-src-{number}")),
+    ]
+    .map(|root| root.join("lib/rustlib/src/rust/library"))
+    .into_iter()
+    .find(|library| library.join("core").is_dir())
+    .ok_or(format!(
+        "the source of core is missing; run `rustup component add rust-src`, or {FIX}"
+    ))
+}
+
+fn rustc(arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new(variable("RUSTC")?).args(arguments).output();
+    let output = output.map_err(|error| format!("cannot run rustc: {error}"))?;
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,237 @@
+//! The compiled hooks: loading their maps, passing the verifier, and attaching.
+
+use aya::{
+    Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
+    maps::Map,
+    programs::{Lsm, ProgramError, links::FdLink},
+};
+use binauth_common::{profile::Features, state::Instance};
+use bytemuck::Zeroable;
+
+use crate::{
+    Group, GroupStatus, KernelError, Shape,
+    groups::{self, Program},
+    pins::{self, Pins},
+    sys::Plain,
+};
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-ebpf.o"));
+
+pub(crate) struct Object {
+    ebpf: Ebpf,
+    hook_types: Btf,
+    /// Some programs serve several groups, and are loaded and attached once.
+    verified: Vec<&'static str>,
+    links: Vec<(&'static str, FdLink)>,
+}
+
+/// Puts the core and the groups that `wanted` calls for through the verifier, and attaches nothing.
+/// Fails if the core is rejected.
+pub fn verify(wanted: Features) -> Result<Vec<GroupStatus>, KernelError> {
+    let shape = Shape::read_for(wanted)?;
+    let features = wanted.and(shape.features);
+    let instance = Instance {
+        cache_capacity: 1,
+        features: features.0,
+        ..Instance::zeroed()
+    };
+    let mut object = Object::load(&shape, instance, None, 1)?;
+    object.verify(&groups::core(&shape))?;
+    let status = |group| match object.verify_group(group, &shape) {
+        Ok(()) => GroupStatus::working(group),
+        Err(error) => GroupStatus::failed(group, format!("cannot be attached: {error}")),
+    };
+    Ok(Group::wanted(features).map(status).collect())
+}
+
+impl Object {
+    /// Without `pins`, its maps are all its own and end with it.
+    pub(crate) fn load(
+        shape: &Shape,
+        instance: Instance,
+        pins: Option<&Pins>,
+        rule_capacity: u32,
+    ) -> Result<Self, KernelError> {
+        let cache_capacity = instance.cache_capacity as u32;
+        let (layout, instance) = (Plain(shape.layout), Plain(instance));
+        let mut loader = EbpfLoader::new();
+        loader
+            // The programs have no relocations: offsets come from `LAYOUT`.
+            .btf(None)
+            .verifier_log_level(VerifierLogLevel::DEBUG)
+            .override_global("LAYOUT", &layout, true)
+            .override_global("INSTANCE", &instance, true)
+            .map_max_entries("binauth_places", rule_capacity)
+            .map_max_entries("binauth_rules", rule_capacity)
+            .map_max_entries("binauth_cache", cache_capacity);
+        if let Some(pins) = pins {
+            for name in ["binauth_cache", "binauth_slots", "binauth_usage"] {
+                loader.map_pin_path(name, pins.cache().join(name));
+            }
+            for name in ["binauth_events", "binauth_counts", "binauth_request"] {
+                loader.map_pin_path(name, pins::channels().join(name));
+            }
+        }
+        Ok(Self {
+            ebpf: loader.load(OBJECT).map_err(Box::new)?,
+            hook_types: Btf::parse(&shape.hook_types, Endianness::default())
+                .map_err(|error| KernelError::Btf(error.to_string()))?,
+            verified: Vec::new(),
+            links: Vec::new(),
+        })
+    }
+
+    pub(crate) fn take_map(&mut self, name: &'static str) -> Result<Map, KernelError> {
+        self.ebpf.take_map(name).ok_or(KernelError::Missing(name))
+    }
+
+    pub(crate) fn verify_group(&mut self, group: Group, shape: &Shape) -> Result<(), KernelError> {
+        group.require_support(shape)?;
+        self.verify(&group.programs(shape))
+    }
+
+    pub(crate) fn verify(&mut self, programs: &[Program]) -> Result<(), KernelError> {
+        for &Program { name, hook } in programs {
+            if !self.verified.contains(&name) {
+                lsm(&mut self.ebpf, name)?
+                    .load(hook, &self.hook_types)
+                    .map_err(|error| not_loaded(name, error))?;
+                self.verified.push(name);
+            }
+        }
+        Ok(())
+    }
+
+    /// Attaches all of them or none.
+    pub(crate) fn attach(&mut self, programs: &[Program]) -> Result<(), KernelError> {
+        let mut links = Vec::new();
+        for &Program { name, .. } in programs {
+            if self.links.iter().all(|(attached, _)| *attached != name) {
+                let program = lsm(&mut self.ebpf, name)?;
+                let link = program.attach().and_then(|id| program.take_link(id));
+                let link = link.map_err(|error| KernelError::NotAttached {
+                    name,
+                    cause: describe(error),
+                })?;
+                links.push((name, link.into()));
+            }
+        }
+        self.links.append(&mut links);
+        Ok(())
+    }
+
+    /// In order of attachment.
+    pub(crate) fn into_links(self) -> Vec<(&'static str, FdLink)> {
+        self.links
+    }
+}
+
+fn lsm<'a>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut Lsm, KernelError> {
+    let program = ebpf.program_mut(name).ok_or(KernelError::Missing(name))?;
+    program.try_into().map_err(|_| KernelError::Missing(name))
+}
+
+fn not_loaded(name: &'static str, error: ProgramError) -> KernelError {
+    let ProgramError::LoadError {
+        io_error,
+        verifier_log,
+    } = error
+    else {
+        let cause = describe(error);
+        return KernelError::NotLoaded { name, cause };
+    };
+    match objection(&verifier_log.to_string()) {
+        Some(objection) => KernelError::Rejected {
+            name,
+            objection: objection.into(),
+        },
+        None if io_error.raw_os_error() == Some(libc::EPERM) => KernelError::Forbidden,
+        None => KernelError::NotLoaded {
+            name,
+            cause: io_error.to_string(),
+        },
+    }
+}
+
+fn describe(error: ProgramError) -> String {
+    format!("{:#}", anyhow::Error::from(error))
+}
+
+/// The verifier traces its way through the program, objects in a line, and ends with statistics.
+/// Newer ones explain at length before those, under a headline.
+fn objection(log: &str) -> Option<&str> {
+    let is_statistics = |line: &str| {
+        let starts = ["processed ", "verification time ", "stack depth "];
+        line.is_empty() || starts.iter().any(|start| line.starts_with(start))
+    };
+    let headline = (log.lines()).find_map(|line| line.strip_prefix("Verification failed: "));
+    headline.or_else(|| log.lines().rfind(|line| !is_statistics(line)))
+}
+
+#[cfg(test)]
+mod tests {
+    use goblin::elf::{Elf, section_header::SHF_EXECINSTR};
+
+    use super::*;
+
+    #[test]
+    fn the_objection_is_picked_from_the_verifiers_log() {
+        let log = "0: R1=ctx()\n7: (79) r2 = *(u64 *)(r1 +32)\nR1 invalid mem access\n\
+                   processed 8 insns (limit 1000000)\n";
+        assert_eq!(objection(log), Some("R1 invalid mem access"));
+        let explained = log.replace(
+            "processed",
+            "Verification failed: Bad\n  Do this.\nprocessed",
+        );
+        assert_eq!(objection(&explained), Some("Bad"));
+        assert_eq!(objection("processed 0 insns (limit 1000000)\n"), None);
+    }
+
+    #[test]
+    fn the_hooks_own_sha256_is_rings() {
+        for length in [0, 1, 55, 56, 63, 64, 65, 119, 120, 1000] {
+            let message = Vec::from_iter((0..length).map(|index| (index * 7) as u8));
+            let mut state = binauth_common::sha256::Sha256::new(length);
+            for block in 0..state.blocks() {
+                state.load(block, |bytes, count, offset| {
+                    let part = message.iter().skip(offset as usize).take(count as usize);
+                    bytes
+                        .iter_mut()
+                        .zip(part)
+                        .for_each(|(to, from)| *to = *from);
+                });
+                (0..64).for_each(|number| state.round(number));
+                state.end_block();
+            }
+            let mut digest = [0; 4];
+            state.digest(&mut digest);
+            assert_eq!(
+                digest,
+                binauth_policy::Digest::of(&message).words(),
+                "{length}"
+            );
+        }
+    }
+
+    /// Only the fetching form of an atomic add is a barrier on every architecture.
+    #[test]
+    fn every_atomic_instruction_fetches() {
+        const ATOMIC_64: u8 = 0xdb;
+        const FETCH_ADD: [u8; 4] = [1, 0, 0, 0];
+        let elf = Elf::parse(OBJECT).unwrap();
+        let code = elf
+            .section_headers
+            .iter()
+            .filter(|section| section.sh_flags & u64::from(SHF_EXECINSTR) != 0);
+        let instructions =
+            code.flat_map(|section| OBJECT[section.file_range().unwrap()].chunks_exact(8));
+        let atomics =
+            Vec::from_iter(instructions.filter(|instruction| instruction[0] == ATOMIC_64));
+        assert!(atomics.len() >= 8, "the barriers are gone");
+        assert!(
+            atomics
+                .iter()
+                .all(|instruction| instruction[4..] == FETCH_ADD)
+        );
+    }
+}

@@ -1,0 +1,243 @@
+//! Asks the hooks about open files. See [`binauth_common::request`].
+
+use std::{
+    fs::File,
+    io::{self, Write},
+    os::unix::fs::FileExt,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use aya::maps::{HashMap, Map, MapData};
+use binauth_common::{
+    decision::Layer,
+    request::{Answer, LOAN_NANOSECONDS, MAP_REQUEST, Op, Request},
+    rules::Trust,
+};
+use binauth_policy::{Digest, Hasher};
+use bytemuck::Zeroable;
+use rustix::{
+    fs::{MemfdFlags, memfd_create},
+    mm::ProtFlags,
+};
+
+use crate::{
+    KernelError,
+    sys::{self, Plain},
+};
+
+type Requests = HashMap<MapData, u32, Plain<Request>>;
+
+/// What became of an attempt to run code that nobody enrolled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Canary {
+    Refused,
+    /// The hooks saw it and let it through, as audit mode does.
+    Noticed,
+    Unnoticed,
+}
+
+pub struct Prober {
+    requests: Mutex<Requests>,
+    instance: u64,
+    canary: File,
+}
+
+const CANARY_CONTENT: &[u8] = b"binauth's canary";
+pub(crate) const CANARY_NAME: &str = "binauth-canary";
+
+fn new_canary() -> io::Result<File> {
+    let mut canary = File::from(memfd_create(CANARY_NAME, MemfdFlags::CLOEXEC)?);
+    canary.write_all(CANARY_CONTENT)?;
+    Ok(canary)
+}
+
+/// Whether the caller is refused code that nobody enrolled. Needs neither root nor a daemon.
+pub fn is_enforcing() -> io::Result<bool> {
+    let mapped = sys::touch_mapping(new_canary()?, ProtFlags::READ | ProtFlags::EXEC, 0);
+    Ok(mapped.is_err_and(|error| error.raw_os_error() == Some(libc::EPERM)))
+}
+
+impl Prober {
+    pub(crate) fn new(requests: Map, instance: u64) -> Result<Self, KernelError> {
+        Ok(Self {
+            requests: Mutex::new(requests.try_into()?),
+            instance,
+            canary: new_canary()?,
+        })
+    }
+
+    fn requests(&self) -> MutexGuard<'_, Requests> {
+        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Gives the answered request, and whether the mapping was refused.
+    fn exchange(
+        &self,
+        file: &File,
+        request: Request,
+        access: ProtFlags,
+    ) -> io::Result<(Request, bool)> {
+        let thread = rustix::thread::gettid().as_raw_pid() as u32;
+        let request = Request {
+            instance: self.instance,
+            answer: Answer::NONE,
+            ..request
+        };
+        self.requests()
+            .insert(thread, Plain(request), 0)
+            .map_err(io::Error::other)?;
+        let mapped = sys::touch_mapping(file, access, MAP_REQUEST);
+        let mut requests = self.requests();
+        let answered = requests.get(&thread, 0);
+        let Plain(answered) = requests
+            .remove(&thread)
+            .and(answered)
+            .map_err(io::Error::other)?;
+        Ok((
+            answered,
+            mapped.is_err_and(|error| error.raw_os_error() == Some(libc::EPERM)),
+        ))
+    }
+
+    fn ask(&self, file: &File, op: Op) -> io::Result<Request> {
+        Ok(self
+            .exchange(
+                file,
+                Request {
+                    op,
+                    ..Request::zeroed()
+                },
+                ProtFlags::empty(),
+            )?
+            .0)
+    }
+
+    pub fn canary(&self) -> Canary {
+        let request = Request {
+            op: Op::CANARY,
+            ..Request::zeroed()
+        };
+        match self.exchange(&self.canary, request, ProtFlags::READ | ProtFlags::EXEC) {
+            Ok((
+                Request {
+                    answer: Answer::DONE,
+                    ..
+                },
+                true,
+            )) => Canary::Refused,
+            Ok((
+                Request {
+                    answer: Answer::DONE,
+                    ..
+                },
+                false,
+            )) => Canary::Noticed,
+            _ => Canary::Unnoticed,
+        }
+    }
+
+    /// Checks that the hooks run, and that they hash as we do.
+    pub(crate) fn prove(&self) -> Result<(), KernelError> {
+        if self.canary() == Canary::Unnoticed {
+            return Err(KernelError::Inert);
+        }
+        let hashed = self.ask(&self.canary, Op::HASH)?;
+        if hashed.answer == Answer::DONE && hashed.digest == Digest::of(CANARY_CONTENT).words() {
+            Ok(())
+        } else {
+            Err(KernelError::WrongHash)
+        }
+    }
+
+    /// Protects a file that was mapped before the hooks could see it, if it is enrolled.
+    pub fn guard(&self, file: &File) -> io::Result<()> {
+        self.ask(file, Op::GUARD).map(drop)
+    }
+
+    /// The word by which the seal knows a file or directory.
+    pub(crate) fn identify(&self, file: &File) -> io::Result<u64> {
+        self.query(file, Op::IDENTIFY)
+    }
+
+    /// Where on an overlay the file's content lies, and the trust in the filesystem that holds it.
+    pub fn describe(&self, file: &File) -> io::Result<(Layer, Trust)> {
+        let word = self.query(file, Op::DESCRIBE)?;
+        Ok((Layer(word as u16), Trust((word >> 32) as u32)))
+    }
+
+    /// Whether the hooks know the file beneath this overlay's file for what it is.
+    pub(crate) fn recognises_backing_file(&self, file: &File) -> bool {
+        self.query(file, Op::CHECK_BACKING).is_ok()
+    }
+
+    fn query(&self, file: &File, op: Op) -> io::Result<u64> {
+        let answered = self.ask(file, op)?;
+        (answered.answer == Answer::DONE)
+            .then_some(answered.version)
+            .ok_or_else(|| io::Error::other("no hook answered"))
+    }
+
+    /// Whether the hooks would refuse the file because someone has it open for writing.
+    pub fn has_writer(&self, file: &File) -> io::Result<bool> {
+        let begun = self.ask(file, Op::BEGIN)?;
+        self.finish(file, begun, None)?;
+        Ok(begun.answer == Answer::BUSY)
+    }
+
+    /// The file's digest, from the cache or else hashed here and put there, so that no hook has to
+    /// hash it. `None` if no record could match it; `ResourceBusy` if it is being written.
+    pub fn authenticate(&self, file: &File) -> io::Result<Option<Digest>> {
+        let begun = self.ask(file, Op::BEGIN)?;
+        let digest = match begun.answer {
+            Answer::DONE => Some(Digest::from_words(begun.digest)),
+            Answer::BUSY => None,
+            Answer::STALE => {
+                let hashed = self.hash(file);
+                let accepted = self.finish(file, begun, hashed.as_ref().ok().copied())?;
+                Some(hashed?).filter(|_| accepted)
+            }
+            _ => return Ok(None),
+        };
+        digest.map(Some).ok_or(io::ErrorKind::ResourceBusy.into())
+    }
+
+    fn hash(&self, file: &File) -> io::Result<Digest> {
+        let renewal = Duration::from_nanos(LOAN_NANOSECONDS / 4);
+        let (mut hasher, mut renewed) = (Hasher::new(), Instant::now());
+        let mut buffer = vec![0; 1 << 16];
+        let mut offset = 0;
+        loop {
+            let count = file.read_at(&mut buffer, offset)?;
+            if count == 0 {
+                return Ok(hasher.finish().0);
+            }
+            hasher.update(&buffer[..count]);
+            offset += count as u64;
+            if renewed.elapsed() > renewal {
+                // Also ends the work if the file has grown past any record's size.
+                if self.ask(file, Op::BEGIN)?.answer == Answer::DECLINED {
+                    return Err(io::ErrorKind::ResourceBusy.into());
+                }
+                renewed = Instant::now();
+            }
+        }
+    }
+
+    /// Ends the loan, and says whether the digest was accepted: it is not if a writer came.
+    fn finish(&self, file: &File, begun: Request, digest: Option<Digest>) -> io::Result<bool> {
+        let request = match digest {
+            Some(digest) => Request {
+                op: Op::FINISH,
+                digest: digest.words(),
+                ..begun
+            },
+            None => Request {
+                op: Op::FINISH,
+                version: !begun.version,
+                ..begun
+            },
+        };
+        Ok(self.exchange(file, request, ProtFlags::empty())?.0.answer == Answer::DONE)
+    }
+}

@@ -1,0 +1,120 @@
+//! Reads what the hooks report.
+
+use std::{
+    ffi::OsStr,
+    io,
+    os::{
+        fd::{AsFd, OwnedFd},
+        unix::ffi::OsStrExt,
+    },
+    path::PathBuf,
+};
+
+use aya::maps::{Map, MapData, RingBuf};
+use binauth_common::{
+    decision::Layer,
+    event::{EventHead, Hook, Kind, PathHead},
+};
+use binauth_policy::{Device, Digest, FilePlace, Reason};
+
+use crate::{KernelError, pins, probe::CANARY_NAME};
+
+#[derive(Clone, Debug)]
+pub struct KernelEvent {
+    pub kind: Kind,
+    pub hook: Hook,
+    pub reason: Reason,
+    /// On the clock of [`super::boot_time`].
+    pub time: u64,
+    pub file: FilePlace,
+    pub inode: u64,
+    pub sha256: Option<Digest>,
+    pub pid: u32,
+    pub uid: u32,
+    pub exe: FilePlace,
+    pub parent_pid: u32,
+    pub parent: String,
+    /// The path of the cgroup, or its start.
+    pub cgroup: String,
+    pub profile: u8,
+    pub layer: Layer,
+}
+
+impl KernelEvent {
+    /// Whether `binauth status` caused it, by [`super::is_enforcing`].
+    pub fn is_cli_canary(&self) -> bool {
+        let name = self.file.path.file_name().unwrap_or_default().as_bytes();
+        (self.hook, self.reason) == (Hook::Mmap, Reason::AnonymousCode)
+            && name.strip_prefix(b"memfd:") == Some(CANARY_NAME.as_bytes())
+            && self.exe.path.ends_with("binauth")
+    }
+}
+
+pub struct Ring(RingBuf<MapData>);
+
+impl Ring {
+    /// Resumes where the previous daemon stopped reading.
+    pub fn open() -> Result<Self, KernelError> {
+        Ok(Self(
+            Map::RingBuf(MapData::from_pin(pins::channels().join("binauth_events"))?).try_into()?,
+        ))
+    }
+
+    /// Becomes readable when there are events.
+    pub fn readiness(&self) -> io::Result<OwnedFd> {
+        self.0.as_fd().try_clone_to_owned()
+    }
+
+    pub fn drain(&mut self, mut take: impl FnMut(KernelEvent)) {
+        while let Some(bytes) = self.0.next() {
+            decode(&bytes).into_iter().for_each(&mut take);
+        }
+    }
+}
+
+fn decode(bytes: &[u8]) -> Option<KernelEvent> {
+    let (head, names) = bytes.split_at_checked(size_of::<EventHead>())?;
+    let head: EventHead = bytemuck::pod_read_unaligned(head);
+    Some(KernelEvent {
+        kind: Kind::from_code(head.kind)?,
+        hook: Hook::from_code(head.hook)?,
+        reason: Reason::from_code(head.reason)?,
+        time: head.time,
+        file: place(head.file, names),
+        inode: head.inode,
+        sha256: (head.digest != [0; 4]).then(|| Digest::from_words(head.digest)),
+        pid: head.pid,
+        uid: head.uid,
+        exe: place(head.exe, &head.exe_names),
+        parent_pid: head.parent_pid,
+        parent: text(&head.parent_name),
+        cgroup: (head
+            .cgroup_names
+            .get(..head.cgroup_length as usize)?
+            .split_inclusive(|&byte| byte == 0))
+        .map(|name| format!("/{}", text(name)))
+        .collect(),
+        profile: head.profile,
+        layer: Layer(head.layer),
+    })
+}
+
+/// A path too long for the event starts with `...`.
+fn place(head: PathHead, names: &[u8]) -> FilePlace {
+    let names = names.get(..head.length.into()).unwrap_or_default();
+    let mut path = PathBuf::from(if head.complete == 0 { "..." } else { "/" });
+    for name in names
+        .rsplit(|&byte| byte == 0)
+        .filter(|name| !name.is_empty())
+    {
+        path.push(OsStr::from_bytes(name));
+    }
+    FilePlace {
+        device: Device(head.device),
+        path,
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+}

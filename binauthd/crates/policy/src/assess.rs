@@ -1,0 +1,467 @@
+//! The verdict that the kernel would give, worked out in user space with the kernel's own function.
+
+use std::collections::HashMap;
+
+use binauth_common::{
+    decision::{self, Layer, Rules, Subject},
+    location::Location,
+    profile::Features,
+    rules::{Filesystem, Grant, NO_DIGEST, Trust},
+};
+
+use crate::{
+    Compiler, Device, Digest, FilePlace, Mounts, Policy, Privileges, Profiles, RawPath, Reason,
+    Record, State, table::Table,
+};
+
+/// What is known of a file that was read.
+#[derive(Clone, Debug)]
+pub struct Facts {
+    pub place: FilePlace,
+    pub sha256: Digest,
+    pub size: u64,
+    pub privileges: Privileges,
+}
+
+/// Who asks for a file, and what only the kernel knows of it.
+#[derive(Clone, Debug)]
+pub struct Circumstances {
+    pub uid: u32,
+    pub groups: Vec<u32>,
+    /// The profile's number.
+    pub profile: u8,
+    /// Executed, rather than mapped or read.
+    pub is_program: bool,
+    pub layer: Layer,
+    /// On an overlay, the trust in the filesystem beneath.
+    pub trust: Option<Trust>,
+}
+
+impl Circumstances {
+    /// A user whom no record names runs a program under this profile.
+    pub fn anyone(profile: u8) -> Self {
+        Self {
+            uid: u32::MAX,
+            groups: Vec::new(),
+            profile,
+            is_program: true,
+            layer: Layer::NONE,
+            trust: None,
+        }
+    }
+}
+
+pub struct Assessment<'a> {
+    pub reason: Reason,
+    /// The record that allows the file, or else the one that it comes closest to.
+    pub record: Option<&'a Record>,
+}
+
+/// All that a verdict depends on.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub policy: &'a Policy,
+    pub mounts: &'a Mounts,
+    pub profiles: &'a Profiles,
+    pub filesystems: &'a HashMap<Device, Filesystem>,
+}
+
+impl<'a> View<'a> {
+    pub fn trust(&self, device: Device) -> Trust {
+        self.filesystems
+            .get(&device)
+            .map_or(Trust::NONE, |filesystem| filesystem.trust)
+    }
+
+    /// The records whose path leads to `place`.
+    pub fn records_of(&self, place: &FilePlace) -> Vec<&'a Record> {
+        let paths = self.mounts.paths_of(place);
+        paths
+            .iter()
+            .flat_map(|path| self.policy.records_at(path))
+            .collect()
+    }
+
+    pub fn compiler(&self, key: [u64; 2]) -> Compiler<'a> {
+        Compiler {
+            key,
+            mounts: self.mounts,
+            profiles: self.profiles,
+        }
+    }
+
+    /// The verdict on the host, for those whom the file's record is for.
+    pub fn assess(&self, file: &Facts) -> Assessment<'a> {
+        let mut assessment = self.assess_in(file, &Circumstances::anyone(0));
+        if matches!(assessment.reason, Reason::WrongUser | Reason::WrongProfile) {
+            let allowed = assessment.record.and_then(|record| record.privileges);
+            let has_gained = allowed.is_some_and(|allowed| !file.privileges.are_within(allowed));
+            assessment.reason = if has_gained {
+                Reason::GainedPrivilege
+            } else {
+                Reason::Enrolled
+            };
+        }
+        assessment
+    }
+
+    pub fn assess_in(&self, file: &Facts, case: &Circumstances) -> Assessment<'a> {
+        let in_image = self
+            .is_in_container(case)
+            .then(|| RawPath::from(file.place.path.as_path()));
+        let here = match &in_image {
+            Some(path) => self.policy.image_files_at(path).collect(),
+            None => self.records_of(&file.place),
+        };
+        let is_same = |record: &&Record| record.sha256 == file.sha256;
+        // Most files are settled by their own records, without a search of the whole policy.
+        if self.decide(file, case, &here, &[]).is_ok() {
+            return Assessment {
+                reason: Reason::Enrolled,
+                record: here.into_iter().find(is_same),
+            };
+        }
+        let same_content = Vec::from_iter(self.policy.records().filter(is_same));
+        let elsewhere = (same_content.iter().copied())
+            .find(|record| record.state != State::Retired && !here.contains(record));
+        let (reason, record) = match self.decide(file, case, &here, &same_content) {
+            Ok(()) => (
+                Reason::Enrolled,
+                same_content
+                    .iter()
+                    .copied()
+                    .max_by_key(|record| record.any_location),
+            ),
+            // The kernel does not hash what cannot match, so it does not know these two.
+            Err(Reason::NotEnrolled | Reason::Modified) if self.policy.is_banned(file.sha256) => {
+                (Reason::Revoked, same_content.first().copied())
+            }
+            Err(Reason::NotEnrolled | Reason::Modified)
+                if elsewhere.is_some() && in_image.is_none() =>
+            {
+                (Reason::WrongLocation, elsewhere)
+            }
+            Err(reason) => {
+                let closest = here.iter().copied().find(is_same).or(here.first().copied());
+                (reason, closest.or(same_content.first().copied()))
+            }
+        };
+        Assessment { reason, record }
+    }
+
+    fn is_in_container(&self, case: &Circumstances) -> bool {
+        case.layer != Layer::NONE && self.profiles.numbered(case.profile).settings.containers
+    }
+
+    fn decide(
+        &self,
+        file: &Facts,
+        case: &Circumstances,
+        here: &[&Record],
+        others: &[&Record],
+    ) -> Result<(), Reason> {
+        let (compiler, is_in_container) = (self.compiler([0; 2]), self.is_in_container(case));
+        let here = here.iter().filter_map(|record| match is_in_container {
+            true => Some(compiler.image_file(record)),
+            false => compiler.record(record),
+        });
+        let others = others.iter().filter_map(|record| compiler.record(record));
+        let ban = (self.policy.is_banned(file.sha256)).then(|| Compiler::ban(file.sha256));
+        let rules = Table::new(here.chain(others).chain(ban), &case.groups);
+        let profile = self.profiles.numbered(case.profile).word;
+        let mut subject = Subject {
+            size: file.size,
+            trust: case.trust.unwrap_or(self.trust(file.place.device)),
+            layer: case.layer,
+            profile,
+            uid: case.uid,
+            needs_role: case.is_program && profile.has(Features::ROLES),
+            ..Subject::UNKNOWN
+        };
+        if is_in_container {
+            subject.in_image = compiler.locate_in_image(&file.place.path);
+        } else {
+            subject.location = compiler.locate(&file.place);
+        }
+        let digest = file.sha256.words();
+        let verdict = decision::screen(&rules, &subject)
+            .and_then(|()| decision::judge(&rules, &subject, &digest))
+            .and_then(|pass| {
+                decision::judge_privileges(
+                    &rules,
+                    pass.location(&subject),
+                    &digest,
+                    &file.privileges,
+                )
+            });
+        match verdict {
+            Err(Reason::NotEnrolled | Reason::Modified | Reason::GainedPrivilege)
+                if self.is_in_workspace(&file.place, case.profile) =>
+            {
+                Ok(())
+            }
+            verdict => verdict,
+        }
+    }
+
+    pub fn is_in_workspace(&self, place: &FilePlace, profile: u8) -> bool {
+        let compiler = self.compiler([0; 2]);
+        let has_rule = |rules: &Table<'_>, location: Location| {
+            rules.has(location, &NO_DIGEST, Grant::workspace(profile))
+        };
+        self.profiles
+            .numbered(profile)
+            .word
+            .has(Features::WORKSPACES)
+            && {
+                let rules = Table::new([compiler.directories()].into_iter(), &[]);
+                place
+                    .path
+                    .ancestors()
+                    .skip(1)
+                    .take(decision::MAX_LEVELS_BELOW)
+                    .any(|path| {
+                        has_rule(
+                            &rules,
+                            compiler.locate(&FilePlace {
+                                device: place.device,
+                                path: path.into(),
+                            }),
+                        )
+                    })
+            }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use test_support::seeded;
+
+    use super::*;
+    use crate::{
+        Item, Scope,
+        testing::{policy, record},
+    };
+
+    const MOUNTS: &[u8] = b"\
+1 0 8:1 / / rw - ext4 /dev/sda1 rw
+2 1 8:1 /opt /bound rw - ext4 /dev/sda1 rw
+3 1 0:40 / /nfs rw - nfs4 server:/ rw";
+
+    fn verdict(policy: &Policy, path: &str, content: &str, privileges: Privileges) -> Reason {
+        verdict_in(policy, path, content, privileges, &Circumstances::anyone(0))
+    }
+
+    /// Numbered by name: box is 1, dev 2 and web 3.
+    const PROFILES: &str = "[profile.box]\ncontainers = true\n[profile.web]\nroles = ['web']\n\
+                            [profile.dev]\nworkspaces = ['/home']\nany_location = true";
+
+    fn verdict_in(
+        policy: &Policy,
+        path: &str,
+        content: &str,
+        privileges: Privileges,
+        case: &Circumstances,
+    ) -> Reason {
+        let config = crate::config::Config::from_text(PROFILES).unwrap();
+        let mounts = Mounts::parse(MOUNTS);
+        let filesystems = [(
+            Device::new(8, 1),
+            Filesystem {
+                trust: Trust::CACHED,
+                magic: 0,
+            },
+        )]
+        .into();
+        let file = Facts {
+            place: mounts.place_of(path.as_ref()).unwrap(),
+            sha256: Digest::of(content.as_bytes()),
+            size: content.len() as u64,
+            privileges,
+        };
+        View {
+            policy,
+            mounts: &mounts,
+            filesystems: &filesystems,
+            profiles: &config.profiles,
+        }
+        .assess_in(&file, case)
+        .reason
+    }
+
+    #[test]
+    fn names_each_reason() {
+        let mut policy = policy(&[
+            ("/opt/a", "A"),
+            ("/opt/b", "B"),
+            ("/nfs/a", "A"),
+            ("/opt/bad", "X"),
+        ]);
+        policy.items.insert(Item::Ban(Digest::of(b"X")));
+        policy.items.insert(Item::Record(Record {
+            state: State::Retired,
+            ..record("/opt/a", "old")
+        }));
+        for (path, content, reason) in [
+            ("/opt/a", "A", Reason::Enrolled),
+            ("/bound/a", "A", Reason::Enrolled),
+            ("/opt/a", "a", Reason::Modified),
+            ("/opt/a", "old", Reason::Modified),
+            ("/opt/a", "B", Reason::WrongLocation),
+            ("/tmp/a", "A", Reason::WrongLocation),
+            ("/tmp/a", "new", Reason::NotEnrolled),
+            ("/nfs/a", "A", Reason::UntrustedFilesystem),
+            ("/opt/bad", "X", Reason::Revoked),
+            ("/tmp/bad", "X", Reason::Revoked),
+        ] {
+            assert_eq!(
+                verdict(&policy, path, content, Privileges::default()),
+                reason,
+                "{path} {content}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_record_holds_for_its_audience_alone() {
+        let mut policy = policy(&[("/open", "O")]);
+        for (path, content, scope) in [
+            ("/people", "P", r#"{"users":[7],"groups":[8]}"#),
+            ("/role", "R", r#"{"roles":["web"]}"#),
+            ("/both", "B", r#"{"users":[7],"profiles":["dev"]}"#),
+        ] {
+            let scope = Some(serde_json::from_str::<Scope>(scope).unwrap().into());
+            policy.items.insert(Item::Record(Record {
+                scope,
+                ..record(path, content)
+            }));
+        }
+        for (path, content, (uid, gid, profile), reason) in [
+            ("/people", "P", (7, 1, 0), Reason::Enrolled),
+            ("/people", "P", (1, 8, 0), Reason::Enrolled),
+            ("/people", "P", (0, 0, 0), Reason::WrongUser),
+            ("/people", "P", (7, 8, 3), Reason::WrongProfile),
+            ("/role", "R", (1, 1, 3), Reason::Enrolled),
+            ("/role", "R", (1, 1, 0), Reason::Enrolled),
+            ("/open", "O", (0, 0, 3), Reason::WrongProfile),
+            ("/both", "B", (7, 1, 2), Reason::Enrolled),
+            ("/both", "B", (7, 1, 0), Reason::WrongProfile),
+            ("/both", "B", (1, 1, 2), Reason::WrongUser),
+            ("/tmp/copy", "O", (1, 1, 2), Reason::Enrolled),
+            ("/tmp/copy", "P", (1, 1, 2), Reason::WrongUser),
+            ("/home/a/new", "N", (1, 1, 2), Reason::Enrolled),
+            ("/home/a/new", "N", (1, 1, 0), Reason::NotEnrolled),
+            ("/homely", "N", (1, 1, 2), Reason::NotEnrolled),
+        ] {
+            let case = Circumstances {
+                uid,
+                groups: vec![gid],
+                ..Circumstances::anyone(profile)
+            };
+            assert_eq!(
+                verdict_in(&policy, path, content, Privileges::default(), &case),
+                reason,
+                "{path} {case:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_image_grants_only_in_a_containers_lower_layers() {
+        let mut policy = Policy::default();
+        policy.items.insert(Item::ImageFile(record("/a", "A")));
+        for (layer, profile, reason) in [
+            (Layer::LOWER, 1, Reason::Enrolled),
+            (Layer::UPPER, 1, Reason::Modified),
+            (Layer::SPLIT, 1, Reason::Modified),
+            (Layer::NONE, 1, Reason::NotEnrolled),
+            (Layer::LOWER, 0, Reason::NotEnrolled),
+        ] {
+            let case = Circumstances {
+                layer,
+                ..Circumstances::anyone(profile)
+            };
+            assert_eq!(
+                verdict_in(&policy, "/a", "A", Privileges::default(), &case),
+                reason,
+                "{case:?}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_file_may_lose_privileges_but_not_gain_them() {
+        let granted = Privileges {
+            set_user: Some(0),
+            set_group: None,
+            capabilities: 0b101,
+        };
+        let mut policy = Policy::default();
+        policy.items.insert(Item::Record(Record {
+            privileges: Some(granted),
+            ..record("/a", "A")
+        }));
+        for (privileges, reason) in [
+            (granted, Reason::Enrolled),
+            (
+                Privileges {
+                    set_user: None,
+                    capabilities: 0b100,
+                    ..granted
+                },
+                Reason::Enrolled,
+            ),
+            (
+                Privileges {
+                    set_user: Some(1),
+                    ..granted
+                },
+                Reason::GainedPrivilege,
+            ),
+            (
+                Privileges {
+                    set_group: Some(0),
+                    ..granted
+                },
+                Reason::GainedPrivilege,
+            ),
+            (
+                Privileges {
+                    capabilities: 0b111,
+                    ..granted
+                },
+                Reason::GainedPrivilege,
+            ),
+        ] {
+            assert_eq!(
+                verdict(&policy, "/a", "A", privileges),
+                reason,
+                "{privileges:?}"
+            );
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded(1024))]
+
+        #[test]
+        fn allows_exactly_the_unbanned_content_of_a_matching_record(
+            records in prop::collection::vec(("/[ab]", "x{1,2}|y", any::<bool>(), any::<bool>()), 0..4),
+            bans in prop::collection::vec("x{1,2}|y", 0..2),
+            (path, content) in ("/[ab]", "x{1,2}|y"),
+        ) {
+            let mut policy = Policy::default();
+            policy.items.extend(bans.iter().map(|content| Item::Ban(Digest::of(content.as_bytes()))));
+            for (path, content, any_location, sized) in &records {
+                let mut record = Record { any_location: *any_location, ..record(path, content) };
+                record.size = record.size.filter(|_| *sized);
+                policy.items.insert(Item::Record(record));
+            }
+            let expected = !bans.contains(&content)
+                && records.iter().any(|record| record.1 == content && (record.2 || record.0 == path));
+            let reason = verdict(&policy, &path, &content, Privileges::default());
+            prop_assert_eq!(reason == Reason::Enrolled, expected);
+        }
+    }
+}

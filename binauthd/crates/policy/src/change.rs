@@ -1,0 +1,270 @@
+//! From requested edits to the exact difference that they make.
+
+use std::collections::BTreeSet;
+
+use crate::{
+    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State, set::records_at,
+};
+
+/// The difference between two policies.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Delta {
+    pub added: BTreeSet<Item>,
+    pub removed: BTreeSet<Item>,
+}
+
+impl Delta {
+    pub fn is_empty(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
+    /// Whether something that ran before might not run afterwards.
+    pub fn can_refuse_more(&self) -> bool {
+        self.removed.iter().any(|item| item.any_record().is_some())
+            || self.added.iter().any(|item| matches!(item, Item::Ban(_)))
+    }
+
+    /// Whether this changes more than the mode. Only such changes can be undone.
+    pub fn changes_content(&self) -> bool {
+        !self.added.iter().chain(&self.removed).all(Item::is_mode)
+    }
+
+    /// The change that takes back all of this one but the mode.
+    pub fn undoing(mut self) -> Self {
+        self.added.retain(|item| !item.is_mode());
+        self.removed.retain(|item| !item.is_mode());
+        Self {
+            added: self.removed,
+            removed: self.added,
+        }
+    }
+
+    fn add(&mut self, policy: &Policy, item: Item) {
+        if !self.removed.remove(&item) && !policy.items.contains(&item) {
+            self.added.insert(item);
+        }
+    }
+
+    fn remove(&mut self, policy: &Policy, item: Item) {
+        if !self.added.remove(&item) && policy.items.contains(&item) {
+            self.removed.insert(item);
+        }
+    }
+}
+
+impl Policy {
+    pub fn plan(&self, edits: impl IntoIterator<Item = Edit>) -> Result<Delta, InvalidRecord> {
+        let mut delta = Delta::default();
+        for edit in edits {
+            let (obsolete, new): (Vec<Item>, _) = match edit {
+                Edit::Add(record) => (vec![], Some(Item::Record(self.with_scope(record)))),
+                Edit::AddToImage(mut record) => {
+                    record.scope.take_if(|scope| **scope == *Scope::OPEN);
+                    record.validate()?;
+                    (vec![], Some(Item::ImageFile(record)))
+                }
+                Edit::RemoveFromImage(record) => (vec![Item::ImageFile(record)], None),
+                Edit::Replace(record) => {
+                    let record = self.with_scope(record);
+                    let others = (self.records_at(&record.path))
+                        .chain(records_at(&delta.added, &record.path))
+                        // Records with no path have nothing in common.
+                        .filter(|_| !record.path.is_empty());
+                    (
+                        others.cloned().map(Item::Record).collect(),
+                        Some(Item::Record(record)),
+                    )
+                }
+                Edit::Remove(record) => (vec![Item::Record(record)], None),
+                Edit::Ban(digest) => (vec![], Some(Item::Ban(digest))),
+                Edit::Unban(digest) => (vec![Item::Ban(digest)], None),
+                Edit::SetDocument { name, content } => {
+                    let earlier = (self
+                        .settings()
+                        .chain(delta.added.range(Item::AFTER_RECORDS..)))
+                    .filter(
+                        |item| matches!(item, Item::Document { name: other, .. } if *other == name),
+                    );
+                    (
+                        earlier.cloned().collect(),
+                        content.map(|content| Item::Document { name, content }),
+                    )
+                }
+            };
+            for item in obsolete {
+                delta.remove(self, item);
+            }
+            if let Some(item) = new {
+                item.record().map_or(Ok(()), |record| record.validate())?;
+                delta.add(self, item);
+            }
+        }
+        Ok(delta)
+    }
+
+    /// An empty scope says that the record has none; an absent one is taken from its path.
+    fn with_scope(&self, mut record: Record) -> Record {
+        if record.scope.is_none() && !record.path.is_empty() {
+            let mut live = self
+                .records_at(&record.path)
+                .filter(|old| old.state != State::Retired);
+            let inherited = live.find_map(|old| old.scope.clone());
+            drop(live);
+            record.scope = inherited;
+        }
+        record.scope.take_if(|scope| **scope == *Scope::OPEN);
+        record
+    }
+
+    pub fn plan_mode(&self, setting: ModeSetting) -> Delta {
+        let mut delta = Delta::default();
+        if setting != self.mode() {
+            delta.remove(self, Item::Mode(self.mode()));
+            delta.add(self, Item::Mode(setting));
+        }
+        delta
+    }
+
+    /// The change to exactly `items`. A mode among them takes effect without its deadline.
+    pub fn plan_restore(&self, items: BTreeSet<Item>) -> Result<Delta, InvalidRecord> {
+        let wanted = Self { serial: 0, items };
+        wanted.records().try_for_each(|record| record.validate())?;
+        let mut delta = self.plan_mode(ModeSetting::lasting(wanted.mode().final_mode()));
+        let is_content = |item: &&Item| !item.is_mode();
+        delta.added.extend(
+            wanted
+                .items
+                .difference(&self.items)
+                .filter(is_content)
+                .cloned(),
+        );
+        delta.removed.extend(
+            self.items
+                .difference(&wanted.items)
+                .filter(is_content)
+                .cloned(),
+        );
+        Ok(delta)
+    }
+
+    pub fn apply(&mut self, delta: &Delta) {
+        self.exchange(&delta.removed, &delta.added);
+        self.serial += 1;
+    }
+
+    /// Shows `look` the policy as it would be after `delta`.
+    pub fn preview<T>(&mut self, delta: &Delta, look: impl FnOnce(&Self) -> T) -> T {
+        self.exchange(&delta.removed, &delta.added);
+        let seen = look(self);
+        self.exchange(&delta.added, &delta.removed);
+        seen
+    }
+
+    fn exchange(&mut self, leaving: &BTreeSet<Item>, coming: &BTreeSet<Item>) {
+        for item in leaving {
+            self.items.remove(item);
+        }
+        // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
+        if coming.len() > self.items.len() / 8 {
+            // A plain clone would scatter the paths among nodes that are about to be freed.
+            (self.items).append(&mut coming.iter().cloned().collect());
+        } else {
+            self.items.extend(coming.iter().cloned());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use test_support::seeded;
+
+    use super::*;
+    use crate::{
+        Digest,
+        testing::{policy, record},
+    };
+
+    fn edit() -> impl Strategy<Value = Edit> {
+        (0..6, "/[ab]", "[xy]").prop_map(|(kind, path, content)| match kind {
+            0 => Edit::Add(record(&path, &content)),
+            1 => Edit::Replace(record(&path, &content)),
+            2 => Edit::Remove(record(&path, &content)),
+            3 => Edit::Ban(Digest::of(content.as_bytes())),
+            4 => Edit::Unban(Digest::of(content.as_bytes())),
+            _ => Edit::SetDocument {
+                name: path,
+                content: Some(content).filter(|text| text == "x"),
+            },
+        })
+    }
+
+    #[test]
+    fn replacing_leaves_one_record_and_repeating_changes_nothing() {
+        let mut policy = policy(&[("/a", "old"), ("/a", "older"), ("/b", "other")]);
+        let edits = [Edit::Replace(record("/a", "new"))];
+        policy.apply(&policy.plan(edits.clone()).unwrap());
+        assert!(
+            policy
+                .records()
+                .eq(&[record("/a", "new"), record("/b", "other")])
+        );
+        assert!(policy.plan(edits).unwrap().is_empty());
+    }
+
+    #[test]
+    fn a_limit_outlasts_an_upgrade_until_it_is_lifted() {
+        let scoped = |content, scope: Scope| Record {
+            scope: Some(scope.into()),
+            ..record("/a", content)
+        };
+        let limit = Scope {
+            users: [7].into(),
+            ..Scope::default()
+        };
+        let mut policy = Policy::default();
+        for (record, is_limited) in [
+            (scoped("1", limit), true),
+            (record("/a", "2"), true),
+            (scoped("3", Scope::default()), false),
+        ] {
+            policy.apply(&policy.plan([Edit::Replace(record)]).unwrap());
+            assert!(
+                policy
+                    .records()
+                    .map(|record| record.scope.is_some())
+                    .eq([is_limited])
+            );
+        }
+    }
+
+    #[test]
+    fn a_relative_path_spoils_the_whole_change() {
+        let edits = [Edit::Add(record("/a", "x")), Edit::Add(record("a", "x"))];
+        assert!(matches!(
+            Policy::default().plan(edits),
+            Err(InvalidRecord::Path(_))
+        ));
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn a_batch_equals_its_steps_and_can_be_undone(edits in prop::collection::vec(edit(), 0..12)) {
+            let before = policy(&[("/a", "x")]);
+            let mut stepwise = before.clone();
+            for edit in &edits {
+                stepwise.apply(&stepwise.plan([edit.clone()]).unwrap());
+            }
+            let delta = before.plan(edits).unwrap();
+            prop_assert_eq!(&before.plan_restore(stepwise.items.clone()).unwrap(), &delta);
+
+            let mut batched = before.clone();
+            batched.apply(&delta);
+            prop_assert_eq!(&batched.items, &stepwise.items);
+            batched.apply(&delta.undoing());
+            prop_assert_eq!(batched.items, before.items);
+        }
+    }
+}

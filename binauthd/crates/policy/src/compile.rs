@@ -1,0 +1,247 @@
+//! Turns items into the entries of the kernel's policy maps.
+
+use std::{os::unix::ffi::OsStrExt, path::Path};
+
+use binauth_common::{
+    Words,
+    location::Location,
+    profile::Features,
+    program::Marks,
+    rules::{Audience, Grant, NO_DIGEST, Place, Rule},
+};
+
+use crate::{Digest, FilePlace, Item, Mounts, Profiles, Record, State, module};
+
+/// The map entries that stand for one item. There are never more places than rules.
+#[derive(Default, PartialEq)]
+pub struct Compiled {
+    pub places: Vec<(Location, Place)>,
+    pub rules: Vec<Rule>,
+}
+
+impl Compiled {
+    fn grant(
+        &mut self,
+        location: Location,
+        digest: Words,
+        grants: impl IntoIterator<Item = Grant>,
+    ) {
+        let rule = |grant| Rule {
+            location,
+            digest,
+            grant,
+        };
+        self.rules.extend(grants.into_iter().map(rule));
+    }
+
+    fn mark(&mut self, location: Location, digest: Words, marks: Marks) {
+        if marks != Marks::NONE {
+            let bits = (0..Marks::BITS).filter(|bit| marks.0 >> bit & 1 != 0);
+            self.grant(
+                location,
+                digest,
+                bits.map(Grant::mark).chain([Grant::MARKED]),
+            );
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Compiler<'a> {
+    pub key: [u64; 2],
+    pub mounts: &'a Mounts,
+    pub profiles: &'a Profiles,
+}
+
+impl Compiler<'_> {
+    pub fn locate(&self, place: &FilePlace) -> Location {
+        self.locate_on(place.device.0, &place.path)
+    }
+
+    pub fn locate_in_image(&self, path: &Path) -> Location {
+        self.locate_on(Location::IMAGE_DEVICE, path)
+    }
+
+    fn locate_on(&self, device: u32, path: &Path) -> Location {
+        let names = (path.as_os_str().as_bytes().split(|&byte| byte == b'/'))
+            .filter(|name| !name.is_empty());
+        Location::of(self.key, device, names)
+    }
+
+    pub fn item(&self, item: &Item) -> Option<Compiled> {
+        match item {
+            Item::Record(record) => self.record(record),
+            Item::ImageFile(record) => Some(self.image_file(record)),
+            Item::Ban(digest) => Some(Self::ban(*digest)),
+            Item::Document { .. } | Item::Mode(_) => None,
+        }
+    }
+
+    /// How many rules the item has, without the cost of locating it.
+    pub fn rule_count(&self, item: &Item) -> usize {
+        match item {
+            Item::Record(record) => self.at(Location::NOWHERE, record, false).rules.len(),
+            Item::ImageFile(record) => self.at(Location::NOWHERE, record, true).rules.len(),
+            _ => 1,
+        }
+    }
+
+    pub fn ban(digest: Digest) -> Compiled {
+        let mut compiled = Compiled::default();
+        compiled.grant(Location::ANYWHERE, digest.words(), [Grant::BANNED]);
+        compiled
+    }
+
+    /// The rules for the directories that the configuration names.
+    pub fn directories(&self) -> Compiled {
+        let of_profiles = self.profiles.iter().flat_map(|profile| {
+            let (settings, number) = (&profile.settings, profile.word.number());
+            let workspaces =
+                (settings.workspaces.iter()).map(move |path| (path, Grant::workspace(number)));
+            let for_scripts = settings.script_directories.iter();
+            workspaces.chain(for_scripts.map(move |path| (path, Grant::script_directory(number))))
+        });
+        let for_shells = self.profiles.shell_configuration.iter();
+        let mut compiled = Compiled::default();
+        for (path, grant) in
+            of_profiles.chain(for_shells.map(|path| (path, Grant::SHELL_CONFIGURATION)))
+        {
+            let location = self
+                .mounts
+                .place_of_directory(&path.0)
+                .map(|place| self.locate(&place));
+            location
+                .into_iter()
+                .for_each(|location| compiled.grant(location, NO_DIGEST, [grant]));
+        }
+        compiled
+    }
+
+    pub fn record(&self, record: &Record) -> Option<Compiled> {
+        let location = if record.any_location {
+            Location::ANYWHERE
+        } else {
+            self.locate(&self.mounts.place_of(record.path.as_path())?)
+        };
+        Some(self.at(location, record, false))
+    }
+
+    pub fn image_file(&self, record: &Record) -> Compiled {
+        self.at(self.locate_in_image(record.path.as_path()), record, true)
+    }
+
+    fn at(&self, location: Location, record: &Record, is_in_image: bool) -> Compiled {
+        let (digest, scope, features) = (
+            record.sha256.words(),
+            record.scope(),
+            self.profiles.features,
+        );
+        let run = match (record.state, record.privileges) {
+            (State::Retired, _) => Grant::RUN_DELETED,
+            (_, None) => Grant::RUN_UNCHECKED,
+            (_, Some(_)) => Grant::RUN,
+        };
+        let place = Place::for_record(record.size);
+        let sized = record.size.map_or(Location::ANY_SIZE, Location::sized);
+        let mut compiled = Compiled::default();
+        compiled
+            .places
+            .push((if record.any_location { sized } else { location }, place));
+        compiled.grant(location, digest, self.grants(record, run));
+
+        let marks = self.profiles.programs.marks(&record.path, is_in_image);
+        // A copy of an interpreter is one too, but a copy of a JIT compiler has no exemption.
+        compiled.mark(Location::ANYWHERE, digest, marks);
+        let jit = if scope.jit { Marks::JIT } else { Marks::NONE };
+        compiled.mark(location, digest, jit);
+        if !record.any_location {
+            compiled.mark(location, NO_DIGEST, marks.and(jit).by_location());
+        }
+        if is_in_image || record.state == State::Retired {
+            return compiled;
+        }
+        if self.profiles.programs.copies_itself(&record.path) {
+            compiled.places.push((sized, place));
+            compiled.grant(
+                Location::ANYWHERE,
+                digest,
+                self.grants(record, Grant::RUN_COPY),
+            );
+        }
+        if let Some(size) = record
+            .size
+            .filter(|_| features.has_any(Features::ANY_LOCATION))
+        {
+            compiled.places.push((Location::roaming_sized(size), place));
+            compiled.grant(Location::ROAMING, digest, self.grants(record, run));
+        }
+        if features.has_any(Features::KERNEL) && module::is_module(record.path.as_path()) {
+            let buffer = record.expanded.as_deref().unwrap_or(&record.sha256);
+            compiled.grant(
+                Location::MODULE,
+                buffer.words(),
+                self.grants(record, Grant::RUN),
+            );
+        }
+        if let Some(name) = record.path.as_path().file_name().filter(|_| scope.pin) {
+            let mut start = [0; 8];
+            start
+                .iter_mut()
+                .zip(name.as_bytes())
+                .for_each(|(to, from)| *to = *from);
+            compiled.places.push((
+                Location::named(name.len() as u32, u64::from_ne_bytes(start)),
+                place,
+            ));
+            compiled.grant(location, NO_DIGEST, [Grant::PINNED]);
+        }
+        compiled
+    }
+
+    /// `run`, for the record's audience and with its privileges.
+    fn grants(&self, record: &Record, run: Grant) -> impl Iterator<Item = Grant> {
+        let run = if record.scope().is_limited() {
+            run.limited()
+        } else {
+            run
+        };
+        let privileges = record.privileges.unwrap_or_default().grants();
+        [run]
+            .into_iter()
+            .chain(privileges)
+            .chain(self.audiences(record))
+    }
+
+    fn audiences(&self, record: &Record) -> Vec<Grant> {
+        let scope = record.scope();
+        let by_name_or_role = self.profiles.iter().filter(|profile| {
+            if scope.profiles.is_empty() {
+                profile
+                    .settings
+                    .roles
+                    .iter()
+                    .any(|role| record.has_role(role))
+            } else {
+                scope.profiles.contains(&profile.name)
+            }
+        });
+        let in_general =
+            (scope.names_people() && scope.profiles.is_empty()).then_some(Grant::ANY_PROFILE);
+        let mut grants = Vec::new();
+        for profile in by_name_or_role
+            .map(|profile| profile.word.number())
+            .chain(in_general)
+        {
+            let whether = if scope.names_people() {
+                Audience::Someone
+            } else {
+                Audience::Anyone
+            };
+            let users = scope.users.iter().map(|&uid| Audience::User(uid));
+            let groups = scope.groups.iter().map(|&gid| Audience::Group(gid));
+            let audiences = users.chain(groups).chain([whether]);
+            grants.extend(audiences.map(|audience| Grant::audience(profile, audience)));
+        }
+        grants
+    }
+}

@@ -1,0 +1,243 @@
+//! The configuration: its keys, and how several files add up.
+
+pub mod attestation;
+pub mod bundle;
+
+use std::{
+    collections::BTreeMap,
+    io,
+    net::SocketAddr,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use serde::{Deserialize, Deserializer, de::Error};
+use toml::{Table, Value};
+
+use crate::{
+    AbsolutePath, Interpreters, Name, Profiles, RawPath, Settings, module::Risk, programs::Programs,
+};
+
+/// The rest describes one host, and how it gets its bundles.
+const BUNDLE_KEYS: [&str; 5] = [
+    "profile",
+    "self_copying",
+    "interpreters",
+    "shell_configuration",
+    "bpf_loaders",
+];
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub cache: bool,
+    pub if_unenforceable: IfUnenforceable,
+    pub uncached_mounts: Vec<AbsolutePath>,
+    pub bundle: bundle::Settings,
+    pub attestation: attestation::Settings,
+    pub metrics: Metrics,
+    pub packages: Packages,
+    pub signatures: Signatures,
+    pub profile: BTreeMap<Name, Settings>,
+    pub self_copying: Vec<AbsolutePath>,
+    pub interpreters: Interpreters,
+    pub shell_configuration: Vec<AbsolutePath>,
+    pub bpf_loaders: Vec<AbsolutePath>,
+    pub allowed_module_imports: Vec<Risk>,
+    /// What the keys from `profile` to `bpf_loaders` come to.
+    #[serde(skip)]
+    pub profiles: Arc<Profiles>,
+    /// The merged files, as TOML.
+    #[serde(skip)]
+    pub text: String,
+    /// What the bundle adds after those files.
+    #[serde(skip)]
+    pub from_bundle: String,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            cache: true,
+            if_unenforceable: IfUnenforceable::default(),
+            uncached_mounts: vec![],
+            bundle: Default::default(),
+            attestation: Default::default(),
+            metrics: Metrics::default(),
+            packages: Packages::default(),
+            signatures: Signatures::default(),
+            profile: BTreeMap::new(),
+            self_copying: vec![],
+            interpreters: Interpreters::default(),
+            shell_configuration: vec![AbsolutePath("/etc".into())],
+            bpf_loaders: vec![],
+            allowed_module_imports: vec![],
+            profiles: Arc::default(),
+            text: String::new(),
+            from_bundle: String::new(),
+        }
+    }
+}
+
+/// What becomes of a boot in enforce mode in which the hooks cannot be attached.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum IfUnenforceable {
+    #[default]
+    Hold,
+    Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    #[serde(deserialize_with = "address_or_off")]
+    pub listen: Option<SocketAddr>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            listen: Some(([127, 0, 0, 1], 9746).into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Packages {
+    /// Stop apt and dnf at a package that no verified signature covers.
+    pub require_signed: bool,
+}
+
+fn address_or_off<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<SocketAddr>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let address = (!text.eq_ignore_ascii_case("off"))
+        .then(|| text.parse())
+        .transpose();
+    address.map_err(|_| {
+        D::Error::custom(r#"expected an IP address and port such as "127.0.0.1:9746", or "off""#)
+    })
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Signatures {
+    pub watch: Vec<AbsolutePath>,
+    pub expiry: Expiry,
+}
+
+/// What becomes of a signer's software once a certificate in its chain has expired.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Expiry {
+    /// Its records stay, and nothing more is enrolled.
+    #[default]
+    Keep,
+    Ignore,
+    Withdraw,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum ConfigError {
+    #[error("cannot use {path}: {error}")]
+    Unreadable { path: RawPath, error: io::Error },
+    #[error("{path}:{line}: {message}")]
+    Invalid {
+        path: RawPath,
+        line: usize,
+        message: String,
+    },
+    #[error("{0}")]
+    Inconsistent(String),
+}
+
+impl Config {
+    /// The files' settings, and then a bundle's in place of any earlier bundle's.
+    pub fn with_bundle(&self, text: &str) -> Result<Self, ConfigError> {
+        if text == self.from_bundle {
+            return Ok(self.clone());
+        }
+        let fault = |why: &dyn std::fmt::Display| {
+            ConfigError::Inconsistent(format!("the bundle's profiles do not fit: {why}"))
+        };
+        let parse = |text: &str| {
+            text.parse::<Table>()
+                .map_err(|error| fault(&error.message()))
+        };
+        let (mut merged, added) = (parse(&self.text)?, parse(text)?);
+        if let Some(key) = added
+            .keys()
+            .find(|key| !BUNDLE_KEYS.contains(&key.as_str()))
+        {
+            return Err(fault(&format_args!("a bundle cannot set `{key}`")));
+        }
+        merge(&mut merged, added);
+        Ok(Self {
+            text: self.text.clone(),
+            from_bundle: text.into(),
+            ..Self::from_text(&merged.to_string()).map_err(|error| fault(&error))?
+        })
+    }
+
+    pub fn from_read_files(
+        paths: impl IntoIterator<Item = PathBuf>,
+        read: impl Fn(&Path) -> io::Result<Vec<u8>>,
+    ) -> Result<Self, ConfigError> {
+        let (mut merged, mut config) = (Table::new(), Self::default());
+        for path in paths {
+            let text = read(&path)
+                .and_then(|bytes| io::read_to_string(&bytes[..]))
+                .map_err(|error| ConfigError::Unreadable {
+                    path: path.as_path().into(),
+                    error,
+                })?;
+            let invalid = |error: toml::de::Error| ConfigError::Invalid {
+                path: path.as_path().into(),
+                line: 1 + text
+                    .bytes()
+                    .take(error.span().map_or(0, |span| span.start))
+                    .filter(|&byte| byte == b'\n')
+                    .count(),
+                message: error.message().into(),
+            };
+            // Alone first, because only then does an error have a line.
+            toml::from_str::<Self>(&text).map_err(invalid)?;
+            merge(&mut merged, text.parse().map_err(invalid)?);
+            config = merged.clone().try_into().map_err(invalid)?;
+        }
+        config.completed(merged.to_string())
+    }
+
+    pub fn from_text(text: &str) -> Result<Self, ConfigError> {
+        let config: Result<Self, _> = toml::from_str(text);
+        (config.map_err(|error| ConfigError::Inconsistent(error.message().into())))?
+            .completed(text.into())
+    }
+
+    fn completed(mut self, text: String) -> Result<Self, ConfigError> {
+        let mut profiles = Profiles::new(&self.profile, self.attestation.measure)
+            .map_err(ConfigError::Inconsistent)?;
+        profiles.programs = Programs::new(
+            &self.interpreters,
+            &self.self_copying,
+            &self.bpf_loaders,
+            profiles.features,
+        );
+        profiles.shell_configuration = self.shell_configuration.clone();
+        self.profiles = profiles.into();
+        Ok(Self { text, ..self })
+    }
+}
+
+fn merge(base: &mut Table, later: Table) {
+    for (key, value) in later {
+        match (base.get_mut(&key), value) {
+            (Some(Value::Table(base)), Value::Table(later)) => merge(base, later),
+            (Some(Value::Array(base)), Value::Array(later)) => base.extend(later),
+            (_, value) => drop(base.insert(key, value)),
+        }
+    }
+}

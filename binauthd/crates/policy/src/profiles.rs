@@ -1,0 +1,301 @@
+//! The configured profiles, numbered for the kernel, and which of them a cgroup has.
+
+use std::collections::BTreeMap;
+
+use binauth_common::profile::{self, Features, MAX_BINDINGS, MAX_CGROUP_LEVELS, Pattern};
+
+use crate::{AbsolutePath, CgroupPattern, Door, Doors, Mode, Name, Settings, programs::Programs};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profile {
+    pub name: Name,
+    pub settings: Settings,
+    pub doors: Doors,
+    pub word: profile::Profile,
+}
+
+impl Profile {
+    fn new(number: u8, name: Name, settings: Settings, host: &Settings) -> Self {
+        const ON_AND_ON_TRIAL: [(Features, Features); 5] = [
+            (Features::SCRIPTS, Features::AUDIT_SCRIPTS),
+            (Features::MEMORY, Features::AUDIT_MEMORY),
+            (Features::KERNEL, Features::AUDIT_KERNEL),
+            (Features::BPF, Features::AUDIT_BPF),
+            (Features::RAW_MEMORY, Features::AUDIT_RAW_MEMORY),
+        ];
+        let doors = Doors::of(&settings, host);
+        let mut features = Features::NONE
+            .and_if(
+                settings.mode == Some(Mode::Enforce),
+                Features::ALWAYS_ENFORCE,
+            )
+            .and_if(settings.mode == Some(Mode::Audit), Features::ALWAYS_AUDIT)
+            .and_if(settings.containers, Features::CONTAINERS)
+            .and_if(!settings.roles.is_empty(), Features::ROLES)
+            .and_if(settings.any_location, Features::ANY_LOCATION)
+            .and_if(!settings.workspaces.is_empty(), Features::WORKSPACES);
+        for ((door, _, is_shut), (on, on_trial)) in doors.each().into_iter().zip(ON_AND_ON_TRIAL) {
+            features = (features.and_if(is_shut, on)).and_if(doors.audit.contains(&door), on_trial);
+        }
+        Self {
+            name,
+            settings,
+            doors,
+            word: profile::Profile::new(number, features),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Profiles {
+    /// By number. The host's is first.
+    all: Vec<Profile>,
+    /// Without a number, the cgroup keeps its parent's profile.
+    bindings: BTreeMap<CgroupPattern, Option<u8>>,
+    pub features: Features,
+    pub(crate) programs: Programs,
+    pub(crate) shell_configuration: Vec<AbsolutePath>,
+}
+
+impl Default for Profiles {
+    fn default() -> Self {
+        let host = Settings::default();
+        Self::of(vec![Profile::new(0, Name::host(), host.clone(), &host)])
+    }
+}
+
+impl Profiles {
+    /// Fails with what contradicts itself.
+    pub fn new(declared: &BTreeMap<Name, Settings>, measures: bool) -> Result<Self, String> {
+        let mut others = declared.clone();
+        let host = others.remove(&Name::host()).unwrap_or_default();
+        if others.len() >= profile::Profile::MAX {
+            return Err(format!(
+                "there may be at most {} profiles",
+                profile::Profile::MAX
+            ));
+        }
+        check_host(&host)?;
+        let named = [(Name::host(), host.clone())].into_iter().chain(others);
+        let all = (0..)
+            .zip(named)
+            .map(|(number, (name, own))| Profile::new(number, name, own, &host));
+        let mut all = Vec::from_iter(all);
+        // The list must have every module, and only the kernel rule's hooks see those.
+        for Profile { word, .. } in all
+            .iter_mut()
+            .filter(|it| measures && !it.word.has(Features::KERNEL))
+        {
+            let on_trial = Features::KERNEL.and(Features::AUDIT_KERNEL);
+            *word = profile::Profile::new(word.number(), word.features().and(on_trial));
+        }
+        let mut profiles = Self::of(all);
+        profiles.features = profiles.features.and_if(measures, Features::MEASURE);
+        profiles.bind()?;
+        Ok(profiles)
+    }
+
+    fn of(all: Vec<Profile>) -> Self {
+        let host = &all[0];
+        let features = (all.iter())
+            .fold(Features::NONE, |sum, profile| {
+                sum.and(profile.word.features())
+            })
+            .and_if(all.len() > 1, Features::BINDINGS)
+            .and_if(host.settings.sealed, Features::SEAL)
+            .and_if(
+                host.doors.audit.contains(&Door::Sealed),
+                Features::AUDIT_SEAL,
+            );
+        Self {
+            bindings: BTreeMap::new(),
+            features,
+            programs: Programs::default(),
+            shell_configuration: Vec::new(),
+            all,
+        }
+    }
+
+    fn bind(&mut self) -> Result<(), String> {
+        for Profile {
+            name,
+            settings,
+            word,
+            ..
+        } in &self.all[1..]
+        {
+            if settings.sealed {
+                return Err(format!(
+                    "`sealed` is for the whole host: move it from [profile.{name}] to [profile.host]"
+                ));
+            }
+            let units = settings.units.iter().map(|unit| &unit.cgroup);
+            let own = settings.cgroups.iter().chain(units).cloned();
+            let own = own.chain([CgroupPattern::for_run(name)]);
+            let own = own.map(|pattern| (pattern, Some(word.number())));
+            let exceptions = settings
+                .except
+                .iter()
+                .map(|pattern| (pattern.clone(), None));
+            for (pattern, number) in own.chain(exceptions) {
+                if self
+                    .bindings
+                    .insert(pattern.clone(), number)
+                    .is_some_and(|earlier| earlier != number)
+                {
+                    let pattern = pattern.as_str().escape_debug();
+                    return Err(format!(
+                        "\"{pattern}\" in [profile.{name}] is also bound or excepted elsewhere"
+                    ));
+                }
+            }
+        }
+        if self.bindings.len() > MAX_BINDINGS as usize {
+            return Err(format!(
+                "profiles may name at most {MAX_BINDINGS} cgroups and units"
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Profile> {
+        self.all.iter()
+    }
+
+    pub fn host(&self) -> &Profile {
+        &self.all[0]
+    }
+
+    /// The host's, for a number from before a reload.
+    pub fn numbered(&self, number: u8) -> &Profile {
+        self.all.get(usize::from(number)).unwrap_or(self.host())
+    }
+
+    pub fn named(&self, name: &Name) -> Result<&Profile, NoSuchProfile> {
+        let found = self.iter().find(|profile| profile.name == *name);
+        found.ok_or_else(|| NoSuchProfile {
+            name: name.clone(),
+            known: Vec::from_iter(self.iter().map(|profile| profile.name.as_str())).join(", "),
+        })
+    }
+
+    /// The entries of the kernel's `BINDINGS`.
+    pub fn bindings(&self) -> impl Iterator<Item = (Pattern, profile::Profile)> {
+        self.bindings.iter().map(|(pattern, number)| {
+            let word = number.map_or(profile::Profile::OF_PARENT, |number| {
+                self.numbered(number).word
+            });
+            (Pattern::of(pattern.as_str()), word)
+        })
+    }
+
+    /// The profile that the hooks give the cgroup at `path`.
+    pub fn of_cgroup(&self, path: &str, root_named: impl Fn(&str) -> bool) -> &Profile {
+        let ends = path
+            .match_indices('/')
+            .skip(1)
+            .map(|(end, _)| end)
+            .chain([path.len()]);
+        let mut profile = self.host();
+        for level in ends
+            .take(MAX_CGROUP_LEVELS as usize)
+            .map(|end| &path[..end])
+        {
+            let ranked = (self.bindings.iter())
+                .filter_map(|(pattern, number)| Some((pattern.rank(level)?, *number)));
+            if let Some((_, Some(number))) = ranked.max()
+                && !profile.settings.containers
+                && root_named(level)
+            {
+                profile = self.numbered(number);
+            }
+        }
+        profile
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("there is no profile named {name}; this host has {known}")]
+pub struct NoSuchProfile {
+    name: Name,
+    known: String,
+}
+
+fn check_host(host: &Settings) -> Result<(), String> {
+    let binds = !(host.cgroups.is_empty() && host.units.is_empty() && host.except.is_empty());
+    let fault = if binds || !(host.users.is_empty() && host.groups.is_empty()) {
+        "has everything that no other profile has, so it names no cgroups, units, users or groups"
+    } else if host.mode.is_some() {
+        "takes its mode from `binauth mode`"
+    } else if host.containers || !host.roles.is_empty() {
+        "takes neither `containers` nor `roles`; give them to a profile of their own"
+    } else {
+        return Ok(());
+    };
+    Err(format!("[profile.host] {fault}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        config::Config,
+        settings::{Memory, Scripts},
+    };
+
+    fn profiles(text: &str) -> Result<Profiles, String> {
+        Profiles::new(&toml::from_str::<Config>(text).unwrap().profile, false)
+    }
+
+    #[test]
+    fn the_innermost_and_longest_pattern_binds() {
+        let shipped = include_str!("../../../../packaging/profiles/container-host.toml");
+        let more =
+            "[profile.people]\ncgroups = ['/user.slice']\n[profile.web]\nunits = ['web@.service']";
+        let profiles = profiles(&format!("{shipped}\n{more}")).unwrap();
+        for (path, expected) in [
+            ("/", "host"),
+            ("/system.slice/docker-registry.service", "host"),
+            ("/system.slice/docker-1f.scope", "container"),
+            (
+                "/machine.slice/libpod-1f.scope/container/web@a.service",
+                "container",
+            ),
+            ("/machine.slice/libpod-conmon-1f.scope", "host"),
+            ("/default/name", "container"),
+            ("/system.slice/system-web.slice/web@a.service/worker", "web"),
+            ("/user.slice/session-1.scope/binauth-run-web", "web"),
+            ("/user.slice/own/libpod-1f.scope", "people"),
+        ] {
+            let found = profiles.of_cgroup(path, |level| !level.contains("/own/"));
+            assert_eq!(found.name.as_str(), expected, "{path}");
+        }
+    }
+
+    #[test]
+    fn settings_and_their_trials_are_inherited() {
+        let text = "[profile.host]\nmemory = 'no-new-code'\nscripts = 'interpreters'\n\
+                    audit = ['memory', 'scripts']\n[profile.web]\nscripts = 'shebang'";
+        let profiles = profiles(text).unwrap();
+        let web = &profiles.numbered(1).doors;
+        assert_eq!(
+            (web.memory, web.scripts),
+            (Memory::NoNewCode, Scripts::Shebang)
+        );
+        assert_eq!(web.audit, [Door::Memory]);
+    }
+
+    #[test]
+    fn contradictions_are_named() {
+        for (text, cause) in [
+            ("profile.host.mode = 'audit'", "binauth mode"),
+            ("profile.a.sealed = true", "whole host"),
+            (
+                "profile.a.units = ['x']\nprofile.b.cgroups = ['x.service']",
+                "also bound",
+            ),
+        ] {
+            assert!(profiles(text).unwrap_err().contains(cause), "{text}");
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! A `[profile.NAME]` table as the administrator writes it.
+
+use std::{fmt, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AbsolutePath, CgroupPattern, Mode, UnitPattern};
+
+/// A profile's name. It is part of a cgroup's name and of metric labels, so it is plain.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+impl Name {
+    pub const HOST: &str = "host";
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn host() -> Self {
+        Self(Self::HOST.into())
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = &'static str;
+
+    fn try_from(name: String) -> Result<Self, Self::Error> {
+        let is_plain = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
+        if (1..=64).contains(&name.len()) && name.bytes().all(is_plain) {
+            Ok(Self(name))
+        } else {
+            Err("a profile's name is 1 to 64 lower-case letters, digits, `-` or `_`")
+        }
+    }
+}
+
+impl FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        name.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.pad(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub cgroups: Vec<CgroupPattern>,
+    pub except: Vec<CgroupPattern>,
+    pub units: Vec<UnitPattern>,
+    /// With `groups`: who may enter through `binauth run`, besides root.
+    pub users: Vec<String>,
+    pub groups: Vec<String>,
+    pub mode: Option<Mode>,
+    pub containers: bool,
+    pub roles: Vec<String>,
+    pub any_location: bool,
+    pub workspaces: Vec<AbsolutePath>,
+    pub script_directories: Vec<AbsolutePath>,
+    // Where these are not given, the host's hold.
+    pub scripts: Option<Scripts>,
+    pub memory: Option<Memory>,
+    pub kernel: Option<Kernel>,
+    pub bpf: Option<Bpf>,
+    pub raw_memory: Option<RawMemory>,
+    pub audit: Option<Vec<Door>>,
+    pub sealed: bool,
+}
+
+macro_rules! choices {
+    ($($(#[$meta:meta])* $name:ident { $($variant:ident),+ })+) => {
+        $($(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[serde(rename_all = "kebab-case")]
+        pub enum $name {
+            $($variant),+
+        })+
+    };
+}
+
+choices! {
+    Scripts { Shebang, Interpreters }
+    Memory { Open, NoNewCode }
+    Kernel { Open, Enrolled }
+    Bpf { Open, Listed }
+    RawMemory { Open, Closed }
+}
+
+/// A setting, by its key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Door {
+    Scripts,
+    Memory,
+    Kernel,
+    Bpf,
+    RawMemory,
+    Sealed,
+}
+
+/// The settings that a profile has after inheritance, as `status` shows them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Doors {
+    pub scripts: Scripts,
+    pub memory: Memory,
+    pub kernel: Kernel,
+    pub bpf: Bpf,
+    pub raw_memory: RawMemory,
+    /// Those that only report.
+    pub audit: Vec<Door>,
+}
+
+impl Doors {
+    pub(crate) fn of(own: &Settings, host: &Settings) -> Self {
+        let mut audit = own.audit.clone().unwrap_or_default();
+        // A setting that the host is trying out is on trial wherever it is inherited.
+        let inherited = (host.audit.iter().flatten()).filter(|door| match door {
+            Door::Scripts => own.scripts.is_none(),
+            Door::Memory => own.memory.is_none(),
+            Door::Kernel => own.kernel.is_none(),
+            Door::Bpf => own.bpf.is_none(),
+            Door::RawMemory => own.raw_memory.is_none(),
+            Door::Sealed => false,
+        });
+        audit.extend(Vec::from_iter(
+            inherited.filter(|door| !audit.contains(door)),
+        ));
+        Self {
+            scripts: own.scripts.or(host.scripts).unwrap_or(Scripts::Shebang),
+            memory: own.memory.or(host.memory).unwrap_or(Memory::Open),
+            kernel: own.kernel.or(host.kernel).unwrap_or(Kernel::Enrolled),
+            bpf: own.bpf.or(host.bpf).unwrap_or(Bpf::Open),
+            raw_memory: own
+                .raw_memory
+                .or(host.raw_memory)
+                .unwrap_or(RawMemory::Open),
+            audit,
+        }
+    }
+
+    /// Each setting's key, its strict value, and whether it has that value.
+    pub fn each(&self) -> [(Door, &'static str, bool); 5] {
+        [
+            (
+                Door::Scripts,
+                "scripts=interpreters",
+                self.scripts == Scripts::Interpreters,
+            ),
+            (
+                Door::Memory,
+                "memory=no-new-code",
+                self.memory == Memory::NoNewCode,
+            ),
+            (
+                Door::Kernel,
+                "kernel=enrolled",
+                self.kernel == Kernel::Enrolled,
+            ),
+            (Door::Bpf, "bpf=listed", self.bpf == Bpf::Listed),
+            (
+                Door::RawMemory,
+                "raw_memory=closed",
+                self.raw_memory == RawMemory::Closed,
+            ),
+        ]
+    }
+}

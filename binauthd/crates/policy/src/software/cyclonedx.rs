@@ -1,0 +1,149 @@
+//! The inventory as a CycloneDX 1.6 bill of materials: one component per software ID.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use super::{
+    Purl,
+    distribution::Distribution,
+    package::{SOURCE_PACKAGE, SOURCE_VERSION, built_using},
+};
+use crate::Record;
+
+pub fn inventory(records: &[Record], host_name: &str, host: &Distribution) -> Value {
+    let mut by_id = BTreeMap::<&str, Vec<&Record>>::new();
+    for record in records {
+        by_id.entry(&record.origin.id).or_default().push(record);
+    }
+    // Scanners choose their advisories by this component.
+    let system = json!({"type": "operating-system", "bom-ref": "os", "name": host.id, "version": host.release});
+    let software = by_id.values().map(|records| component(records, host));
+    json!({
+        "bomFormat": "CycloneDX",
+        "specVersion": "1.6",
+        "version": 1,
+        "metadata": {
+            "tools": {"components": [{"type": "application", "name": "binauth", "version": env!("CARGO_PKG_VERSION")}]},
+            "component": {"type": "device", "name": host_name},
+        },
+        "components": Vec::from_iter([system].into_iter().chain(software)),
+    })
+}
+
+fn component(records: &[&Record], host: &Distribution) -> Value {
+    let origin = &records[0].origin;
+    let files = BTreeSet::from_iter(records.iter().map(|record| (&record.path, record.sha256)));
+    let files = files.into_iter().map(|(path, sha256)| {
+        let name = if path.is_empty() {
+            sha256.to_string()
+        } else {
+            path.to_string()
+        };
+        json!({"type": "file", "name": name, "hashes": [{"alg": "SHA-256", "content": sha256}]})
+    });
+    let properties = (origin.attributes.iter())
+        .map(|(name, value)| json!({"name": format!("binauth:{name}"), "value": value}));
+    let mut component = json!({
+        "type": "application",
+        "name": origin.id,
+        "properties": Vec::from_iter(properties),
+        "components": Vec::from_iter(files),
+    });
+    let Ok(mut id) = origin.id.parse::<Purl>() else {
+        return component;
+    };
+    // Scanners look for the release and the source package in these qualifiers.
+    if let (Some(name), Some(version)) = (
+        origin.attributes.get(SOURCE_PACKAGE),
+        origin.attributes.get(SOURCE_VERSION),
+    ) {
+        let (name, version) = built_using(origin).next().unwrap_or((name, version));
+        let upstream = match &*id.kind {
+            "rpm" => format!(
+                "{name}-{}.src.rpm",
+                version.rsplit(':').next().unwrap_or(version)
+            ),
+            _ => format!("{name}@{version}"),
+        };
+        let distro = format!("{}-{}", host.id, host.release);
+        id = id
+            .with("upstream", &upstream)
+            .with("distro", distro.trim_end_matches('-'));
+    }
+    let purl = id.to_string();
+    for (key, value) in [
+        ("bom-ref", &origin.id),
+        ("purl", &purl),
+        ("group", &id.vendor),
+        ("name", &id.name),
+        ("version", &id.version),
+    ] {
+        if !value.is_empty() {
+            component[key] = json!(value);
+        }
+    }
+    component
+}
+
+#[cfg(test)]
+mod tests {
+    use test_support::made_by;
+
+    use super::*;
+    use crate::{
+        Origin,
+        software::package::{Manager, Package},
+        testing::record,
+    };
+
+    /// CycloneDX's own library, which carries the published schema.
+    const VALIDATE: &str = concat!(
+        "export PYTHONPATH='", env!("CARGO_MANIFEST_DIR"), "/../../../target/cyclonedx-validator'
+        [ -d \"$PYTHONPATH\" ] || python3 -m pip install --quiet --target \"$PYTHONPATH\" 'cyclonedx-python-lib[json-validation]==11.14.0'
+        python3 -c 'if True:
+            from cyclonedx.schema import SchemaVersion
+            from cyclonedx.validation.json import JsonStrictValidator
+            validator = JsonStrictValidator(SchemaVersion.V1_6)
+            bom = open(\"bom.json\").read()
+            assert validator.validate_str(bom.replace(\"SHA-256\", \"SHA-0\"))
+            assert not validator.validate_str(bom), validator.validate_str(bom)'"
+    );
+
+    #[test]
+    fn the_inventory_fits_the_published_schema() {
+        let package = Package {
+            manager: Manager::Dpkg,
+            name: "libfoo1".into(),
+            version: "1:2+b1".into(),
+            architecture: "amd64".into(),
+            source_name: "foo".into(),
+            source_version: "1:2".into(),
+            built_using: String::new(),
+        };
+        let debian = Distribution::parse("ID=debian\nVERSION_ID=13");
+        let of = |origin: Origin, path| Record {
+            origin: origin.into(),
+            ..record(path, "x")
+        };
+        let records = [
+            of(package.origin(&debian), "/lib/a"),
+            of(package.origin(&debian), "/lib/b\n"),
+            of(Origin::new("no package URL", "json"), ""),
+            record("/opt/tool", "y"),
+        ];
+        let inventory = inventory(&records, "host", &debian);
+        let library = &inventory["components"][2];
+        assert_eq!(
+            (&library["name"], &library["version"]),
+            (&json!("libfoo1"), &json!("1:2+b1"))
+        );
+        assert_eq!(
+            library["components"][0]["hashes"][0]["content"],
+            json!(records[0].sha256)
+        );
+        made_by(&format!(
+            "cat >bom.json <<'END'\n{inventory}\nEND\n{VALIDATE}"
+        ));
+    }
+}

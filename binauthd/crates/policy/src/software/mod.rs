@@ -1,0 +1,12 @@
+//! What software a file belongs to.
+
+pub mod advisory;
+pub mod cyclonedx;
+pub mod distribution;
+pub mod naming;
+pub mod package;
+mod purl;
+mod version;
+
+pub use purl::Purl;
+pub use version::compare_file_names;

@@ -1,0 +1,104 @@
+//! Keeps users' text from acting on terminals and logs.
+
+use std::fmt::{self, Write};
+
+use serde::Serialize;
+
+/// Shows any bytes on one line, reversibly: controls, backslashes and invalid UTF-8 are escaped.
+pub struct Escaped<'a>(pub &'a [u8]);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for chunk in self.0.utf8_chunks() {
+            for character in chunk.valid().chars() {
+                if character == '\\' || is_disruptive(character) {
+                    write!(out, "{}", character.escape_default())?;
+                } else {
+                    out.write_char(character)?;
+                }
+            }
+            write!(out, "{}", chunk.invalid().escape_ascii())?;
+        }
+        Ok(())
+    }
+}
+
+/// Controls, line separators and the marks that reorder displayed text.
+fn is_disruptive(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Makes a finished message safe to print. Line breaks stay, and so do earlier escapes.
+pub fn printable(message: &str) -> String {
+    replace_disruptive(message, |character| match character {
+        '\n' => "\n".into(),
+        _ => character.escape_default().to_string(),
+    })
+}
+
+/// One line of JSON. Also escapes the controls that JSON allows raw.
+pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
+    let json = serde_json::to_string(value)?;
+    Ok(replace_disruptive(&json, |character| {
+        format!("\\u{:04x}", u32::from(character))
+    }))
+}
+
+fn replace_disruptive(text: &str, escape: impl Fn(char) -> String) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_disruptive(character) {
+            safe.push_str(&escape(character));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// Quotes bytes as one shell word, for commands that we suggest.
+pub fn shell_word(bytes: &[u8]) -> String {
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:@,".contains(byte);
+    if !bytes.is_empty() && bytes.iter().all(is_plain) {
+        bytes.escape_ascii().to_string()
+    } else {
+        format!("$'{}'", bytes.escape_ascii())
+    }
+}
+
+/// `1 record`, `2 records`.
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use test_support::seeded;
+
+    use super::*;
+
+    #[test]
+    fn escapes_only_what_could_mislead() {
+        let shown = Escaped(b"/a b\n\\\xff\x1b\xc3\xa9").to_string();
+        assert_eq!(shown, r"/a b\n\\\xff\u{1b}é");
+    }
+
+    #[test]
+    fn quotes_shell_words() {
+        assert_eq!(shell_word(b"/usr/bin/g++"), "/usr/bin/g++");
+        assert_eq!(shell_word(b"/a b'$(x)\n"), r"$'/a b\'$(x)\n'");
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn json_keeps_text_and_holds_no_controls(characters: Vec<char>) {
+            let text = String::from_iter(characters) + "\u{9b}\u{7f}";
+            let line = json_line(&text).unwrap();
+            prop_assert!(!line.contains(is_disruptive));
+            prop_assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! The CLI's end of the socket.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufReader, BufWriter, Write},
+    os::unix::net::UnixStream,
+    path::Path,
+};
+
+use binauth_policy::{Digest, Edit, Item, Policy, RawPath, Record, paths};
+use jiff::Timestamp;
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::{
+    Event,
+    protocol::{Options, Reply, Request, Status, Summary},
+    wire,
+};
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(
+        "binauthd is not running; `binauth status` says why, and whether this host is enforcing"
+    )]
+    NotRunning,
+    #[error("lost contact with binauthd: {0}")]
+    Io(io::Error),
+    #[error("{0}")]
+    Declined(String),
+    #[error("{0}")]
+    Failed(String),
+}
+
+impl From<io::Error> for ClientError {
+    fn from(error: io::Error) -> Self {
+        match error.kind() {
+            io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused => Self::NotRunning,
+            _ => Self::Io(error),
+        }
+    }
+}
+
+pub struct Client {
+    socket: &'static Path,
+}
+
+impl Client {
+    /// Fails at once if there is no daemon, before any long work.
+    pub fn connect() -> Result<Self, ClientError> {
+        let socket = Path::new(paths::SOCKET);
+        UnixStream::connect(socket)?;
+        Ok(Self { socket })
+    }
+
+    /// Sends a request and the lines that follow it, and gives the items of the answer as they come.
+    pub fn stream<T: DeserializeOwned, B: Serialize>(
+        &self,
+        request: &Request,
+        body: &[B],
+    ) -> Result<impl Iterator<Item = Result<T, ClientError>> + use<T, B>, ClientError> {
+        let mut writer = BufWriter::with_capacity(1 << 16, UnixStream::connect(self.socket)?);
+        // A daemon that stops reading has sent its reason, which says more than a broken pipe.
+        let _ = wire::send(&mut writer, request)
+            .and_then(|()| {
+                body.iter()
+                    .try_for_each(|line| wire::send(&mut writer, line))
+            })
+            .and_then(|()| writer.flush());
+        let mut reader = BufReader::with_capacity(1 << 16, writer.into_parts().0);
+        Ok(std::iter::from_fn(move || {
+            match wire::receive(&mut reader, wire::MAX_LINE) {
+                Ok(Reply::Item(item)) => Some(Ok(item)),
+                Ok(Reply::End) => None,
+                Ok(Reply::Declined(reason)) => Some(Err(ClientError::Declined(reason))),
+                Ok(Reply::Failed(reason)) => Some(Err(ClientError::Failed(reason))),
+                Err(error) => Some(Err(ClientError::Io(error))),
+            }
+        }))
+    }
+
+    pub fn list<T: DeserializeOwned>(&self, request: &Request) -> Result<Vec<T>, ClientError> {
+        self.stream::<T, ()>(request, &[])?.collect()
+    }
+
+    pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, ClientError> {
+        self.submit::<T, ()>(request, &[])
+    }
+
+    pub fn submit<T: DeserializeOwned, B: Serialize>(
+        &self,
+        request: &Request,
+        body: &[B],
+    ) -> Result<T, ClientError> {
+        self.stream(request, body)?
+            .next()
+            .unwrap_or(Err(ClientError::Failed("binauthd gave no answer".into())))
+    }
+
+    pub fn status(&self) -> Result<Status, ClientError> {
+        self.ask(&Request::Status)
+    }
+
+    pub fn change(&self, edits: &[Edit], options: Options) -> Result<Summary, ClientError> {
+        self.submit(
+            &Request::Change {
+                count: edits.len(),
+                options,
+            },
+            edits,
+        )
+    }
+
+    pub fn items(&self) -> Result<Vec<Item>, ClientError> {
+        self.list(&Request::Items { records: true })
+    }
+
+    /// A copy of the policy to assess files against. Its serial is not set.
+    pub fn policy(&self) -> Result<Policy, ClientError> {
+        Ok(Policy {
+            serial: 0,
+            items: self.items()?.into_iter().collect(),
+        })
+    }
+
+    pub fn records(&self) -> Result<Vec<Record>, ClientError> {
+        let records = self.items()?.into_iter().filter_map(|item| match item {
+            Item::Record(record) => Some(record),
+            _ => None,
+        });
+        Ok(records.collect())
+    }
+
+    /// The records at or below these paths, each once.
+    pub fn records_under(&self, paths: &[RawPath]) -> Result<Vec<Record>, ClientError> {
+        self.list(&Request::Records {
+            under: paths.into(),
+        })
+    }
+
+    pub fn bans(&self) -> Result<Vec<Digest>, ClientError> {
+        let bans = self
+            .list(&Request::Items { records: false })?
+            .into_iter()
+            .filter_map(|item| match item {
+                Item::Ban(digest) => Some(digest),
+                _ => None,
+            });
+        Ok(bans.collect())
+    }
+
+    pub fn documents(&self) -> Result<BTreeMap<String, String>, ClientError> {
+        let documents = self
+            .list(&Request::Items { records: false })?
+            .into_iter()
+            .filter_map(|item| match item {
+                Item::Document { name, content } => Some((name, content)),
+                _ => None,
+            });
+        Ok(documents.collect())
+    }
+
+    pub fn events(&self, since: Option<Timestamp>) -> Result<Vec<Event>, ClientError> {
+        self.list(&Request::Events {
+            since,
+            follow: false,
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! The control socket: one request per connection, in JSON lines.
+
+mod client;
+mod event;
+pub mod protocol;
+pub mod wire;
+
+pub use client::{Client, ClientError};
+pub use event::{Event, Verdict};

@@ -1,0 +1,258 @@
+//! What the CLI and the daemon say to each other. Not a public interface, but during an upgrade
+//! a new CLI may meet the previous daemon, so add to it rather than change it.
+
+use binauth_policy::{Digest, Doors, Mode, Name, Privileges, RawPath, Reason, Record};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Verdict;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Request {
+    /// Yields a [`Status`].
+    Status,
+    /// Yields an [`Explanation`].
+    Explain(OpenFile),
+    /// Yields events; for anyone but root, only their own.
+    Events {
+        since: Option<Timestamp>,
+        follow: bool,
+    },
+    /// Yields the [`Identity`] of a pidfd that the caller holds, or of the peer of its socket.
+    Identify {
+        descriptor: i32,
+    },
+    /// Yields the parts of a report on the measurement list.
+    Attest {
+        nonce: Option<crate::attest::Nonce>,
+    },
+    /// Yields the list's entry for a file that the caller has open.
+    Measure {
+        descriptor: i32,
+    },
+    /// Yields the records at or below these paths.
+    Records {
+        under: Vec<RawPath>,
+    },
+    /// Yields the policy's items, or all but its records.
+    Items {
+        records: bool,
+    },
+    /// Yields the paths of the files that administration needs and the policy refuses.
+    RefusedEssentials,
+    /// Puts the hooks through the verifier, and yields the status of each optional group.
+    Verify,
+    /// Is followed by `count` edits. This and the rest yield a [`Summary`].
+    Change {
+        count: usize,
+        options: Options,
+    },
+    /// Is followed by `count` items.
+    Restore {
+        count: usize,
+        options: Options,
+    },
+    Mode {
+        mode: Mode,
+        seconds: Option<u32>,
+        options: Options,
+    },
+    /// Is followed by `count` pieces of a bundle file, in base64.
+    Bundle {
+        count: usize,
+        options: Options,
+    },
+    RemoveBundle(Options),
+    Undo(Options),
+    Rekey(Options),
+    RekeyWithoutTpm(Options),
+    Reload(Options),
+    Unseal {
+        #[serde(with = "hex")]
+        signature: Vec<u8>,
+        options: Options,
+    },
+    Seal(Options),
+    /// Yields the text whose signature lifts the seal for this long.
+    Challenge {
+        seconds: u32,
+    },
+    /// Puts the caller under this profile, and yields nothing.
+    Join(Name),
+}
+
+impl Request {
+    pub fn is_open_to_all(&self) -> bool {
+        matches!(
+            self,
+            Self::Status
+                | Self::Explain(_)
+                | Self::Events { .. }
+                | Self::Identify { .. }
+                | Self::Measure { .. }
+                | Self::Join(_)
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, clap::Args)]
+pub struct Options {
+    /// Say what would change, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    /// Go ahead even if that could lock the administrator out
+    #[arg(long)]
+    pub force: bool,
+}
+
+/// A file that the caller has open and has read. The daemon finds out for itself where it is.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct OpenFile {
+    pub descriptor: i32,
+    pub sha256: Digest,
+    pub size: u64,
+    pub privileges: Privileges,
+    /// A user and their groups. By default the caller's, as is the profile.
+    #[serde(default)]
+    pub user: Option<(u32, Vec<u32>)>,
+    #[serde(default)]
+    pub profile: Option<Name>,
+    #[serde(default)]
+    pub is_library: bool,
+}
+
+/// A request was understood and turned down.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Declined(pub String);
+
+impl Declined {
+    pub fn from_error(error: impl std::error::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Identity {
+    pub pid: i32,
+    /// As the process sees it.
+    #[serde(flatten)]
+    pub path: RawPath,
+    pub sha256: Digest,
+    /// The software ID, if that content is enrolled.
+    pub id: Option<String>,
+}
+
+/// One line of an answer: any number of items, then an end or a failure.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Reply<T> {
+    Item(T),
+    End,
+    /// Understood and turned down.
+    Declined(String),
+    Failed(String),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Explanation {
+    pub verdict: Verdict,
+    pub reason: Reason,
+    pub record: Option<Record>,
+    #[serde(default = "Name::host")]
+    pub profile: Name,
+    #[serde(default)]
+    pub setting: Setting,
+}
+
+/// Where a file lies, as far as that changes its verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Setting {
+    #[default]
+    Host,
+    Workspace,
+    /// A container's lower layers.
+    Image,
+    WritableLayer,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub changed: bool,
+    pub dry_run: bool,
+    /// Records and bans.
+    pub added: usize,
+    pub removed: usize,
+    pub serial: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    /// `audit`, `enforce`, or `off` under `binauth=off`.
+    pub mode: String,
+    /// The canary has just been refused.
+    pub enforcing: bool,
+    /// The hooks have just seen the canary.
+    pub hooks_live: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverts_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverts_to: Option<Mode>,
+    /// The value of `binauth=` on the kernel command line, which overrides the stored mode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot_switch: Option<String>,
+    /// Only the network and logins have been started, as the hooks cannot be attached.
+    #[serde(default)]
+    pub boot_held: bool,
+    /// The store cannot be used, and the installed packages stand in for its policy.
+    #[serde(default)]
+    pub fallback: bool,
+    pub serial: u64,
+    pub records: usize,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bundle: Option<binauth_trust::bundle::BundleStatus>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub poll: Option<binauth_trust::bundle::PollStatus>,
+    /// When the last certificate that is trusted for bundles expires.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signers_expire: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measurements: Option<crate::attest::ListStatus>,
+    pub cache: CacheStatus,
+    /// The host key is sealed to the TPM.
+    #[serde(default)]
+    pub tpm_key: bool,
+    #[serde(default)]
+    pub profiles: Vec<ProfileStatus>,
+    /// Changes need a signature now.
+    #[serde(default)]
+    pub sealed: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsealed_until: Option<Timestamp>,
+    /// The optional groups of hooks that the settings and the kernel call for.
+    #[serde(default)]
+    pub hook_groups: Vec<binauth_kernel::GroupStatus>,
+    /// What this kernel cannot do of all that the configuration asks.
+    #[serde(default)]
+    pub limits: Vec<String>,
+    pub warnings: Vec<String>,
+    pub version: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CacheStatus {
+    pub hits: u64,
+    pub misses: u64,
+    pub entries: u64,
+    pub capacity: u32,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ProfileStatus {
+    pub name: Name,
+    pub mode: Mode,
+    #[serde(flatten)]
+    pub doors: Doors,
+}

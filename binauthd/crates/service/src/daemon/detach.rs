@@ -1,0 +1,52 @@
+//! Ends enforcement while no daemon runs.
+
+use anyhow::{bail, ensure};
+use binauth_host::{boot, files};
+use binauth_kernel::SealMark;
+use binauth_policy::{Mode, ModeSetting, paths};
+
+use super::{
+    announce::set_flag,
+    seal::{self, Seal},
+    startup,
+};
+use crate::store::{Store, StoreError, StorePaths};
+
+const SEALED: &str = "this host is sealed; see `binauth unseal --help`, or boot with binauth=audit";
+
+/// Also leaves enforce mode: the policy will go stale, and must not lock anyone out when binauth
+/// is installed again. Gives a warning if the store could not take that.
+pub fn detach() -> anyhow::Result<Option<String>> {
+    let _claim = startup::claim_host()?;
+    let audit = ModeSetting::lasting(Mode::Audit);
+    let stored = match Store::open(StorePaths::host()) {
+        Ok((mut store, mut policy)) => {
+            seal::require_own_store(&store, &policy)?;
+            if Seal::stored(&policy).is_some_and(|seal| !seal.is_lifted()) {
+                ensure!(boot::switch().is_some(), SEALED);
+                seal::require_genuine_switch()?;
+            }
+            let delta = policy.plan_mode(audit);
+            if delta.is_empty() {
+                Ok(())
+            } else {
+                store.commit(&mut policy, &delta)
+            }
+        }
+        Err(error @ StoreError::InUse) => return Err(error.into()),
+        Err(_) if !SealMark::all().is_empty() => bail!(SEALED),
+        Err(StoreError::Absent) if StorePaths::host().noted_mode().is_none() => Ok(()),
+        Err(error) => {
+            let _ = StorePaths::host().note_mode(audit);
+            Err(error)
+        }
+    };
+    binauth_kernel::detach()?;
+    set_flag(paths::BOOT_CLEARED, true)?;
+    for stale in [paths::FALLBACK, paths::DAEMON_NOTICE, paths::BOOT_NOTICE] {
+        files::remove(stale.as_ref())?;
+    }
+    Ok(stored.err().map(|error| {
+        format!("the mode in the store is unchanged, and applies once that can be used: {error}")
+    }))
+}

@@ -1,0 +1,171 @@
+//! Turns the kernel's terse report into an event that explains itself.
+
+use std::{collections::HashMap, os::unix::fs::MetadataExt};
+
+use binauth_common::decision::Layer;
+use binauth_host::{clock::boot_time, containers::Container, file};
+use binauth_kernel::KernelEvent;
+use binauth_policy::{Digest, Facts, FilePlace, Mounts, Privileges, RawPath, Reason};
+use jiff::{SignedDuration, Timestamp};
+
+use crate::{
+    control::{Event, Verdict},
+    daemon::{core::Core, limit::Limit},
+};
+
+/// Anyone can cause a refusal, so hashing for events is bounded.
+const HASH_BURST_BYTES: u64 = 1 << 30;
+const HASH_BYTES_PER_SECOND: u64 = 8 << 20;
+const MAX_REMEMBERED: usize = 1024;
+
+/// The path by which the host knows a place, if it does.
+pub(super) fn host_path(mounts: &Mounts, place: &FilePlace) -> Option<RawPath> {
+    mounts.paths_of(place).into_iter().next()
+}
+
+/// Hashes refused files that the kernel had no reason to hash.
+pub(super) struct Digests {
+    limit: Limit,
+    /// By device, inode, size and change time.
+    remembered: HashMap<(u64, u64, u64, i64, i64), Digest>,
+}
+
+impl Digests {
+    pub(super) fn new() -> Self {
+        Self {
+            limit: Limit::new(HASH_BURST_BYTES, HASH_BYTES_PER_SECOND),
+            remembered: HashMap::new(),
+        }
+    }
+
+    /// The digest and size of the file at `path`, if that is still the refused one.
+    pub(super) fn of(&mut self, path: &RawPath, event: &KernelEvent) -> Option<(Digest, u64)> {
+        let file = file::open_regular(path.as_path()).ok()?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.ino() == event.inode)?;
+        let size = metadata.len();
+        let key = (
+            metadata.dev(),
+            metadata.ino(),
+            size,
+            metadata.ctime(),
+            metadata.ctime_nsec(),
+        );
+        if let Some(digest) = event.sha256.or_else(|| self.remembered.get(&key).copied()) {
+            return Some((digest, size));
+        }
+        self.limit.allows(size).then_some(())?;
+        let (digest, _) = Digest::read(std::io::Read::take(file, size)).ok()?;
+        if self.remembered.len() >= MAX_REMEMBERED {
+            self.remembered.clear();
+        }
+        self.remembered.insert(key, digest);
+        Some((digest, size))
+    }
+}
+
+pub(super) fn wall_time(since_boot: u64) -> Timestamp {
+    let age = SignedDuration::from_nanos(boot_time().saturating_sub(since_boot) as i64);
+    Timestamp::now().checked_sub(age).unwrap_or_default()
+}
+
+/// Whether the file is on a container's own filesystem, where the host's paths mean nothing.
+pub(super) fn is_in_container(core: &Core, event: &KernelEvent) -> bool {
+    event.layer != Layer::NONE
+        && core
+            .config
+            .profiles
+            .numbered(event.profile)
+            .settings
+            .containers
+}
+
+pub(super) fn describe(
+    core: &Core,
+    event: &KernelEvent,
+    verdict: Verdict,
+    content: Option<(Digest, u64)>,
+    container: Option<Container>,
+) -> Event {
+    let view = core.view();
+    let profile = view.profiles.numbered(event.profile);
+    let is_in_container = is_in_container(core, event);
+    let mut reason = event.reason;
+    let record = match content {
+        Some((sha256, size)) => {
+            let facts = Facts {
+                place: event.file.clone(),
+                sha256,
+                size,
+                privileges: Privileges::default(),
+            };
+            let assessment = view.assess(&facts);
+            // With the digest we can say more than the kernel could, unless the file has changed.
+            if matches!(
+                reason,
+                Reason::NotEnrolled | Reason::Modified | Reason::DigestUnavailable
+            ) && assessment.reason != Reason::Enrolled
+            {
+                reason = assessment.reason;
+            }
+            assessment.record
+        }
+        None if is_in_container => view
+            .policy
+            .image_files_at(&event.file.path.as_path().into())
+            .next(),
+        None => view.records_of(&event.file).first().copied(),
+    };
+    let own_path = |place: &FilePlace| RawPath::from(place.path.as_path());
+    let path = match is_in_container {
+        true => Some(own_path(&event.file)),
+        false => host_path(view.mounts, &event.file),
+    };
+    let is_overlay = |place: &FilePlace| {
+        view.mounts
+            .iter()
+            .any(|mount| mount.device == place.device && mount.kind == "overlay")
+    };
+    let exe = host_path(view.mounts, &event.exe)
+        .filter(|_| !(profile.settings.containers && is_overlay(&event.exe)));
+    let exe = exe.unwrap_or_else(|| own_path(&event.exe));
+    let is_unit = |name: &&str| {
+        [".service", ".scope"]
+            .iter()
+            .any(|suffix| name.ends_with(suffix))
+    };
+    let unit = event
+        .cgroup
+        .rsplit('/')
+        .find(is_unit)
+        .filter(|_| container.is_none());
+    Event {
+        time: wall_time(event.time),
+        verdict,
+        reason,
+        hook: event.hook,
+        filesystem: path.is_none().then(|| event.file.device.to_string()),
+        path: path.unwrap_or_else(|| event.file.path.as_path().into()),
+        pid: event.pid,
+        uid: event.uid,
+        exe: String::from_utf8_lossy(exe.as_bytes()).into(),
+        exe_hex: str::from_utf8(exe.as_bytes())
+            .is_err()
+            .then(|| hex::encode(exe.as_bytes())),
+        parent: event.parent.clone(),
+        parent_pid: event.parent_pid,
+        profile: profile.name.to_string(),
+        count: 1,
+        sha256: content.map(|(digest, _)| digest).or(event.sha256),
+        id: record.map(|record| record.origin.id.clone()),
+        unit: unit.map(String::from),
+        container: container
+            .as_ref()
+            .map(|it| it.name.clone().unwrap_or_else(|| it.id.clone())),
+        container_id: container.as_ref().map(|it| it.id.clone()),
+        image: container.as_ref().and_then(|it| it.image.clone()),
+        pod: container.and_then(|it| it.pod),
+    }
+}

@@ -1,0 +1,84 @@
+//! Where no hook can hash a file that is only being read (before Linux 6.9), the daemon hashes every
+//! enrolled script and pinned file in advance. It keeps a handle on each, since the digest goes when
+//! the inode leaves memory.
+
+use std::{collections::HashMap, io, os::fd::OwnedFd};
+
+use binauth_common::profile::Features;
+use binauth_host::{
+    classify::{Head, Kind},
+    file,
+    filesystems::Filesystems,
+};
+use binauth_kernel::Prober;
+use binauth_policy::{RawPath, Record, State};
+use rustix::{
+    fs::{Mode, OFlags},
+    process::{Resource, Rlimit},
+};
+
+pub(super) const LIMIT: &str = "this kernel cannot hash a file as it is opened, so scripts and pinned files pass \
+    only on local filesystems outside containers, and may be refused while binauthd is stopped";
+
+#[derive(Default)]
+pub(super) struct Held(HashMap<RawPath, OwnedFd>);
+
+pub(super) fn is_needed(features: Features) -> bool {
+    features.are_unhashed_at_open(Features::SCRIPTS.and(Features::PINS))
+}
+
+impl Held {
+    pub(super) fn hold<'a>(
+        &mut self,
+        records: impl Iterator<Item = &'a Record>,
+        features: Features,
+        filesystems: &Filesystems,
+        prober: &Prober,
+    ) {
+        if !is_needed(features) {
+            return;
+        }
+        let limit = rustix::process::getrlimit(Resource::Nofile);
+        let _ = rustix::process::setrlimit(
+            Resource::Nofile,
+            Rlimit {
+                current: limit.maximum,
+                ..limit
+            },
+        );
+        for record in records.filter(|record| record.state != State::Retired) {
+            let place = filesystems.mounts.place_of(record.path.as_path());
+            if (record.scope().pin || features.has_any(Features::SCRIPTS))
+                && place.is_some_and(|place| filesystems.is_local(place.device))
+            {
+                // A file that is absent or being written is hashed when the hooks report its change.
+                let handle = hash(record, prober).ok().flatten();
+                self.0
+                    .extend(handle.map(|handle| (record.path.clone(), handle)));
+            }
+        }
+    }
+
+    pub(super) fn release<'a>(&mut self, records: impl Iterator<Item = &'a Record>) {
+        records.for_each(|record| drop(self.0.remove(&record.path)));
+    }
+}
+
+fn hash(record: &Record, prober: &Prober) -> io::Result<Option<OwnedFd>> {
+    let path = record.path.as_path();
+    let open = file::open_regular(path)?;
+    let is_native = matches!(
+        Head::read(&open)?.kind(path, 0),
+        Some(Kind::Elf | Kind::Object | Kind::Pe)
+    );
+    if is_native && !record.scope().pin {
+        return Ok(None);
+    }
+    prober.authenticate(&open)?;
+    // Unlike an open file, this does not count as a reader, so it keeps no writer out.
+    Ok(Some(rustix::fs::open(
+        path,
+        OFlags::PATH | OFlags::CLOEXEC,
+        Mode::empty(),
+    )?))
+}

@@ -1,0 +1,219 @@
+//! Hashes files ahead of their use and hands the digests to the kernel, whose own SHA-256 is slower
+//! and makes the program wait. Only speed depends on this, except where a hook cannot hash.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    io,
+    sync::{Condvar, Mutex, PoisonError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use binauth_host::file;
+use binauth_policy::{Delta, Facts, Item, Policy, Privileges, RawPath, Reason, State, paths};
+use tracing::warn;
+
+use super::{Daemon, limit::Limit, lock, used::Used};
+
+const MAX_QUEUED: usize = 40_000;
+/// What runs this soon after the daemon has started at boot is part of the boot.
+const BOOT_TIME: Duration = Duration::from_secs(8);
+/// An enrolment of at most this many files and bytes is taken to be about to run.
+const SMALL_ENROLMENT: (usize, u64) = (1000, 1 << 30);
+/// One of at most this many bytes is hashed before the command returns.
+const IMMEDIATE_BYTES: u64 = 4 << 20;
+/// Leaves the disk to the services that are starting.
+const START_DELAY: Duration = Duration::from_secs(10);
+/// The wait for a writer or a rename to finish. It doubles with each attempt.
+const RETRY_DELAY: Duration = Duration::from_millis(100);
+const MAX_ATTEMPTS: u32 = 10;
+
+#[derive(Default)]
+struct Queue {
+    /// When, what, and how many attempts went before.
+    jobs: BTreeSet<(Instant, RawPath, u32)>,
+    paths: HashSet<RawPath>,
+}
+
+pub(super) struct Warmer {
+    queue: Mutex<Queue>,
+    wake: Condvar,
+    used: Used,
+    used_at_boot: Used,
+    /// Until when a use counts as part of the boot.
+    boot_end: Option<Instant>,
+    journal_limit: Mutex<Limit>,
+}
+
+impl Warmer {
+    /// Queues the enrolled files that this host has run before.
+    pub(super) fn new(policy: &Policy, is_first_start: bool) -> Self {
+        let used = Used::load(paths::USED, policy);
+        // The start that `init` makes is no boot, and it has no earlier uses.
+        let is_boot = is_first_start && !used.paths().is_empty();
+        let warmer = Self {
+            queue: Mutex::default(),
+            wake: Condvar::new(),
+            used,
+            used_at_boot: Used::load(paths::USED_AT_BOOT, policy),
+            boot_end: is_boot.then(|| Instant::now() + BOOT_TIME),
+            journal_limit: Mutex::new(Limit::new(20, 1)),
+        };
+        for path in warmer.used.paths() {
+            warmer.push(path, START_DELAY, 0);
+        }
+        warmer
+    }
+
+    /// The rest of the boot would wait longer for the hooks to hash these one by one.
+    pub(super) fn hash_what_boot_runs(&self, daemon: &Daemon) {
+        let Some(boot_end) = self.boot_end else {
+            return;
+        };
+        let paths = Mutex::new(self.used_at_boot.paths());
+        let next = || lock(&paths).pop().filter(|_| Instant::now() < boot_end);
+        thread::scope(|scope| {
+            for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+                scope.spawn(|| {
+                    std::iter::from_fn(next).for_each(|path| self.authenticate(daemon, path, 0))
+                });
+            }
+        });
+    }
+
+    pub(super) fn note_use(&self, path: RawPath) {
+        if self.boot_end.is_some_and(|end| Instant::now() < end) {
+            self.used_at_boot.insert(path.clone());
+        }
+        self.used.insert(path);
+    }
+
+    pub(super) fn save(&self) {
+        self.used.save();
+        self.used_at_boot.save();
+    }
+
+    /// For a file that is being changed, or that a hook could not hash.
+    pub(super) fn recheck(&self, path: RawPath) {
+        self.push(path, RETRY_DELAY, 0);
+    }
+
+    pub(super) fn after_enrolment(&self, daemon: &Daemon, delta: &Delta) {
+        let added = || {
+            let records = delta.added.iter().filter_map(Item::record);
+            records.filter(|record| record.state == State::Current && !record.path.is_empty())
+        };
+        let bytes = added().fold(0u64, |sum, record| {
+            sum.saturating_add(record.size.unwrap_or(IMMEDIATE_BYTES))
+        });
+        let is_small = added().count() <= SMALL_ENROLMENT.0 && bytes <= SMALL_ENROLMENT.1;
+        for record in added().filter(|record| is_small || self.used.contains(&record.path)) {
+            if bytes <= IMMEDIATE_BYTES {
+                self.authenticate(daemon, record.path.clone(), 0);
+            } else {
+                self.push(record.path.clone(), Duration::ZERO, 0);
+            }
+            // No hook will report its use, as none will have to hash it.
+            if is_small && record.origin.source == "file" {
+                self.used.insert(record.path.clone());
+            }
+        }
+    }
+
+    fn push(&self, path: RawPath, delay: Duration, attempts: u32) {
+        let mut queue = lock(&self.queue);
+        // A path that waits for the start delay may be wanted sooner, so only retries are merged.
+        if queue.jobs.len() < MAX_QUEUED
+            && (delay == START_DELAY || queue.paths.insert(path.clone()))
+        {
+            queue.jobs.insert((Instant::now() + delay, path, attempts));
+            self.wake.notify_one();
+        }
+    }
+
+    fn next(&self) -> (RawPath, u32) {
+        let mut queue = lock(&self.queue);
+        loop {
+            let wait = queue.jobs.first().map_or(Duration::MAX, |(due, ..)| {
+                due.saturating_duration_since(Instant::now())
+            });
+            if let Some((_, path, attempts)) =
+                wait.is_zero().then(|| queue.jobs.pop_first()).flatten()
+            {
+                queue.paths.remove(&path);
+                self.wake.notify_one();
+                return (path, attempts);
+            }
+            queue = self
+                .wake
+                .wait_timeout(queue, wait)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
+        }
+    }
+
+    fn authenticate(&self, daemon: &Daemon, path: RawPath, attempts: u32) {
+        match hand_over(daemon, &path) {
+            Ok(Some(Reason::Modified)) if lock(&self.journal_limit).allows(1) => {
+                warn!("the enrolled file {path} was modified, and no longer matches its record");
+            }
+            Err(error)
+                if error.kind() == io::ErrorKind::ResourceBusy && attempts < MAX_ATTEMPTS =>
+            {
+                self.push(path, RETRY_DELAY * (2 << attempts), attempts + 1);
+            }
+            // Anything else is for the hook to find when the file is used.
+            _ => {}
+        }
+    }
+}
+
+/// Gives the verdict on the file, if it is one that the kernel could cache.
+fn hand_over(daemon: &Daemon, path: &RawPath) -> io::Result<Option<Reason>> {
+    let core = daemon.core();
+    let place = core
+        .filesystems
+        .mounts
+        .place_of(path.as_path())
+        .filter(|place| core.filesystems.is_local(place.device));
+    let (Some(place), Some(prober)) = (place, core.prober()) else {
+        return Ok(None);
+    };
+    drop(core);
+    let file = file::open_regular(path.as_path())?;
+    let digest = prober.authenticate(&file)?;
+    let size = file.metadata()?.len();
+    drop(file);
+    let mut core = daemon.core();
+    core.grow_crowded_cache();
+    let view = core.view();
+    let records = view.records_of(&place);
+    // A package transaction changes files as it goes, and reconciles them afterwards.
+    if records.is_empty() || records.iter().any(|record| record.state == State::Pending) {
+        return Ok(None);
+    }
+    Ok(match digest {
+        Some(sha256) => Some(
+            view.assess(&Facts {
+                place,
+                sha256,
+                size,
+                privileges: Privileges::default(),
+            })
+            .reason,
+        ),
+        None => records
+            .iter()
+            .all(|record| record.size.is_some_and(|enrolled| enrolled != size))
+            .then_some(Reason::Modified),
+    })
+}
+
+pub(super) fn work(daemon: &Daemon) {
+    // On Linux this lowers the calling thread alone.
+    let _ = rustix::process::setpriority_process(None, 10);
+    loop {
+        let (path, attempts) = daemon.warmer.next();
+        daemon.warmer.authenticate(daemon, path, attempts);
+    }
+}

@@ -1,0 +1,9 @@
+//! The service that owns the policy in force, and the socket through which it is asked.
+
+#![forbid(unsafe_code)]
+
+pub mod attest;
+pub mod backup;
+pub mod control;
+pub mod daemon;
+pub mod store;

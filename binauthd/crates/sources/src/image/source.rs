@@ -1,0 +1,127 @@
+//! Where an image is, and how the local stores give theirs up.
+
+use std::{
+    ffi::OsStr,
+    fmt,
+    io::{self, Read},
+    path::PathBuf,
+    process::{Command, Stdio},
+    thread,
+};
+
+use anyhow::{Context, bail, ensure};
+use binauth_policy::{RawPath, text::Escaped};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// An OCI layout, or an archive of one or from `docker save`.
+    Path(PathBuf),
+    Podman(String),
+    Containerd {
+        namespace: String,
+        name: String,
+    },
+}
+
+impl Source {
+    /// Takes a path, `podman:NAME`, `containerd:NAME` or `containerd/NAMESPACE:NAME`. The
+    /// namespace comes before the colon because names hold both colons and slashes.
+    pub fn parse(argument: &OsStr) -> anyhow::Result<Self> {
+        let word = |text: &str| {
+            ensure!(
+                text.starts_with(|first: char| first.is_ascii_alphanumeric()),
+                "an image's name or namespace starts with a letter or a digit"
+            );
+            Ok(text.to_owned())
+        };
+        let parts = argument.to_str().and_then(|text| text.split_once(':'));
+        let (store, name) = parts.unwrap_or_default();
+        let namespace = match store {
+            "podman" => return Ok(Self::Podman(word(name)?)),
+            "containerd" => Some("default"),
+            _ => store.strip_prefix("containerd/"),
+        };
+        Ok(match namespace {
+            Some(namespace) => Self::Containerd {
+                namespace: word(namespace)?,
+                name: word(name)?,
+            },
+            None => Self::Path(argument.into()),
+        })
+    }
+
+    /// For an image that does not name itself.
+    pub(super) fn default_name(&self) -> String {
+        match self {
+            Self::Podman(name) | Self::Containerd { name, .. } => name.clone(),
+            Self::Path(path) => {
+                let name = path.file_name().unwrap_or("image".as_ref());
+                let name = name.to_string_lossy();
+                let suffixes = [".gz", ".zst", ".xz", ".tgz", ".tar"].iter();
+                let stem = suffixes.fold(&*name, |name, suffix| name.trim_end_matches(suffix));
+                stem.into()
+            }
+        }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let text = match self {
+            Self::Path(path) => return RawPath::from(path.as_path()).fmt(out),
+            Self::Podman(name) => format!("podman:{name}"),
+            Self::Containerd { namespace, name } => format!("containerd/{namespace}:{name}"),
+        };
+        Escaped(text.as_bytes()).fmt(out)
+    }
+}
+
+/// Without `--local`, containerd 2 streams the archive through its daemon, and `ctr` may exit before
+/// the end has arrived. containerd 1.6 lacks the option, and has no need of it.
+pub(super) fn ctr_has_local() -> bool {
+    let mut ctr = Command::new("ctr");
+    let help = ctr
+        .args(["images", "export", "--help"])
+        .stdin(Stdio::null())
+        .output();
+    help.is_ok_and(|help| memchr::memmem::find(&help.stdout, b"--local").is_some())
+}
+
+/// Hands a program's output to `load`. The result counts only if the program succeeds.
+pub(super) fn export<T>(
+    program: &str,
+    arguments: &[&str],
+    load: impl FnOnce(&mut dyn Read) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let (mut output, output_end) = io::pipe()?;
+    let (mut errors, errors_end) = io::pipe()?;
+    let mut child = Command::new(program)
+        .args(arguments)
+        .stdin(Stdio::null())
+        .stdout(output_end)
+        .stderr(errors_end)
+        .spawn()
+        .with_context(|| format!("cannot run {program}"))?;
+    let listener = thread::spawn(move || {
+        let mut complaint = Vec::new();
+        let _ = (&mut errors).take(4096).read_to_end(&mut complaint);
+        let _ = io::copy(&mut errors, &mut io::sink());
+        complaint
+    });
+    let loaded = load(&mut output);
+    if loaded.is_err() && output.read(&mut [0])? > 0 {
+        // We gave up first, so the program's broken pipe would say nothing about the cause.
+        drop(output);
+        child.wait()?;
+        return loaded;
+    }
+    let status = child.wait()?;
+    if !status.success() {
+        let complaint = listener.join().unwrap_or_default();
+        bail!(
+            "{program} failed ({status}): {}",
+            Escaped(complaint.trim_ascii())
+        );
+    }
+    loaded
+}
