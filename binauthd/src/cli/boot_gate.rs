@@ -39,10 +39,8 @@ pub(super) fn run() -> io::Result<()> {
 
 /// From the files as they are now, since editing them is one way to release a boot.
 fn if_unenforceable() -> IfUnenforceable {
-    let directory = paths::CONFIG_DIR.as_ref();
-    let config = config::load(directory)
-        .or_else(|_| config::in_force())
-        .unwrap_or_else(|_| config::salvage(directory, |_| true));
+    let config =
+        config::load(paths::CONFIG_DIR.as_ref()).unwrap_or_else(|_| config::stand_in(|_| true).0);
     config.if_unenforceable
 }
 

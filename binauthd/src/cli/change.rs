@@ -27,8 +27,26 @@ pub(crate) fn apply(edits: Vec<Edit>, options: ChangeArgs) -> anyhow::Result<Sum
 
 /// [`apply`], where kernel modules may import these kinds of symbol.
 pub(super) fn apply_allowing(
+    edits: Vec<Edit>,
+    imports: &[Risk],
+    options: ChangeArgs,
+) -> anyhow::Result<Summary> {
+    send(edits, imports, None, options)
+}
+
+/// [`apply`], unless the policy has moved on from this serial.
+pub(crate) fn apply_to_serial(
+    edits: Vec<Edit>,
+    serial: u64,
+    options: ChangeArgs,
+) -> anyhow::Result<Summary> {
+    send(edits, &[], Some(serial), options)
+}
+
+fn send(
     mut edits: Vec<Edit>,
     imports: &[Risk],
+    base_serial: Option<u64>,
     options: ChangeArgs,
 ) -> anyhow::Result<Summary> {
     let records = Vec::from_iter(edits.iter_mut().filter_map(|edit| match edit {
@@ -37,7 +55,7 @@ pub(super) fn apply_allowing(
     }));
     modules::require_tame(records.iter().map(|record| &**record), imports)?;
     complete(records.into_iter());
-    Ok(Client::connect()?.change(&edits, options)?)
+    Ok(Client::connect()?.change(&edits, base_serial, options)?)
 }
 
 pub(crate) fn report(summary: &Summary, output: Output) -> io::Result<()> {

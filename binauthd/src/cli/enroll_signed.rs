@@ -48,7 +48,7 @@ impl Signed {
         output: Output,
     ) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
-        let store = Store::from_documents(&client.documents()?)?;
+        let store = Store::of(&client.policy_without_records()?)?;
         if store.entries.is_empty() {
             bail!(Stop::Declined(
                 "no signer is trusted yet; use `binauth trust add CERT`".into()
@@ -62,13 +62,7 @@ impl Signed {
             bail!("nothing could be read, so nothing was enrolled");
         }
         let files = examiner::examine_all(&paths, &store.anchors(), &progress("Verifying"));
-        let admit = || -> anyhow::Result<_> {
-            let mut session = session::open(&client)?;
-            let verdicts = session.admit(&files, self.allow_downgrade);
-            Ok((session, verdicts))
-        };
-
-        let (mut session, verdicts) = admit()?;
+        let verdicts = session::open(&client)?.admit(&files, self.allow_downgrade);
         let mut groups = BTreeMap::<_, Vec<_>>::new();
         let mut is_complete = skipped.is_empty();
         for ((path, _), verdict) in files.iter().zip(&verdicts) {
@@ -90,22 +84,26 @@ impl Signed {
         )
         .join("\n");
         if !offer.is_empty() && !self.yes && !options.dry_run && io::stdin().is_terminal() {
-            // The question may stay open for long, and must not keep a CRL waiting.
-            drop(session);
             confirm(&offer)?;
-            let again;
-            (session, again) = admit()?;
-            if !(again.iter().map(std::mem::discriminant))
-                .eq(verdicts.iter().map(std::mem::discriminant))
+        } else if !offer.is_empty() {
+            output.prose(offer)?;
+        }
+        let (summary, ()) = session::change(options, |session| {
+            let is_refused = |verdict: &Verdict| matches!(verdict, Verdict::Refused(_));
+            let again = session.admit(&files, self.allow_downgrade);
+            // Nothing but what was shown is enrolled, and all of that.
+            if !again
+                .iter()
+                .map(is_refused)
+                .eq(verdicts.iter().map(is_refused))
             {
                 bail!(Stop::Declined(
                     "the policy changed in the meantime; try again".into()
                 ));
             }
-        } else if !offer.is_empty() {
-            output.prose(offer)?;
-        }
-        change::submit(session.edits()?, options, output)?;
+            Ok(())
+        })?;
+        change::report(&summary, output)?;
         Ok(Outcome::success_if(is_complete))
     }
 }

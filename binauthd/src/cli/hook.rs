@@ -13,9 +13,7 @@ use binauth_host::{
     disk, files, service,
 };
 use binauth_kernel::installed_kernel::InstalledKernel;
-use binauth_policy::{
-    Edit, RawPath, config::Config, paths, software::package::Manager, text::shell_word,
-};
+use binauth_policy::{Edit, RawPath, paths, software::package::Manager, text::shell_word};
 use binauth_service::control::Client;
 use binauth_sources::{
     archive::Archive,
@@ -180,19 +178,13 @@ fn announce(client: &Client, incoming: &[Incoming], outgoing: &[String]) -> anyh
         .iter()
         .filter(|new| new.provenance == Provenance::Unsigned);
     let unsigned = Vec::from_iter(unsigned.map(|new| &*new.archive.package.name));
-    if !unsigned.is_empty() && settings()?.packages.require_signed {
+    if !unsigned.is_empty() && config::in_force()?.packages.require_signed {
         bail!(Stop::Declined(format!(
             "packages.require_signed is set, and no verified signature covers {}",
             unsigned.join(", ")
         )));
     }
     apply(packages::prepare(client, incoming, outgoing)?)
-}
-
-/// The settings in force, which a half-finished edit of the files does not change.
-fn settings() -> anyhow::Result<Config> {
-    let accepted = config::from_files([paths::ACCEPTED_CONFIG.into()]);
-    Ok(accepted.or_else(|_| config::load(paths::CONFIG_DIR.as_ref()))?)
 }
 
 fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<()> {

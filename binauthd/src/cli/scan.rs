@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use binauth_host::{config, file, filesystems::Filesystems};
-use binauth_policy::{Digest, RawPath, Reason, paths, text::counted};
+use binauth_policy::{Digest, RawPath, Reason, text::counted};
 use binauth_service::control::{Client, Verdict};
 use binauth_sources::{Skipped, tree};
 use rayon::prelude::*;
@@ -34,7 +34,7 @@ impl Scan {
     pub(crate) fn run(mut self, output: Output) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
         let (policy, enforcing) = (client.policy()?, client.status()?.mode == "enforce");
-        let filesystems = Filesystems::read(&config::from_files([paths::ACCEPTED_CONFIG.into()])?)?;
+        let filesystems = Filesystems::read(&config::in_force()?)?;
         let named = !self.paths.is_empty();
         if !named {
             let local = filesystems

@@ -17,12 +17,7 @@ use binauth_sources::signed::{
 use binauth_trust::Store;
 use indicatif::ProgressBar;
 
-use super::{
-    change::{self, ChangeArgs},
-    exit::Outcome,
-    output::warn,
-    trust::session,
-};
+use super::{change::ChangeArgs, exit::Outcome, output::warn, trust::session};
 
 /// How often refused files are tried again, and expired records looked for.
 const REVIEW: Duration = Duration::from_secs(600);
@@ -31,7 +26,7 @@ const MAX_LOGGED: usize = 20;
 
 pub(super) fn run() -> anyhow::Result<Outcome> {
     // The same error as any other command gives, if there is no daemon or no permission.
-    Client::connect()?.documents()?;
+    Client::connect()?.policy_without_records()?;
     let watcher = Watcher::new()?;
     let mut memory = Memory::default();
     let mut reported = Vec::new();
@@ -68,7 +63,7 @@ impl Memory {
         let mut serial = client.status()?.serial;
         // A signer may have been removed, with its records, and trusted again since we last looked.
         let missed_a_state = serial > self.serial + 1;
-        let store = Store::from_documents(&client.documents()?)?;
+        let store = Store::of(&client.policy_without_records()?)?;
         let (is_review, are_rules_new) = match &self.reviewed {
             Some((time, old, expiry)) => (
                 time.elapsed() > REVIEW || *old != store || *expiry != settings.expiry,
@@ -101,13 +96,15 @@ impl Memory {
 
         if is_sweep || !due.is_empty() || !deleted.is_empty() {
             let files = examiner::examine_all(&due, &store.anchors(), &ProgressBar::hidden());
-            let mut session = session::open(&client)?;
-            let withdrawn = is_sweep.then(|| session.withdraw_unsupported());
-            deleted
-                .iter()
-                .for_each(|record| session.forget(&record.path));
-            let verdicts = session.admit(&files, false);
-            serial += u64::from(change::apply(session.edits()?, ChangeArgs::default())?.changed);
+            let (summary, (withdrawn, verdicts)) =
+                session::change(ChangeArgs::default(), |session| {
+                    let withdrawn = is_sweep.then(|| session.withdraw_unsupported());
+                    for record in &deleted {
+                        session.forget(&record.path);
+                    }
+                    Ok((withdrawn, session.admit(&files, false)))
+                })?;
+            serial += u64::from(summary.changed);
             for (record, fault) in withdrawn.unwrap_or_default() {
                 warn(format_args!("withdrew {}: {fault}", record.path));
             }

@@ -1,6 +1,6 @@
 //! This boot: the kernel's command line, and whether binauth holds it.
 
-use std::{fmt, fs, path::Path};
+use std::{fmt, fs, io, path::Path};
 
 use binauth_policy::paths;
 
@@ -39,6 +39,13 @@ pub const HELD: &str = "the boot is held, so that no service runs unenforced. It
 
 pub fn is_held() -> bool {
     Path::new(paths::HELD).exists()
+}
+
+/// Differs from one boot to the next.
+pub fn id() -> io::Result<String> {
+    Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?
+        .trim()
+        .into())
 }
 
 /// The value of `name=` on the kernel command line.

@@ -1,7 +1,8 @@
 //! Finds and reads `config.toml` and `conf.d/*.toml`.
 
 use std::{
-    fs, io,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
 };
 
@@ -9,6 +10,7 @@ use binauth_policy::{
     config::{Config, ConfigError},
     paths,
 };
+use tracing::warn;
 
 use crate::files;
 
@@ -48,9 +50,37 @@ fn files_in(directory: &Path) -> Result<Vec<PathBuf>, ConfigError> {
     Ok(main.into_iter().chain(paths).collect())
 }
 
-/// The configuration that the daemon last accepted.
+/// The configuration that the daemon last accepted or, if it never did, what can be salvaged.
 pub fn in_force() -> Result<Config, ConfigError> {
-    with_bundle_in_force(from_files([paths::ACCEPTED_CONFIG.into()])?)
+    with_bundle_in_force(stand_in(|_| true).0)
+}
+
+/// What serves in place of faulty files, and a description of that.
+pub fn stand_in(is_acceptable: impl Fn(&Config) -> bool) -> (Config, &'static str) {
+    match from_files([paths::ACCEPTED_CONFIG.into()]) {
+        Ok(accepted) if is_acceptable(&accepted) => {
+            (accepted, "the last configuration that was accepted")
+        }
+        _ => (
+            salvage(paths::CONFIG_DIR.as_ref(), is_acceptable),
+            "only the files that have no fault",
+        ),
+    }
+}
+
+/// Keeps copies for [`in_force`], and for a boot with faulty files.
+pub fn remember(config: &Config) {
+    for (path, text) in [
+        (paths::ACCEPTED_CONFIG, &config.text),
+        (paths::BUNDLE_PROFILES, &config.from_bundle),
+    ] {
+        if fs::read(path).ok().as_deref() != Some(text.as_bytes())
+            && let Err(error) =
+                files::replace(path.as_ref(), |file| file.write_all(text.as_bytes()))
+        {
+            warn!("cannot write {path}: {error}");
+        }
+    }
 }
 
 pub fn with_bundle_in_force(config: Config) -> Result<Config, ConfigError> {

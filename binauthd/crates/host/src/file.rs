@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_policy::{Digest, Facts, FilePlace, Mounts, Privileges};
+use binauth_policy::{Digest, FileFacts, FilePlace, Mounts, Privileges};
 use rustix::fs::{Mode, OFlags};
 
 /// Opens a regular file for reading. Anything else is never opened, since opening a device or a
@@ -52,9 +52,9 @@ pub fn facts(
     path: &Path,
     mounts: &Mounts,
     hash: impl FnOnce(&File) -> io::Result<Digest>,
-) -> io::Result<Facts> {
+) -> io::Result<FileFacts> {
     let file = open_regular(path)?;
-    Ok(Facts {
+    Ok(FileFacts {
         place: mounts
             .place_of(path)
             .ok_or_else(|| io::Error::other("not on any mount of the host"))?,

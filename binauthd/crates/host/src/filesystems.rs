@@ -10,7 +10,7 @@ use std::{
 };
 
 use binauth_common::rules::{Filesystem, Trust};
-use binauth_policy::{Device, Mount, Mounts, Policy, Profiles, View, config::Config};
+use binauth_policy::{Device, Mount, Mounts, Preview, Profiles, View, config::Config};
 
 use crate::files;
 
@@ -47,15 +47,17 @@ const MAX_DEVICE_DEPTH: u32 = 16;
 pub struct Filesystems {
     pub mounts: Mounts,
     pub trusted: HashMap<Device, Filesystem>,
+    /// The trust that each local filesystem has earned, whatever the configuration.
+    local: HashMap<Device, Filesystem>,
     /// Those of the configuration that this was read under.
-    profiles: Arc<Profiles>,
+    pub profiles: Arc<Profiles>,
 }
 
 impl Filesystems {
     pub fn read(config: &Config) -> io::Result<Self> {
         let mounts = host_mounts()?;
         let root = mounts.holding("/".as_ref()).map(|mount| mount.device);
-        let mut trusted = HashMap::new();
+        let mut local = HashMap::new();
         // A container host binds one disk in hundreds of places.
         let mut seen = HashSet::new();
         for mount in mounts.iter().filter(|mount| seen.insert(mount.device)) {
@@ -67,12 +69,25 @@ impl Filesystems {
                 continue;
             } else if Some(mount.device) != root && layers.iter().any(|layer| is_removable(layer)) {
                 Trust::VOLATILE
-            } else if config.cache {
-                Trust::CACHED
             } else {
-                Trust::REHASHED
+                Trust::CACHED
             };
-            trusted.insert(mount.device, Filesystem { trust, magic });
+            local.insert(mount.device, Filesystem { trust, magic });
+        }
+        Ok(Self::new(mounts, local, config))
+    }
+
+    /// The same mounts under another configuration. Reads nothing.
+    pub fn with_config(&self, config: &Config) -> Self {
+        Self::new(self.mounts.clone(), self.local.clone(), config)
+    }
+
+    pub fn new(mounts: Mounts, local: HashMap<Device, Filesystem>, config: &Config) -> Self {
+        let mut trusted = local.clone();
+        for filesystem in trusted.values_mut() {
+            if !config.cache && filesystem.trust == Trust::CACHED {
+                filesystem.trust = Trust::REHASHED;
+            }
         }
         for listed in &config.uncached_mounts {
             let top = mounts.holding_directory(&listed.0);
@@ -86,16 +101,17 @@ impl Filesystems {
                 );
             }
         }
-        Ok(Self {
+        Self {
             mounts,
             trusted,
+            local,
             profiles: config.profiles.clone(),
-        })
+        }
     }
 
-    pub fn view<'a>(&'a self, policy: &'a Policy) -> View<'a> {
+    pub fn view<'a>(&'a self, policy: impl Into<Preview<'a>>) -> View<'a> {
         View {
-            policy,
+            policy: policy.into(),
             mounts: &self.mounts,
             profiles: &self.profiles,
             filesystems: &self.trusted,

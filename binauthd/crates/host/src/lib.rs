@@ -23,6 +23,7 @@ pub mod processes;
 pub mod replace;
 pub mod running;
 pub mod service;
+pub mod sync;
 #[expect(unsafe_code, reason = "system calls that rustix lacks")]
 pub mod sys;
 pub mod tpm;

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_policy::{Device, Facts, FilePlace, paths};
+use binauth_policy::{Device, FileFacts, FilePlace, paths};
 
 use crate::{file, processes};
 
@@ -72,7 +72,7 @@ pub fn own_cgroup() -> Option<String> {
 }
 
 /// The images' programs that run in the daemon's pod, the sandbox's included, with their cgroups.
-pub fn own_pod() -> Vec<(String, Facts)> {
+pub fn own_pod() -> Vec<(String, FileFacts)> {
     let own = own_cgroup().unwrap_or_default();
     let Some(pod) = Path::new(&own).parent() else {
         return Vec::new();
@@ -88,14 +88,14 @@ pub fn own_pod() -> Vec<(String, Facts)> {
 }
 
 /// Nothing for the runtime itself, which passes through the pod to start a process.
-fn image_program(pid: i32) -> Option<Facts> {
+fn image_program(pid: i32) -> Option<FileFacts> {
     let link = PathBuf::from(format!("/proc/{pid}/exe"));
     let program = file::open_regular(&link).ok()?;
     let path = fs::read_link(&link).ok()?;
     let is_on_overlay = rustix::fs::fstatfs(&program).ok()?.f_type == libc::OVERLAYFS_SUPER_MAGIC;
     let is_runtime = RUNTIMES.iter().any(|name| path.ends_with(name));
     (is_on_overlay && !is_runtime).then_some(())?;
-    Some(Facts {
+    Some(FileFacts {
         place: FilePlace {
             device: Device(0),
             path,

@@ -6,28 +6,25 @@ use std::{
     sync::Arc,
 };
 
-use aya::{
-    maps::{Array, MapData, PerCpuArray},
-    programs::links::FdLink,
-};
+use aya::programs::links::FdLink;
 use binauth_common::{
-    cache::Usage,
     profile::{Features, Pattern, Profile},
     rules::{Filesystem, Trust},
-    state::{Counters, Instance, ModeWord, word},
+    state::{Instance, ModeWord, word},
 };
 use binauth_policy::{
-    Compiler, Delta, Device, Digest, Item, Mounts, Policy, Profiles, RawPath, View,
+    Compiler, Delta, Device, Digest, Item, Mounts, Policy, Preview, Profiles, RawPath,
 };
 use bytemuck::Zeroable;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::{
-    Group, GroupStatus, KernelError, Prober, Shape, groups,
+    Group, GroupStatus, HookStatus, KernelError, Prober, Setup, Shape, groups,
     object::Object,
     pins::{self, Pins},
     policy_maps::PolicyMaps,
-    seal, self_test,
+    prehash, seal, self_test,
+    statistics::CounterMaps,
     sys::Plain,
 };
 
@@ -36,46 +33,15 @@ const MIN_RULES: usize = 4096;
 /// files cannot fill it even while no daemon is there to grow it.
 const FIRST_CACHE_ENTRIES: (usize, usize) = (8192, 65536);
 
-/// What a new set of hooks starts with.
-pub struct Setup<'a> {
-    pub view: View<'a>,
-    pub mode: ModeWord,
-    /// Items about to be added, to leave room for.
-    pub upcoming: Option<&'a Delta>,
-    pub cache_capacity: u32,
-    /// Besides those of the profiles and of the kernel.
-    pub features: Features,
-    /// Left out, though a profile has them.
-    pub postponed: Features,
-    /// Under the boot switch no profile enforces, whatever its own mode.
-    pub never_enforces: bool,
-    pub seal_lifted_until: u64,
-    /// They need a writable /run, and a daemon to report to.
-    pub runs_self_tests: bool,
-}
-
-pub struct Statistics {
-    pub counters: Counters,
-    pub usage: Usage,
-    pub cache_capacity: u32,
-}
-
 pub struct Hooks {
     maps: PolicyMaps,
     location_key: [u64; 2],
     /// Those that its rules were compiled for.
-    profiles: Profiles,
+    profiles: Arc<Profiles>,
     implied_bans: BTreeSet<Digest>,
-    /// Without those whose hooks could not be attached.
-    pub features: Features,
-    /// Each optional group that the settings and the kernel call for.
-    pub groups: Vec<GroupStatus>,
-    prober: Arc<Prober>,
-    counters: PerCpuArray<MapData, Plain<Counters>>,
-    usage: Array<MapData, Plain<Usage>>,
+    pub(crate) status: HookStatus,
+    pub(crate) prober: Arc<Prober>,
     pins: Pins,
-    /// The hooks stopped running for a time, so the cache has missed writes.
-    cache_is_stale: bool,
     /// Held as well as pinned, so that removing the pins ends nothing while the daemon lives.
     _links: Vec<FdLink>,
 }
@@ -87,10 +53,13 @@ impl Hooks {
         setup: &Setup<'_>,
         prepare: impl FnOnce(&Prober, Features),
     ) -> Result<Self, KernelError> {
-        let profiles = setup.view.profiles;
-        let wanted = setup
+        let view = setup.filesystems.view(setup.policy);
+        let upcoming = setup.upcoming.into_iter().flat_map(|delta| &delta.added);
+        let has_pins = view.policy.items().chain(upcoming.clone()).any(is_pinned);
+        let wanted = view
+            .profiles
             .features
-            .and(profiles.features)
+            .and_if(has_pins, Features::PINS)
             .without(setup.postponed);
         let shape = Shape::read_for(wanted)?;
         let mut features = wanted.and(shape.features);
@@ -99,21 +68,20 @@ impl Hooks {
             .map_err(|_| std::io::Error::other("no random numbers"))?;
         let (least, most) = FIRST_CACHE_ENTRIES;
         // Where the daemon hashes every script in advance, they would crowd the cache at once.
-        let holds_scripts = features.are_unhashed_at_open(Features::SCRIPTS);
-        let entries = setup.view.policy.record_count() * if holds_scripts { 3 } else { 1 };
+        let prehashes_scripts = features.are_unhashed_at_open(Features::SCRIPTS);
+        let entries = view.policy.record_count() * if prehashes_scripts { 3 } else { 1 };
         let entries = entries.next_power_of_two().clamp(least, most);
         let pins = Pins::prepare(instance.id, setup.cache_capacity.max(entries as u32))?;
         instance.cache_capacity = pins.cache_capacity.into();
         instance.features = features.0;
-        instance.host_profile = profiles.host().word.0.into();
-        let compiler = setup.view.compiler(instance.location_key);
-        let items = &setup.view.policy.items;
-        let upcoming = setup.upcoming.into_iter().flat_map(|delta| &delta.added);
-        let rules = items
-            .iter()
+        instance.host_profile = view.profiles.host().word.0.into();
+        let compiler = view.compiler(instance.location_key);
+        let rules = view
+            .policy
+            .items()
             .chain(upcoming)
             .map(|item| compiler.rule_count(item));
-        let implied_bans = setup.view.policy.implied_bans();
+        let implied_bans = view.policy.implied_bans();
         let rules = rules.sum::<usize>() + compiler.directories().rules.len() + implied_bans.len();
         let capacity = (rules + MIN_RULES / 2).next_power_of_two().max(MIN_RULES);
         let mut object = Object::load(&shape, instance, Some(&pins), capacity as u32)?;
@@ -131,19 +99,20 @@ impl Hooks {
         }
 
         let mut maps = PolicyMaps::take(&mut object, capacity)?;
-        let compiled = (items.iter().filter_map(|item| compiler.item(item)))
+        let compiled = (view.policy.items().filter_map(|item| compiler.item(item)))
             .chain(implied_bans.iter().copied().map(Compiler::ban));
         maps.change(compiled.chain([compiler.directories()]), std::iter::empty())?;
-        maps.set_filesystems(setup.view.filesystems.clone())?;
+        maps.set_filesystems(view.filesystems.clone())?;
         maps.set_word(word::MODE, setup.mode.0);
         bind_cgroups(&mut object, setup)?;
 
         object.attach(&core)?;
-        let prober = Prober::new(object.take_map("binauth_request")?, instance.id)?;
+        let counters = CounterMaps::take(&mut object, pins.cache_capacity)?;
+        let prober = Prober::new(object.take_map("binauth_request")?, instance.id, counters)?;
         prober.prove()?;
         prepare(&prober, features);
         if features.has_any(Features::SEAL) {
-            seal::describe(&maps, &prober, setup.view.mounts)?;
+            seal::describe(&maps, &prober, view.mounts)?;
             maps.set_word(word::SEALED_FROM, setup.seal_lifted_until.max(1));
         }
         let mut groups = failed;
@@ -158,23 +127,20 @@ impl Hooks {
         Ok(Self {
             maps,
             location_key: instance.location_key,
-            profiles: profiles.clone(),
+            profiles: setup.filesystems.profiles.clone(),
             implied_bans,
-            features,
-            groups,
+            status: HookStatus {
+                features,
+                groups,
+                is_cache_stale: false,
+                limits: prehash::limits(features),
+            },
             prober: prober.into(),
-            counters: object.take_map("binauth_counts")?.try_into()?,
-            usage: object.take_map("binauth_usage")?.try_into()?,
-            cache_is_stale: false,
             _links: pins
                 .publish(object.into_links())
                 .map_err(KernelError::Pins)?,
             pins,
         })
-    }
-
-    pub fn prober(&self) -> &Arc<Prober> {
-        &self.prober
     }
 
     fn compiler<'a>(key: [u64; 2], profiles: &'a Profiles, mounts: &'a Mounts) -> Compiler<'a> {
@@ -185,33 +151,33 @@ impl Hooks {
         }
     }
 
-    pub fn are_for(&self, profiles: &Profiles) -> bool {
-        self.profiles == *profiles
+    pub(crate) fn are_for(&self, profiles: &Profiles) -> bool {
+        *self.profiles == *profiles
     }
 
-    pub fn has_room_for(&self, delta: &Delta, mounts: &Mounts) -> bool {
+    pub(crate) fn can_apply(&self, delta: &Delta, mounts: &Mounts) -> bool {
         let compiler = Self::compiler(self.location_key, &self.profiles, mounts);
-        delta
+        let rules: usize = delta
             .added
             .iter()
             .map(|item| compiler.rule_count(item))
-            .sum::<usize>()
-            <= self.maps.room()
+            .sum();
+        let has_pins = self.status.features.has_any(Features::PINS);
+        rules <= self.maps.room() && (has_pins || !delta.added.iter().any(is_pinned))
     }
 
-    /// `delta` is what led to `policy`.
-    pub fn apply(
+    pub(crate) fn apply(
         &mut self,
-        delta: &Delta,
-        policy: &Policy,
+        change: Preview<'_>,
         mounts: &Mounts,
     ) -> Result<(), KernelError> {
+        let delta = change.delta;
         let earlier = self.implied_bans.clone();
         // Other changes must not cost a pass over the records.
         if delta.added.iter().chain(&delta.removed).any(|item| {
             matches!(item, Item::Ban(_)) || item.record().is_some_and(|it| it.expanded.is_some())
         }) {
-            self.implied_bans = policy.implied_bans();
+            self.implied_bans = change.implied_bans();
         }
         let ban = |digest: &Digest| Compiler::ban(*digest);
         let compiler = Self::compiler(self.location_key, &self.profiles, mounts);
@@ -225,7 +191,7 @@ impl Hooks {
     }
 
     /// Moves the records whose paths now lead to other filesystems.
-    pub fn remount(
+    pub(crate) fn remount(
         &mut self,
         policy: &Policy,
         old: &Mounts,
@@ -252,12 +218,12 @@ impl Hooks {
         self.maps.change(under(new), under(old))
     }
 
-    pub fn set_filesystems(
+    pub(crate) fn set_filesystems(
         &mut self,
         trusted: &HashMap<Device, Filesystem>,
     ) -> Result<(), KernelError> {
         let mut trusted = trusted.clone();
-        if self.cache_is_stale {
+        if self.status.is_cache_stale {
             trusted
                 .values_mut()
                 .for_each(|filesystem| filesystem.trust = Trust::VOLATILE);
@@ -265,53 +231,34 @@ impl Hooks {
         self.maps.set_filesystems(trusted)
     }
 
-    pub fn set_mode(&self, mode: ModeWord) {
+    pub(crate) fn set_mode(&self, mode: ModeWord) {
         self.maps.set_word(word::MODE, mode.0);
     }
 
     /// The seal holds from this boot time on.
-    pub fn seal_from(&self, time: u64) {
-        if self.features.has_any(Features::SEAL) {
+    pub(crate) fn seal_from(&self, time: u64) {
+        if self.status.features.has_any(Features::SEAL) {
             self.maps.set_word(word::SEALED_FROM, time.max(1));
         }
     }
 
     /// Makes every file take the long way once, since the sequence numbers in a tag can wrap.
-    pub fn expire_tags(&mut self) {
+    pub(crate) fn expire_tags(&mut self) {
         self.maps.advance();
     }
 
-    /// For when the hooks have stopped running: should they resume, they use no cached digest.
-    pub fn abandon_cache(
+    pub(crate) fn abandon_cache(
         &mut self,
         trusted: &HashMap<Device, Filesystem>,
     ) -> Result<(), KernelError> {
-        self.cache_is_stale = true;
+        self.status.is_cache_stale = true;
         self.set_filesystems(trusted)?;
         self.pins.disown_cache().map_err(KernelError::Pins)
     }
+}
 
-    pub fn cache_is_stale(&self) -> bool {
-        self.cache_is_stale
-    }
-
-    pub fn statistics(&self) -> Result<Statistics, KernelError> {
-        let mut counters = Counters::zeroed();
-        for Plain(of_cpu) in self.counters.get(&0, 0)?.iter() {
-            let sums: &mut [u64] = bytemuck::cast_slice_mut(std::slice::from_mut(&mut counters));
-            for (sum, part) in sums
-                .iter_mut()
-                .zip(bytemuck::cast_slice::<_, u64>(&[*of_cpu]))
-            {
-                *sum += part;
-            }
-        }
-        Ok(Statistics {
-            counters,
-            usage: self.usage.get(&0, 0)?.0,
-            cache_capacity: self.pins.cache_capacity,
-        })
-    }
+fn is_pinned(item: &Item) -> bool {
+    item.record().is_some_and(|record| record.scope().pin)
 }
 
 /// Goes on without a group, unless the attached hooks have it: this kernel can run it then, and
@@ -330,7 +277,7 @@ fn leave_out(group: Group, shape: &Shape, error: KernelError) -> Result<GroupSta
 fn bind_cgroups(object: &mut Object, setup: &Setup<'_>) -> Result<(), KernelError> {
     let mut bindings: aya::maps::HashMap<_, Plain<Pattern>, Plain<Profile>> =
         object.take_map("binauth_cgroups")?.try_into()?;
-    for (pattern, mut profile) in setup.view.profiles.bindings() {
+    for (pattern, mut profile) in setup.filesystems.profiles.bindings() {
         if setup.never_enforces && profile != Profile::OF_PARENT {
             profile.0 &= !Features::ALWAYS_ENFORCE.0 as u32;
         }

@@ -4,7 +4,7 @@ use std::{
     fs::File,
     io::{self, Write},
     os::unix::fs::FileExt,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -14,6 +14,7 @@ use binauth_common::{
     request::{Answer, LOAN_NANOSECONDS, MAP_REQUEST, Op, Request},
     rules::Trust,
 };
+use binauth_host::sync::lock;
 use binauth_policy::{Digest, Hasher};
 use bytemuck::Zeroable;
 use rustix::{
@@ -23,6 +24,7 @@ use rustix::{
 
 use crate::{
     KernelError,
+    statistics::CounterMaps,
     sys::{self, Plain},
 };
 
@@ -41,6 +43,7 @@ pub struct Prober {
     requests: Mutex<Requests>,
     instance: u64,
     canary: File,
+    pub(crate) counters: CounterMaps,
 }
 
 const CANARY_CONTENT: &[u8] = b"binauth's canary";
@@ -59,16 +62,17 @@ pub fn is_enforcing() -> io::Result<bool> {
 }
 
 impl Prober {
-    pub(crate) fn new(requests: Map, instance: u64) -> Result<Self, KernelError> {
+    pub(crate) fn new(
+        requests: Map,
+        instance: u64,
+        counters: CounterMaps,
+    ) -> Result<Self, KernelError> {
         Ok(Self {
             requests: Mutex::new(requests.try_into()?),
             instance,
             canary: new_canary()?,
+            counters,
         })
-    }
-
-    fn requests(&self) -> MutexGuard<'_, Requests> {
-        self.requests.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Gives the answered request, and whether the mapping was refused.
@@ -84,11 +88,11 @@ impl Prober {
             answer: Answer::NONE,
             ..request
         };
-        self.requests()
+        lock(&self.requests)
             .insert(thread, Plain(request), 0)
             .map_err(io::Error::other)?;
         let mapped = sys::touch_mapping(file, access, MAP_REQUEST);
-        let mut requests = self.requests();
+        let mut requests = lock(&self.requests);
         let answered = requests.get(&thread, 0);
         let Plain(answered) = requests
             .remove(&thread)

@@ -10,13 +10,13 @@ use binauth_common::{
 };
 
 use crate::{
-    Compiler, Device, Digest, FilePlace, Mounts, Policy, Privileges, Profiles, RawPath, Reason,
+    Compiler, Device, Digest, FilePlace, Mounts, Preview, Privileges, Profiles, RawPath, Reason,
     Record, State, table::Table,
 };
 
 /// What is known of a file that was read.
 #[derive(Clone, Debug)]
-pub struct Facts {
+pub struct FileFacts {
     pub place: FilePlace,
     pub sha256: Digest,
     pub size: u64,
@@ -60,7 +60,7 @@ pub struct Assessment<'a> {
 /// All that a verdict depends on.
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    pub policy: &'a Policy,
+    pub policy: Preview<'a>,
     pub mounts: &'a Mounts,
     pub profiles: &'a Profiles,
     pub filesystems: &'a HashMap<Device, Filesystem>,
@@ -91,7 +91,7 @@ impl<'a> View<'a> {
     }
 
     /// The verdict on the host, for those whom the file's record is for.
-    pub fn assess(&self, file: &Facts) -> Assessment<'a> {
+    pub fn assess(&self, file: &FileFacts) -> Assessment<'a> {
         let mut assessment = self.assess_in(file, &Circumstances::anyone(0));
         if matches!(assessment.reason, Reason::WrongUser | Reason::WrongProfile) {
             let allowed = assessment.record.and_then(|record| record.privileges);
@@ -105,7 +105,7 @@ impl<'a> View<'a> {
         assessment
     }
 
-    pub fn assess_in(&self, file: &Facts, case: &Circumstances) -> Assessment<'a> {
+    pub fn assess_in(&self, file: &FileFacts, case: &Circumstances) -> Assessment<'a> {
         let in_image = self
             .is_in_container(case)
             .then(|| RawPath::from(file.place.path.as_path()));
@@ -155,7 +155,7 @@ impl<'a> View<'a> {
 
     fn decide(
         &self,
-        file: &Facts,
+        file: &FileFacts,
         case: &Circumstances,
         here: &[&Record],
         others: &[&Record],
@@ -240,7 +240,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        Item, Scope,
+        Item, Policy, Scope,
         testing::{policy, record},
     };
 
@@ -274,14 +274,14 @@ mod tests {
             },
         )]
         .into();
-        let file = Facts {
+        let file = FileFacts {
             place: mounts.place_of(path.as_ref()).unwrap(),
             sha256: Digest::of(content.as_bytes()),
             size: content.len() as u64,
             privileges,
         };
         View {
-            policy,
+            policy: policy.into(),
             mounts: &mounts,
             filesystems: &filesystems,
             profiles: &config.profiles,

@@ -29,14 +29,22 @@ impl Delta {
         !self.added.iter().chain(&self.removed).all(Item::is_mode)
     }
 
-    /// The change that takes back all of this one but the mode.
-    pub fn undoing(mut self) -> Self {
-        self.added.retain(|item| !item.is_mode());
-        self.removed.retain(|item| !item.is_mode());
-        Self {
-            added: self.removed,
-            removed: self.added,
+    pub fn new_mode(&self) -> Option<ModeSetting> {
+        match self.added.last()? {
+            Item::Mode(setting) => Some(*setting),
+            _ => None,
         }
+    }
+
+    /// Joins a change that touches none of this one's items.
+    pub fn append(&mut self, other: Self) {
+        self.added.extend(other.added);
+        self.removed.extend(other.removed);
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Item) -> bool) {
+        self.added.retain(&keep);
+        self.removed.retain(&keep);
     }
 
     fn add(&mut self, policy: &Policy, item: Item) {
@@ -80,7 +88,7 @@ impl Policy {
                 Edit::Unban(digest) => (vec![Item::Ban(digest)], None),
                 Edit::SetDocument { name, content } => {
                     let earlier = (self
-                        .settings()
+                        .non_record_items()
                         .chain(delta.added.range(Item::AFTER_RECORDS..)))
                     .filter(
                         |item| matches!(item, Item::Document { name: other, .. } if *other == name),
@@ -147,29 +155,32 @@ impl Policy {
         Ok(delta)
     }
 
+    /// The change that takes back what is left of an earlier one, but for its mode.
+    pub fn plan_undo(&self, earlier: Delta) -> Delta {
+        let mut delta = Delta {
+            added: earlier.removed,
+            removed: earlier.added,
+        };
+        delta
+            .added
+            .retain(|item| !item.is_mode() && !self.items.contains(item));
+        delta
+            .removed
+            .retain(|item| !item.is_mode() && self.items.contains(item));
+        delta
+    }
+
     pub fn apply(&mut self, delta: &Delta) {
-        self.exchange(&delta.removed, &delta.added);
         self.serial += 1;
-    }
-
-    /// Shows `look` the policy as it would be after `delta`.
-    pub fn preview<T>(&mut self, delta: &Delta, look: impl FnOnce(&Self) -> T) -> T {
-        self.exchange(&delta.removed, &delta.added);
-        let seen = look(self);
-        self.exchange(&delta.added, &delta.removed);
-        seen
-    }
-
-    fn exchange(&mut self, leaving: &BTreeSet<Item>, coming: &BTreeSet<Item>) {
-        for item in leaving {
+        for item in &delta.removed {
             self.items.remove(item);
         }
         // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
-        if coming.len() > self.items.len() / 8 {
+        if delta.added.len() > self.items.len() / 8 {
             // A plain clone would scatter the paths among nodes that are about to be freed.
-            (self.items).append(&mut coming.iter().cloned().collect());
+            (self.items).append(&mut delta.added.iter().cloned().collect());
         } else {
-            self.items.extend(coming.iter().cloned());
+            self.items.extend(delta.added.iter().cloned());
         }
     }
 }
@@ -263,7 +274,7 @@ mod tests {
             let mut batched = before.clone();
             batched.apply(&delta);
             prop_assert_eq!(&batched.items, &stepwise.items);
-            batched.apply(&delta.undoing());
+            batched.apply(&batched.plan_undo(delta));
             prop_assert_eq!(batched.items, before.items);
         }
     }

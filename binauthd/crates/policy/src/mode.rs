@@ -27,6 +27,12 @@ pub enum Mode {
     Enforce,
 }
 
+impl Mode {
+    pub fn enforce_if(enforces: bool) -> Self {
+        if enforces { Self::Enforce } else { Self::Audit }
+    }
+}
+
 impl fmt::Display for Mode {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(match self {

@@ -46,6 +46,11 @@ impl Item {
         Self::Record(first_record(path))
     }
 
+    /// The same among the files of images.
+    pub(crate) fn before_image_path(path: &[u8]) -> Self {
+        Self::ImageFile(first_record(path))
+    }
+
     /// Sorts after every record, and before everything else.
     pub(crate) const AFTER_RECORDS: Self = Self::Ban(Digest([0; 32]));
 }
@@ -84,7 +89,7 @@ impl Policy {
     }
 
     pub fn record_count(&self) -> usize {
-        self.items.len() - self.settings().count()
+        self.items.len() - self.non_record_items().count()
     }
 
     pub fn records_at<'a>(&'a self, path: &RawPath) -> impl Iterator<Item = &'a Record> {
@@ -100,33 +105,13 @@ impl Policy {
         self.records_at(path).chain(below)
     }
 
-    /// The files that images have at `path`.
-    pub fn image_files_at<'a>(&'a self, path: &RawPath) -> impl Iterator<Item = &'a Record> {
-        let from_there = self
-            .items
-            .range(Item::ImageFile(first_record(path.as_bytes()))..);
-        from_there.map_while(move |item| match item {
-            Item::ImageFile(record) if record.path == *path => Some(record),
-            _ => None,
-        })
-    }
-
     /// Everything but the records, of the host and of images.
-    pub fn settings(&self) -> impl Iterator<Item = &Item> {
+    pub fn non_record_items(&self) -> impl Iterator<Item = &Item> {
         self.items.range(Item::AFTER_RECORDS..)
     }
 
     pub fn is_banned(&self, digest: Digest) -> bool {
         self.items.contains(&Item::Ban(digest))
-    }
-
-    /// The content of the compressed modules that are banned, which kmod may load in their place.
-    pub fn implied_bans(&self) -> BTreeSet<Digest> {
-        let banned = |record: &Record| {
-            let content = record.expanded.as_deref().copied();
-            content.filter(|_| self.is_banned(record.sha256))
-        };
-        self.records().filter_map(banned).collect()
     }
 
     pub fn mode(&self) -> ModeSetting {

@@ -6,4 +6,5 @@ pub mod attest;
 pub mod backup;
 pub mod control;
 pub mod daemon;
+mod enforcer;
 pub mod store;

@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use binauth_policy::Policy;
+use binauth_policy::Preview;
 use jiff::Timestamp;
 
 use crate::{
@@ -11,14 +11,8 @@ use crate::{
 };
 
 /// Whether `policy` trusts anyone for bundles.
-pub fn has_signer(policy: &Policy) -> bool {
+pub fn has_signer(policy: Preview<'_>) -> bool {
     Store::of(policy).is_ok_and(|store| store.has_bundle_signer())
-}
-
-/// Checks a detached CMS `signature`, as DER or PEM, over `content`, and returns its signer.
-/// A refusal is a [`signature::Fault`].
-pub fn verify(policy: &Policy, content: &[u8], signature: &[u8]) -> anyhow::Result<Certificate> {
-    Store::of(policy)?.verify_for_bundles(content, signature, Timestamp::now())
 }
 
 impl Store {
@@ -65,6 +59,8 @@ impl Store {
         }
     }
 
+    /// Checks a detached CMS `signature`, as DER or PEM, over `content`, and returns its signer.
+    /// A refusal is a [`signature::Fault`].
     pub fn verify_for_bundles(
         &self,
         content: &[u8],
@@ -92,6 +88,7 @@ impl Store {
 
 #[cfg(test)]
 mod tests {
+    use binauth_policy::Policy;
     use test_support::pki;
 
     use super::*;
@@ -121,11 +118,14 @@ mod tests {
             let edits = store.edits_since(&Store::default()).unwrap();
             policy.apply(&policy.plan(edits).unwrap());
             let fault = |content| {
-                let error = verify(&policy, content, &signature).err()?;
+                let error = Store::of(&policy)
+                    .unwrap()
+                    .verify_for_bundles(content, &signature, Timestamp::now())
+                    .err()?;
                 Some(error.downcast::<Fault>().unwrap().kind)
             };
             let for_bundles = usage == Usage::Bundles;
-            assert_eq!(has_signer(&policy), for_bundles);
+            assert_eq!(has_signer((&policy).into()), for_bundles);
             assert_eq!(
                 fault(b"text"),
                 (!for_bundles).then_some(FaultKind::Untrusted)

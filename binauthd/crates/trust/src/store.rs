@@ -3,10 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Context;
-use binauth_policy::{Digest, Edit, Item, Policy, RawPath};
+use binauth_policy::{Digest, Document, Edit, Preview, RawPath};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use crate::{
     Limits,
@@ -14,10 +13,10 @@ use crate::{
     signature::{Anchor, Certificate, Credentials, Crl, Fault, FaultKind, Trust},
 };
 
-const SIGNERS: &str = "trust-signers";
-const CRLS: &str = "trust-crls";
-const CHAINS: &str = "trust-chains";
-const FLOORS: &str = "trust-floors";
+const SIGNERS: Document<Vec<Entry>> = Document::named("trust-signers");
+const CRLS: Document<Vec<Crl>> = Document::named("trust-crls");
+const CHAINS: Document<BTreeMap<Digest, Certificate>> = Document::named("trust-chains");
+const FLOORS: Document<Floors> = Document::named("trust-floors");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entry {
@@ -37,52 +36,23 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn from_documents(documents: &BTreeMap<String, String>) -> anyhow::Result<Self> {
-        fn part<T: DeserializeOwned + Default>(
-            documents: &BTreeMap<String, String>,
-            name: &str,
-        ) -> anyhow::Result<T> {
-            (documents.get(name))
-                .map_or_else(|| Ok(T::default()), |json| serde_json::from_str(json))
-                .with_context(|| format!("cannot read the policy's {name}"))
-        }
+    pub fn of<'a>(policy: impl Into<Preview<'a>>) -> anyhow::Result<Self> {
+        let policy = policy.into();
         Ok(Self {
-            entries: part(documents, SIGNERS)?,
-            crls: part(documents, CRLS)?,
-            chains: part(documents, CHAINS)?,
-            floors: part(documents, FLOORS)?,
+            entries: SIGNERS.read(policy)?.unwrap_or_default(),
+            crls: CRLS.read(policy)?.unwrap_or_default(),
+            chains: CHAINS.read(policy)?.unwrap_or_default(),
+            floors: FLOORS.read(policy)?.unwrap_or_default(),
         })
-    }
-
-    pub fn of(policy: &Policy) -> anyhow::Result<Self> {
-        let documents = policy.settings().filter_map(|item| match item {
-            Item::Document { name, content }
-                if [SIGNERS, CRLS, CHAINS, FLOORS].contains(&&**name) =>
-            {
-                Some((name.clone(), content.clone()))
-            }
-            _ => None,
-        });
-        Self::from_documents(&documents.collect())
     }
 
     /// The edits that turn `old` into this.
     pub fn edits_since(&self, old: &Self) -> serde_json::Result<Vec<Edit>> {
-        fn edit<T: Serialize + PartialEq>(
-            name: &str,
-            new: &T,
-            old: &T,
-        ) -> Option<serde_json::Result<Edit>> {
-            (new != old).then(|| {
-                let (name, content) = (name.into(), Some(serde_json::to_string(new)?));
-                Ok(Edit::SetDocument { name, content })
-            })
-        }
         let edits = [
-            edit(SIGNERS, &self.entries, &old.entries),
-            edit(CRLS, &self.crls, &old.crls),
-            edit(CHAINS, &self.chains, &old.chains),
-            edit(FLOORS, &self.floors, &old.floors),
+            (self.entries != old.entries).then(|| SIGNERS.write(Some(&self.entries))),
+            (self.crls != old.crls).then(|| CRLS.write(Some(&self.crls))),
+            (self.chains != old.chains).then(|| CHAINS.write(Some(&self.chains))),
+            (self.floors != old.floors).then(|| FLOORS.write(Some(&self.floors))),
         ];
         edits.into_iter().flatten().collect()
     }

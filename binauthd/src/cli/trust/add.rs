@@ -7,18 +7,14 @@ use std::{
 
 use anyhow::{Context, bail};
 use binauth_policy::{RawPath, software::Purl};
-use binauth_service::control::Client;
 use binauth_sources::signed::files;
 use binauth_trust::{
-    Entry, Limits,
+    Entry, Limits, Store,
     signature::{Anchor, Usage},
 };
 use jiff::Timestamp;
 
-use super::{
-    list,
-    session::{self, commit},
-};
+use super::{list, session::commit};
 use crate::cli::{
     change::ChangeArgs,
     exit::{Outcome, Stop},
@@ -104,19 +100,23 @@ impl Add {
             }
         }
 
-        let mut session = session::open(&Client::connect()?)?;
-        for entry in entries {
-            output.prose(list::describe_entry(&entry))?;
-            session.store.add(entry);
-        }
-        for crl in crls {
-            output.prose(list::describe_crl(&crl))?;
-            session
-                .store
-                .add_crl(crl, &issuers)
-                .map_err(Stop::Declined)?;
-        }
-        commit(session, self.change, output)
+        let add = |store: &mut Store| {
+            entries.iter().for_each(|entry| store.add(entry.clone()));
+            for crl in &crls {
+                store
+                    .add_crl(crl.clone(), &issuers)
+                    .map_err(Stop::Declined)?;
+            }
+            Ok(())
+        };
+        let describe = |()| {
+            let mut lines = entries
+                .iter()
+                .map(list::describe_entry)
+                .chain(crls.iter().map(list::describe_crl));
+            lines.try_for_each(|line| output.prose(line))
+        };
+        commit(self.change, output, add, describe)
     }
 }
 

@@ -36,7 +36,7 @@ enum Line<'a> {
 }
 
 pub(super) fn run(output: Output) -> anyhow::Result<Outcome> {
-    let store = Store::from_documents(&Client::connect()?.documents()?)?;
+    let store = Store::of(&Client::connect()?.policy_without_records()?)?;
     if store.entries.is_empty() {
         output.prose("No signer is trusted.")?;
     }

@@ -7,14 +7,13 @@ use std::{
 
 use anyhow::bail;
 use binauth_policy::{Digest, RawPath, software::Purl};
-use binauth_service::control::Client;
 use binauth_sources::signed::files;
 use binauth_trust::{
     Store, floors,
     signature::{Certificate, Crl},
 };
 
-use super::session::{self, commit};
+use super::session::commit;
 use crate::cli::{
     change::ChangeArgs,
     exit::{Outcome, Stop},
@@ -36,49 +35,82 @@ pub(crate) struct Remove {
 
 impl Remove {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let mut session = session::open(&Client::connect()?)?;
-        for item in self.items {
-            let before = session.store.clone();
-            remove(&mut session.store, &item)?;
-            if session.store == before {
-                warn(format_args!(
-                    "{} is not in the trust store",
-                    RawPath::from(item)
-                ));
+        // Once, since a file may be a pipe.
+        let targets: Vec<_> = self
+            .items
+            .iter()
+            .map(|item| Target::parse(item))
+            .collect::<Result<_, _>>()?;
+        let remove_all = |store: &mut Store| {
+            let mut absent = Vec::new();
+            for (item, target) in self.items.iter().zip(&targets) {
+                let before = store.clone();
+                target.remove_from(store)?;
+                if *store == before {
+                    absent.push(RawPath::from(item.as_path()));
+                }
             }
-        }
-        commit(session, self.change, output)
+            Ok(absent)
+        };
+        commit(self.change, output, remove_all, |absent| {
+            for item in absent {
+                warn(format_args!("{item} is not in the trust store"));
+            }
+            Ok(())
+        })
     }
 }
 
-fn remove(store: &mut Store, item: &Path) -> anyhow::Result<()> {
-    let text = item.to_string_lossy();
-    // openssl prints fingerprints in capitals, with colons.
-    let digits = text.replace(':', "").to_lowercase();
-    let fingerprints: BTreeSet<Digest> = if let Ok(id) = text.parse::<Purl>() {
-        store.floors.0.remove(&floors::software(&id));
-        return Ok(());
-    } else if digits.len() >= MIN_DIGITS
-        && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
-        && !item.exists()
-    {
-        let mut held = fingerprints(&store.anchors(), &store.crls);
-        held.retain(|fingerprint| fingerprint.to_string().starts_with(&digits));
-        if held.len() > 1 {
-            bail!(Stop::Usage(format!(
-                "several fingerprints start with {digits}"
-            )));
-        }
-        held
-    } else {
-        let (certificates, crls) = files::certificates_and_crls(&[item.into()])?;
-        fingerprints(&certificates, &crls)
-    };
-    (store.entries).retain(|entry| !fingerprints.contains(&entry.anchor.certificate.fingerprint()));
-    store
-        .crls
-        .retain(|crl| !fingerprints.contains(&crl.fingerprint()));
-    Ok(())
+enum Target {
+    Floor(Purl),
+    FingerprintPrefix(String),
+    Fingerprints(BTreeSet<Digest>),
+}
+
+impl Target {
+    fn parse(item: &Path) -> anyhow::Result<Self> {
+        let text = item.to_string_lossy();
+        // openssl prints fingerprints in capitals, with colons.
+        let digits = text.replace(':', "").to_lowercase();
+        Ok(if let Ok(id) = text.parse() {
+            Self::Floor(id)
+        } else if digits.len() >= MIN_DIGITS
+            && digits.bytes().all(|digit| digit.is_ascii_hexdigit())
+            && !item.exists()
+        {
+            Self::FingerprintPrefix(digits)
+        } else {
+            let (certificates, crls) = files::certificates_and_crls(&[item.into()])?;
+            Self::Fingerprints(fingerprints(&certificates, &crls))
+        })
+    }
+
+    fn remove_from(&self, store: &mut Store) -> anyhow::Result<()> {
+        let unwanted = match self {
+            Self::Floor(id) => {
+                store.floors.0.remove(&floors::software(id));
+                return Ok(());
+            }
+            Self::FingerprintPrefix(digits) => {
+                let mut held = fingerprints(&store.anchors(), &store.crls);
+                held.retain(|fingerprint| fingerprint.to_string().starts_with(digits));
+                if held.len() > 1 {
+                    bail!(Stop::Usage(format!(
+                        "several fingerprints start with {digits}"
+                    )));
+                }
+                held
+            }
+            Self::Fingerprints(fingerprints) => fingerprints.clone(),
+        };
+        store
+            .entries
+            .retain(|entry| !unwanted.contains(&entry.anchor.certificate.fingerprint()));
+        store
+            .crls
+            .retain(|crl| !unwanted.contains(&crl.fingerprint()));
+        Ok(())
+    }
 }
 
 fn fingerprints(certificates: &[Certificate], crls: &[Crl]) -> BTreeSet<Digest> {

@@ -1,12 +1,12 @@
 //! One change to the trust store, from reading it to storing it.
 
-use std::{fs::File, os::unix::fs::OpenOptionsExt, path::Path};
+use std::io;
 
-use anyhow::Context;
 use binauth_host::config;
-use binauth_policy::{paths, text::counted};
-use binauth_service::control::Client;
+use binauth_policy::text::counted;
+use binauth_service::control::{Client, ClientError, protocol::Summary};
 use binauth_sources::signed::Session;
+use binauth_trust::Store;
 
 use crate::cli::{
     change::{self, ChangeArgs},
@@ -15,15 +15,21 @@ use crate::cli::{
     revoke::still_running,
 };
 
-/// Stores the session's trust store, and in the same step withdraws what it does not support.
-pub(super) fn commit(
-    mut session: Session,
+/// Each lost attempt is another command's success, so this is how many can run at once.
+const MAX_ATTEMPTS: usize = 100;
+
+/// Edits the trust store, and in the same step withdraws what it no longer supports. `edit` gives
+/// a result for `report` to print.
+pub(super) fn commit<T>(
     options: ChangeArgs,
     output: Output,
+    edit: impl Fn(&mut Store) -> anyhow::Result<T>,
+    report: impl FnOnce(T) -> io::Result<()>,
 ) -> anyhow::Result<Outcome> {
-    let withdrawn = session.withdraw_unsupported();
-    let summary = change::apply(session.edits()?, options)?;
-    drop(session);
+    let (summary, (edited, withdrawn)) = change(options, |session| {
+        Ok((edit(&mut session.store)?, session.withdraw_unsupported()))
+    })?;
+    report(edited)?;
     for (record, fault) in &withdrawn {
         output.prose(format_args!("{}: {fault}", record.path))?;
     }
@@ -43,14 +49,26 @@ pub(super) fn commit(
     Ok(Outcome::Success)
 }
 
+/// Has `edit` work on the present trust store, and stores the result. If another change gets in
+/// between, all of that is repeated.
+pub(crate) fn change<T>(
+    options: ChangeArgs,
+    mut edit: impl FnMut(&mut Session) -> anyhow::Result<T>,
+) -> anyhow::Result<(Summary, T)> {
+    let client = Client::connect()?;
+    for _ in 0..MAX_ATTEMPTS {
+        // Asked first, so that it is never later than the policy.
+        let serial = client.status()?.serial;
+        let mut session = open(&client)?;
+        let result = edit(&mut session)?;
+        match change::apply_to_serial(session.edits()?, serial, options) {
+            Err(error) if matches!(error.downcast_ref(), Some(ClientError::Outdated)) => {}
+            applied => return Ok((applied?, result)),
+        }
+    }
+    Err(ClientError::Outdated.into())
+}
+
 pub(crate) fn open(client: &Client) -> anyhow::Result<Session> {
-    let path = Path::new(paths::RUN_DIR).join("trust.lock");
-    let lock = (File::options()
-        .create(true)
-        .append(true)
-        .mode(0o600)
-        .open(path))
-    .and_then(|file| file.lock().map(|()| file))
-    .context("cannot lock the trust store, which only root may change")?;
-    Session::new(client.items()?, config::in_force()?.signatures.expiry, lock)
+    Session::new(&client.policy()?, config::in_force()?.signatures.expiry)
 }

@@ -1,7 +1,6 @@
 //! The CLI's end of the socket.
 
 use std::{
-    collections::BTreeMap,
     io::{self, BufReader, BufWriter, Write},
     os::unix::net::UnixStream,
     path::Path,
@@ -27,6 +26,8 @@ pub enum ClientError {
     Io(io::Error),
     #[error("{0}")]
     Declined(String),
+    #[error("the policy changed in the meantime; try again")]
+    Outdated,
     #[error("{0}")]
     Failed(String),
 }
@@ -72,6 +73,7 @@ impl Client {
                 Ok(Reply::Item(item)) => Some(Ok(item)),
                 Ok(Reply::End) => None,
                 Ok(Reply::Declined(reason)) => Some(Err(ClientError::Declined(reason))),
+                Ok(Reply::Outdated) => Some(Err(ClientError::Outdated)),
                 Ok(Reply::Failed(reason)) => Some(Err(ClientError::Failed(reason))),
                 Err(error) => Some(Err(ClientError::Io(error))),
             }
@@ -100,10 +102,16 @@ impl Client {
         self.ask(&Request::Status)
     }
 
-    pub fn change(&self, edits: &[Edit], options: Options) -> Result<Summary, ClientError> {
+    pub fn change(
+        &self,
+        edits: &[Edit],
+        base_serial: Option<u64>,
+        options: Options,
+    ) -> Result<Summary, ClientError> {
         self.submit(
             &Request::Change {
                 count: edits.len(),
+                base_serial,
                 options,
             },
             edits,
@@ -148,15 +156,13 @@ impl Client {
         Ok(bans.collect())
     }
 
-    pub fn documents(&self) -> Result<BTreeMap<String, String>, ClientError> {
-        let documents = self
-            .list(&Request::Items { records: false })?
-            .into_iter()
-            .filter_map(|item| match item {
-                Item::Document { name, content } => Some((name, content)),
-                _ => None,
-            });
-        Ok(documents.collect())
+    /// The policy's bans, documents and mode. Its serial is not set.
+    pub fn policy_without_records(&self) -> Result<Policy, ClientError> {
+        let items = self.list(&Request::Items { records: false })?;
+        Ok(Policy {
+            serial: 0,
+            items: items.into_iter().collect(),
+        })
     }
 
     pub fn events(&self, since: Option<Timestamp>) -> Result<Vec<Event>, ClientError> {

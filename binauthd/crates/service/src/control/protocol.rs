@@ -46,6 +46,9 @@ pub enum Request {
     /// Is followed by `count` edits. This and the rest yield a [`Summary`].
     Change {
         count: usize,
+        /// The edits were worked out from the policy with this serial, and fit no other.
+        #[serde(default)]
+        base_serial: Option<u64>,
         options: Options,
     },
     /// Is followed by `count` items.
@@ -152,6 +155,8 @@ pub enum Reply<T> {
     End,
     /// Understood and turned down.
     Declined(String),
+    /// The policy is no longer at the change's base serial.
+    Outdated,
     Failed(String),
 }
 

@@ -1,16 +1,18 @@
 //! Ends enforcement while no daemon runs.
 
 use anyhow::{bail, ensure};
-use binauth_host::{boot, files};
+use binauth_host::{clock::boot_time, files};
 use binauth_kernel::SealMark;
 use binauth_policy::{Mode, ModeSetting, paths};
 
-use super::{
-    announce::set_flag,
-    seal::{self, Seal},
-    startup,
+use super::{notices::set_flag, startup};
+use crate::{
+    enforcer::{
+        Environment,
+        seal::{self, Seal},
+    },
+    store::{Store, StoreError, StorePaths},
 };
-use crate::store::{Store, StoreError, StorePaths};
 
 const SEALED: &str = "this host is sealed; see `binauth unseal --help`, or boot with binauth=audit";
 
@@ -22,10 +24,12 @@ pub fn detach() -> anyhow::Result<Option<String>> {
     let stored = match Store::open(StorePaths::host()) {
         Ok((mut store, mut policy)) => {
             seal::require_own_store(&store, &policy)?;
-            if Seal::stored(&policy).is_some_and(|seal| !seal.is_lifted()) {
-                ensure!(boot::switch().is_some(), SEALED);
-                seal::require_genuine_switch()?;
-            }
+            let environment = Environment::read()?;
+            let seal = Seal::in_force(&policy, &environment)?;
+            ensure!(
+                seal.is_none_or(|seal| boot_time() < seal.lifted_until(&environment)),
+                SEALED
+            );
             let delta = policy.plan_mode(audit);
             if delta.is_empty() {
                 Ok(())

@@ -64,11 +64,11 @@ pub(super) fn attach() -> anyhow::Result<()> {
     let mode = policy.mode();
     let enforces = switch.is_none() && [mode.mode, mode.final_mode()] == [Mode::Enforce; 2];
     let setup = Setup {
-        view: filesystems.view(&policy),
+        policy: (&policy).into(),
+        filesystems: &filesystems,
         mode: ModeWord::new(enforces, 0, enforces),
         upcoming: None,
         cache_capacity: 0,
-        features: Features::NONE,
         postponed: Features::BY_PROGRAM.and(Features::CONTAINERS),
         never_enforces: switch.is_some(),
         seal_lifted_until: 0,

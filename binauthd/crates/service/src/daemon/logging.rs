@@ -10,11 +10,12 @@ use tracing_subscriber::{
     registry::LookupSpan,
 };
 
-pub(super) struct Log(ErrorCounter);
+#[derive(Default)]
+pub(super) struct Log(Option<ErrorCounter>);
 
 impl Log {
     pub(super) fn dropped_lines(&self) -> u64 {
-        self.0.dropped_lines() as u64
+        self.0.as_ref().map_or(0, ErrorCounter::dropped_lines) as u64
     }
 }
 
@@ -48,7 +49,7 @@ pub(super) fn start() -> (Log, WorkerGuard) {
     let (writer, guard) = NonBlockingBuilder::default()
         .buffered_lines_limit(1024)
         .finish(io::stderr());
-    let log = Log(writer.error_counter());
+    let log = Log(Some(writer.error_counter()));
     let to_journal = std::env::var_os("JOURNAL_STREAM").is_some();
     tracing_subscriber::fmt()
         .event_format(Line { to_journal })

@@ -1,29 +1,25 @@
 //! What goes into the measurement list, and every way in which it can come to lack something.
 
-use std::{
-    collections::HashSet,
-    fs::{self, File},
-    io::{self, Seek},
-    os::fd::AsRawFd,
-    path::Path,
-};
+use std::{collections::HashSet, fs, io, path::Path};
 
-use anyhow::{Context, ensure};
 use binauth_common::{
     event::{Hook, Kind as EventKind},
     state::Counters,
 };
 use binauth_host::{
     file::{self, open_regular},
-    filesystems::local_magic,
+    filesystems::{Filesystems, local_magic},
     processes::{self, Mapping},
 };
 use binauth_kernel::Group;
-use binauth_policy::{Digest, Mode, Mount, Mounts, RawPath, Reason, paths};
+use binauth_policy::{Digest, Mode, Mount, Mounts, Reason, paths};
 use binauth_trust::bundle::Applied;
 
-use super::{Daemon, core::Core, handlers::Caller};
-use crate::attest::{Entry, Kind, Nonce, Report};
+use super::measurer::Measurer;
+use crate::{
+    attest::{Entry, Kind},
+    enforcer::{Handle, Now, State},
+};
 
 pub(super) const NO_HOOKS: &str = "the hooks did not run";
 /// A JIT compiler's memfd may be sparse, and terabytes long.
@@ -45,165 +41,114 @@ pub(super) fn is_wanted(kind: EventKind, hook: Hook, reason: Reason) -> bool {
     kind == EventKind::Ran || kind == EventKind::WouldDeny && is_of_content
 }
 
-impl Core {
-    pub(super) fn start_measuring(&self, is_boot: bool, is_ring_kept: bool) {
-        let has_list = Path::new(paths::MEASUREMENTS).exists();
-        if has_list || self.config.attestation.measure && is_boot {
-            self.open_list();
-        }
-        if has_list && !is_ring_kept {
-            self.measurer
-                .gap("the hooks were detached, or replaced by an incompatible version");
-        }
-        self.measure_state();
+/// Takes up this boot's list, or begins it.
+pub(super) fn start(measurer: &Measurer, enforcer: &Handle, is_boot: bool, is_ring_kept: bool) {
+    let (state, has_list) = (enforcer.state(), Path::new(paths::MEASUREMENTS).exists());
+    if has_list || state.config.attestation.measure && is_boot {
+        open_list(measurer, &state);
     }
-
-    fn open_list(&self) {
-        if !self.measurer.open(self.config.attestation.pcr) {
-            return;
-        }
-        // No hook saw these being mapped.
-        let mut seen = HashSet::new();
-        for mapping in processes::mappings() {
-            let identity = (mapping.device, mapping.inode);
-            if seen.contains(&identity) {
-                continue;
-            }
-            let sha256 = match self.hash_mapped(&mapping) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                hashed => hashed.ok(),
-            };
-            seen.insert(identity);
-            self.measurer.add(Entry {
-                path: Some(mapping.path),
-                ..Entry::new(Kind::Ran, sha256)
-            });
-        }
+    if has_list && !is_ring_kept {
+        measurer.gap("the hooks were detached, or replaced by an incompatible version");
     }
+    follow(measurer, enforcer);
+}
 
-    /// Fails with `NotFound` if the mapping has ended. A filesystem that is mounted nowhere is a
-    /// memfd's or the initramfs, and a server's could stall the daemon.
-    fn hash_mapped(&self, mapping: &Mapping) -> io::Result<Digest> {
-        if self.filesystems.is_local(mapping.device) {
-            return file::sha256(&open_regular(&mapping.link)?);
-        }
-        let own = Mounts::parse(&fs::read(format!("/proc/{}/mountinfo", mapping.pid))?);
-        let mut mounts = own.iter().chain(self.filesystems.mounts.iter());
-        // A process that is left over from the initramfs may still have that among its mounts.
-        let is_remote = |mount: &Mount| local_magic(mount).is_none() && mount.kind != "rootfs";
-        if mounts.any(|mount| mount.device == mapping.device && is_remote(mount)) {
-            return Err(io::ErrorKind::Unsupported.into());
-        }
-        let file = open_regular(&mapping.link)?;
-        if file.metadata()?.len() > MAX_FOREIGN_FILE {
-            return Err(io::ErrorKind::FileTooLarge.into());
-        }
-        file::sha256(&file)
+/// Notes the state after a change, and begins the list if that has switched measuring on.
+pub(super) fn follow(measurer: &Measurer, enforcer: &Handle) {
+    let state = enforcer.state();
+    if state.config.attestation.measure && !measurer.is_open() {
+        open_list(measurer, &state);
+        measurer.gap("measuring began after boot");
     }
+    note_state(measurer, enforcer);
+}
 
-    /// Notes what has changed since it was last called, and what the kernel could not report.
-    pub(super) fn measure_state(&self) {
-        let (measurer, is_on) = (&self.measurer, self.config.attestation.measure);
-        if is_on && !measurer.is_open() {
-            self.open_list();
-            measurer.gap("measuring began after boot");
+fn open_list(measurer: &Measurer, state: &State) {
+    if !measurer.open(state.config.attestation.pcr) {
+        return;
+    }
+    // No hook saw these being mapped.
+    let mut seen = HashSet::new();
+    for mapping in processes::mappings() {
+        let identity = (mapping.device, mapping.inode);
+        if seen.contains(&identity) {
+            continue;
         }
-        if !measurer.is_open() {
-            return;
-        }
-        let bundle = Applied::of(&self.policy).ok().flatten();
-        let mode = if self.enforces() {
-            Mode::Enforce
-        } else {
-            Mode::Audit
+        let sha256 = match hash_mapped(&state.filesystems, &mapping) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
+            hashed => hashed.ok(),
         };
-        measurer.add(Entry::new(
-            Kind::Config,
-            Some(Digest::of(self.config.text.as_bytes())),
-        ));
+        seen.insert(identity);
         measurer.add(Entry {
-            serial: Some(self.policy.serial),
-            mode: Some(mode.to_string()),
-            ..Entry::new(Kind::Policy, bundle.map(|bundle| bundle.sha256))
+            path: Some(mapping.path),
+            ..Entry::new(Kind::Ran, sha256)
         });
-        if !is_on {
-            measurer.gap("measuring was switched off");
-        }
-        if (self.groups().iter()).any(|group| group.name == Group::Kernel && !group.ok) {
-            measurer.gap("the hooks for modules do not work");
-        }
-        let Some(statistics) = self.statistics() else {
-            return measurer.gap(NO_HOOKS);
-        };
-        let Counters {
-            unmeasured,
-            unreported,
-            ..
-        } = statistics.counters;
-        let has_lost = |(&hook, [would_deny, _]): (&Hook, [[u64; _]; 2])| {
-            let mut by_reason = Reason::ALL.iter().zip(would_deny);
-            by_reason
-                .any(|(&reason, count)| count > 0 && is_wanted(EventKind::WouldDeny, hook, reason))
-        };
-        if unmeasured > 0 || Hook::ALL.iter().zip(unreported).any(has_lost) {
-            measurer.gap("the kernel's ring buffer was full");
-        }
     }
 }
 
-/// Lists what has run so far, so that the next entry comes after it.
-pub(super) fn catch_up(daemon: &Daemon) {
-    if daemon.measurer.is_open() {
-        daemon.events.flush_measurements();
+/// Fails with `NotFound` if the mapping has ended. A filesystem that is mounted nowhere is a
+/// memfd's or the initramfs, and a server's could stall the daemon.
+fn hash_mapped(filesystems: &Filesystems, mapping: &Mapping) -> io::Result<Digest> {
+    if filesystems.is_local(mapping.device) {
+        return file::sha256(&open_regular(&mapping.link)?);
+    }
+    let own = Mounts::parse(&fs::read(format!("/proc/{}/mountinfo", mapping.pid))?);
+    let mut mounts = own.iter().chain(filesystems.mounts.iter());
+    // A process that is left over from the initramfs may still have that among its mounts.
+    let is_remote = |mount: &Mount| local_magic(mount).is_none() && mount.kind != "rootfs";
+    if mounts.any(|mount| mount.device == mapping.device && is_remote(mount)) {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    let file = open_regular(&mapping.link)?;
+    if file.metadata()?.len() > MAX_FOREIGN_FILE {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    file::sha256(&file)
+}
+
+/// Notes what has changed since it was last called, and what the kernel could not report.
+pub(super) fn note_state(measurer: &Measurer, enforcer: &Handle) {
+    if !measurer.is_open() {
+        return;
+    }
+    // Held until it is in the list, so that no older policy is listed after a newer one.
+    let policy = enforcer.policy();
+    let state = enforcer.state();
+    let bundle = Applied::of(&policy).ok().flatten();
+    measurer.add(Entry::new(
+        Kind::Config,
+        Some(Digest::of(state.config.text.as_bytes())),
+    ));
+    measurer.add(Entry {
+        serial: Some(policy.serial),
+        mode: Some(Mode::enforce_if(state.enforces(Now::read())).to_string()),
+        ..Entry::new(Kind::Policy, bundle.map(|bundle| bundle.sha256))
+    });
+    drop(policy);
+    if !state.config.attestation.measure {
+        measurer.gap("measuring was switched off");
+    }
+    if state
+        .groups()
+        .iter()
+        .any(|group| group.name == Group::Kernel && !group.ok)
+    {
+        measurer.gap("the hooks for modules do not work");
+    }
+    match enforcer.prober.statistics() {
+        Some(statistics) if !state.is_cache_stale() => {
+            if has_lost_entries(&statistics.counters) {
+                measurer.gap("the kernel's ring buffer was full");
+            }
+        }
+        _ => measurer.gap(NO_HOOKS),
     }
 }
 
-/// Covers whatever ran before it was asked for.
-pub(super) fn report(daemon: &Daemon, nonce: Option<&Nonce>) -> anyhow::Result<Report> {
-    ensure!(
-        daemon.events.flush_measurements(),
-        "binauthd is behind with its events; try again"
-    );
-    let mut core = daemon.core();
-    core.fly_canary();
-    core.measure_state();
-    drop(core);
-    daemon.measurer.report(nonce)
-}
-
-/// Measures a file that the caller has open.
-pub(super) fn request(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyhow::Result<Entry> {
-    let has_room = (daemon.measurer).with_list(|list| Ok(list.has_room_for_request(caller.uid)))?;
-    ensure!(
-        has_room,
-        "the measurement list takes no more requests from you until the next boot"
-    );
-    let file = local_file(daemon, caller, descriptor)?;
-    let entry = Entry {
-        path: Some(RawPath::from(fs::read_link(format!(
-            "/proc/self/fd/{}",
-            file.as_raw_fd()
-        ))?)),
-        uid: Some(caller.uid),
-        ..Entry::new(Kind::Requested, Some(caller.hash(file)?))
+fn has_lost_entries(counters: &Counters) -> bool {
+    let has_lost = |(&hook, [would_deny, _denied]): (&Hook, [[u64; _]; 2])| {
+        let mut by_reason = Reason::ALL.iter().zip(would_deny);
+        by_reason.any(|(&reason, count)| count > 0 && is_wanted(EventKind::WouldDeny, hook, reason))
     };
-    catch_up(daemon);
-    (daemon.measurer).with_list(|list| Ok(list.add(entry.clone())?))?;
-    (daemon.measurer.extend()).context("the file is in the list, but the PCR does not cover it")?;
-    Ok(entry)
-}
-
-/// The caller's own open file, so that it proves the right to read. Others could stall the daemon,
-/// or, as in /proc, show it more than they show the caller.
-fn local_file(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyhow::Result<File> {
-    const OTHER: &str = "only regular files on local filesystems are measured";
-    let device = file::place_of_descriptor(caller.pid, descriptor)?.device;
-    let magic = daemon.core().filesystems.magic(device).context(OTHER)?;
-    let mut file = caller.descriptor(descriptor)?;
-    ensure!(
-        rustix::fs::fstatfs(&file)?.f_type as u32 == magic && file.metadata()?.is_file(),
-        OTHER
-    );
-    file.rewind()?;
-    Ok(file)
+    counters.unmeasured > 0 || Hook::ALL.iter().zip(counters.unreported).any(has_lost)
 }

@@ -13,12 +13,12 @@ use std::{
 use anyhow::Context;
 use binauth_host::{
     clock::boot_time,
+    sync::lock,
     tpm::{Tpm, TpmError},
 };
 use binauth_policy::{Digest, config::attestation::Pcr, paths};
 use tracing::error;
 
-use super::lock;
 use crate::attest::{Entry, List, ListStatus, Nonce, Report};
 
 const OFF: &str = "this host keeps no measurement list; set `measure = true` under [attestation]";
@@ -134,7 +134,7 @@ impl Measurer {
         gaps.into_iter().chain(faults.into_iter().flatten())
     }
 
-    /// Runs for as long as the daemon. Every patrol wakes it, which retries after a fault.
+    /// Runs for as long as the daemon. Every periodic check wakes it, which retries after a fault.
     pub(super) fn follow(&self) {
         while lock(&self.woken).recv().is_ok() {
             let fault = self.extend().err();

@@ -10,19 +10,21 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use binauth_host::files;
+use binauth_host::{files, sync::lock};
 use binauth_policy::{InvalidRecord, paths};
+use binauth_trust::bundle;
 use tokio::{net::UnixListener, task::spawn_blocking};
 
 use super::{
-    Daemon,
-    handlers::{self, Caller},
-    lock,
-    lockout::LockOut,
+    context::Daemon,
+    requests::{self, Caller},
 };
-use crate::control::{
-    protocol::{Declined, Reply, Request},
-    wire,
+use crate::{
+    control::{
+        protocol::{Declined, Reply, Request},
+        wire,
+    },
+    enforcer::Refusal,
 };
 
 const MAX_CONNECTIONS_PER_USER: usize = 16;
@@ -92,23 +94,8 @@ pub(super) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
         }
         let (daemon, connections) = (daemon.clone(), connections.clone());
         spawn_blocking(move || {
-            conclude(
-                &stream,
-                match converse(&daemon, caller, &stream) {
-                    Ok(()) => Reply::End,
-                    Err(error)
-                        if error.is::<LockOut>()
-                            || error.is::<InvalidRecord>()
-                            || error.is::<Declined>() =>
-                    {
-                        Reply::Declined(error.to_string())
-                    }
-                    Err(error) if error.is::<binauth_trust::bundle::Refusal>() => {
-                        Reply::Declined(error.to_string())
-                    }
-                    Err(error) => Reply::Failed(format!("{error:#}")),
-                },
-            );
+            let outcome = converse(&daemon, caller, &stream);
+            conclude(&stream, outcome.map_or_else(failure, |()| Reply::End));
             connections.release(caller.uid);
         });
     }
@@ -131,7 +118,22 @@ fn converse(daemon: &Daemon, caller: Caller, stream: &UnixStream) -> anyhow::Res
         caller.is_root() || request.is_open_to_all(),
         "permission denied: only root may do this"
     );
-    handlers::handle(daemon, caller, request, &mut reader)
+    requests::handle(daemon, caller, request, &mut reader)
+}
+
+/// Tells a request that was understood and turned down from one that went wrong.
+fn failure(error: anyhow::Error) -> Reply<()> {
+    if let Some(Refusal::Outdated) = error.downcast_ref() {
+        Reply::Outdated
+    } else if error.is::<Refusal>()
+        || error.is::<bundle::Refusal>()
+        || error.is::<InvalidRecord>()
+        || error.is::<Declined>()
+    {
+        Reply::Declined(error.to_string())
+    } else {
+        Reply::Failed(format!("{error:#}"))
+    }
 }
 
 fn conclude(mut stream: &UnixStream, reply: Reply<()>) {

@@ -2,26 +2,24 @@
 
 use std::{
     fs::{self, File, TryLockError},
-    io::Write,
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
-    path::Path,
 };
 
 use anyhow::{Context, ensure};
 use binauth_host::{
     boot::{self, BootSwitch},
-    config, files,
+    config,
+    filesystems::Filesystems,
 };
-use binauth_kernel::{SealMark, fitness};
-use binauth_policy::{Edit, Policy, State, config::Config, paths};
+use binauth_kernel::{RunningKernel, SealMark, fitness};
+use binauth_policy::{Policy, config::Config, paths};
 use binauth_trust::bundle;
 use tracing::{error, warn};
 
-use super::{
-    core::Core,
-    lockout, logging,
+use super::{fallback, logging};
+use crate::enforcer::{
+    Enforcer, Environment, Now, State, Storage, require_way_out,
     seal::{self, Seal},
-    storage::{self, Storage},
 };
 
 /// Fails unless the caller is root and no daemon runs. That stays so while the result is open.
@@ -45,66 +43,102 @@ pub(super) fn claim_host() -> anyhow::Result<File> {
     }
 }
 
-pub(super) fn start(fallback: storage::Fallback) -> anyhow::Result<Core> {
-    let switch = boot::switch();
+pub(super) fn start(
+    kernel: RunningKernel,
+    is_boot: bool,
+    build_fallback: fallback::Builder,
+) -> anyhow::Result<Enforcer<RunningKernel>> {
+    let environment = Environment::read().context("cannot tell which boot this is")?;
+    // In a held boot the daemon runs even without hooks, so that the package manager can install
+    // the kernel or the binauth that mends things, and have it enrolled.
+    let may_lack_hooks = boot::is_held() && !binauth_kernel::are_hooks_pinned();
     // First, since it notes the mode, by which a failed start holds the boot or not.
-    let opened = storage::open_store();
-    if switch != Some(BootSwitch::Off) && !may_lack_hooks() {
+    let opened = fallback::open_store();
+    if environment.switch != Some(BootSwitch::Off) && !may_lack_hooks {
         fitness::require(fitness::settings())?;
     }
-    let (mut storage, mut policy) = match opened {
+    let (storage, policy) = match opened {
         Ok((store, policy)) => {
             seal::require_own_store(&store, &policy)?;
             (Storage::Store(store.into()), policy)
         }
         // The attached hooks still have the real policy.
-        Err(error) if is_restart() || !SealMark::all().is_empty() => return Err(error.into()),
-        Err(error) => Storage::fall_back(error, fallback)?,
-    };
-    let (config, config_fault, seal_lifted_until) = match Seal::stored(&policy) {
-        Some(seal) if switch.is_none() => seal.resume()?,
-        seal => {
-            if seal.is_some() {
-                seal::require_genuine_switch()?;
-            }
-            let (config, fault) = config(&storage, &policy)?;
-            (config, fault, 0)
+        Err(error) if environment.is_restart || !SealMark::all().is_empty() => {
+            return Err(error.into());
         }
+        Err(error) => fallback::fall_back(error, build_fallback)?,
     };
-    let config = with_bundle(&config, &storage, &policy)?;
+    let state = first_state(environment, &storage, &policy)?;
     // Not earlier: the store survives a panic of sled.
     logging::abort_on_panic();
-    for warning in storage.warnings() {
+    for warning in storage.status().warnings {
         warn!("{warning}");
     }
-    if !Path::new(paths::STARTED).exists() {
-        File::create(paths::STARTED).with_context(|| format!("cannot write {}", paths::STARTED))?;
-        drop_retired_records(&mut storage, &mut policy);
+    File::create(paths::STARTED).with_context(|| format!("cannot write {}", paths::STARTED))?;
+    if state.config_fault.is_none() {
+        config::remember(&state.config);
     }
-    if config_fault.is_none() {
-        remember(&config);
+    let mut enforcer = Enforcer::new(kernel, storage, policy, state, Now::read());
+    let attached = enforcer.attach_first_hooks();
+    if !may_lack_hooks {
+        attached?;
     }
-    Core::start(
-        config,
-        config_fault,
-        storage,
-        policy,
-        switch,
-        seal_lifted_until,
-    )
+    enforcer.keep_house(is_boot, Now::read());
+    Ok(enforcer)
 }
 
-/// Whether a daemon of this boot attached the stored policy, and its hooks are still there.
-pub(super) fn is_restart() -> bool {
-    binauth_kernel::are_hooks_pinned()
-        && Path::new(paths::STARTED).exists()
-        && !Path::new(paths::FALLBACK).exists()
+fn first_state(
+    environment: Environment,
+    storage: &Storage,
+    policy: &Policy,
+) -> anyhow::Result<State> {
+    let seal = Seal::in_force(policy, &environment)?;
+    let (config, config_fault) = match &seal {
+        Some(seal) => sealed_config(seal)?,
+        None => config_from_files(&environment, storage, policy)?,
+    };
+    let config = with_bundle(&config, storage, policy)?;
+    let filesystems = Filesystems::read(&config).context("cannot read the mount table")?;
+    let mut state = State::new(environment, config, filesystems);
+    state.config_fault = config_fault;
+    state.seal_lifted_until = seal.map_or(0, |seal| seal.lifted_until(&state.environment));
+    Ok(state)
 }
 
-/// In a held boot the daemon runs even without hooks, so that the package manager can install the
-/// kernel or the binauth that mends things, and have it enrolled.
-pub(super) fn may_lack_hooks() -> bool {
-    boot::is_held() && !binauth_kernel::are_hooks_pinned()
+/// With a warning if that is not the one on disk.
+fn sealed_config(seal: &Seal) -> anyhow::Result<(Config, Option<String>)> {
+    let config = Config::from_text(&seal.config).context("cannot use the sealed configuration")?;
+    let is_on_disk =
+        config::load(paths::CONFIG_DIR.as_ref()).is_ok_and(|on_disk| on_disk == config);
+    let warning = "the configuration on disk is not the sealed one, and is not in force";
+    Ok((config, (!is_on_disk).then(|| warning.into())))
+}
+
+/// A bad configuration stops a restart, which changes nothing. At boot that would leave the host
+/// open, so there another stands in, and the fault is returned beside it.
+fn config_from_files(
+    environment: &Environment,
+    storage: &Storage,
+    policy: &Policy,
+) -> anyhow::Result<(Config, Option<String>)> {
+    let check = |config: &Config| {
+        let whole = with_bundle(config, storage, policy)?;
+        // The fallback is never sealed, and so needs no key to unseal it.
+        if !storage.is_fallback() {
+            require_way_out(&whole, policy.into(), environment)?;
+        }
+        anyhow::Ok(())
+    };
+    let loaded = config::load(paths::CONFIG_DIR.as_ref()).map_err(anyhow::Error::from);
+    let fault = match loaded.and_then(|config| check(&config).map(|()| config)) {
+        Ok(config) => return Ok((config, None)),
+        Err(fault) if environment.is_restart => return Err(fault),
+        Err(fault) => fault,
+    };
+    let (config, stand_in) = config::stand_in(|config| check(config).is_ok());
+    let warning = format!("{fault}; using {stand_in}");
+    error!("{warning}");
+    Ok((config, Some(warning)))
 }
 
 /// The fallback has no bundle, and takes the profiles of the last one from their copy.
@@ -112,65 +146,6 @@ fn with_bundle(config: &Config, storage: &Storage, policy: &Policy) -> anyhow::R
     if storage.is_fallback() {
         Ok(config::with_bundle_in_force(config.clone())?)
     } else {
-        Ok(config.with_bundle(&bundle::profiles(policy)?)?)
-    }
-}
-
-/// A bad configuration stops a restart, which changes nothing. At boot that would leave the host
-/// open, so there another stands in, and the fault is returned beside it.
-fn config(storage: &Storage, policy: &Policy) -> anyhow::Result<(Config, Option<String>)> {
-    let vet = |config: &Config| {
-        let whole = with_bundle(config, storage, policy)?;
-        // The fallback is never sealed, and so needs no key to unseal it.
-        if !storage.is_fallback() {
-            lockout::require_way_out(&whole, policy)?;
-        }
-        anyhow::Ok(())
-    };
-    let directory = paths::CONFIG_DIR.as_ref();
-    let loaded = config::load(directory).map_err(anyhow::Error::from);
-    let fault = match loaded.and_then(|config| vet(&config).map(|()| config)) {
-        Ok(config) => return Ok((config, None)),
-        Err(fault) if is_restart() => return Err(fault),
-        Err(fault) => fault,
-    };
-    let (config, stand_in) = match config::from_files([paths::ACCEPTED_CONFIG.into()]) {
-        Ok(accepted) if vet(&accepted).is_ok() => {
-            (accepted, "the last configuration that was accepted")
-        }
-        _ => (
-            config::salvage(directory, |config| vet(config).is_ok()),
-            "only the files that have no fault",
-        ),
-    };
-    let warning = format!("{fault}; using {stand_in}");
-    error!("{warning}");
-    Ok((config, Some(warning)))
-}
-
-pub(super) fn remember(config: &Config) {
-    for (path, text) in [
-        (paths::ACCEPTED_CONFIG, &config.text),
-        (paths::BUNDLE_PROFILES, &config.from_bundle),
-    ] {
-        if fs::read(path).ok().as_deref() != Some(text.as_bytes())
-            && let Err(error) =
-                files::replace(path.as_ref(), |file| file.write_all(text.as_bytes()))
-        {
-            warn!("cannot write {path}: {error}");
-        }
-    }
-}
-
-/// They exist for processes that outlive an upgrade, and none outlives a reboot.
-fn drop_retired_records(storage: &mut Storage, policy: &mut Policy) {
-    let retired = policy
-        .records()
-        .filter(|record| record.state == State::Retired);
-    if let Ok(delta) = policy.plan(retired.cloned().map(Edit::Remove))
-        && !delta.is_empty()
-        && let Err(error) = storage.commit(policy, &delta)
-    {
-        warn!("{error}");
+        Ok(config.with_bundle(&bundle::profiles(policy.into())?)?)
     }
 }

@@ -2,97 +2,143 @@
 
 use binauth_host::{
     boot::{self, BootSwitch},
-    clock::boot_time,
+    sync::lock,
 };
-use binauth_kernel::{Canary, KernelError, Statistics};
-use binauth_policy::Mode;
-use jiff::{SignedDuration, Timestamp};
+use binauth_kernel::{Canary, KernelError, Statistics, installed_kernel};
+use binauth_policy::{Mode, Policy, Profile};
+use binauth_trust::{
+    Store,
+    bundle::{Applied, SIGNER_NOTICE},
+};
+use jiff::Timestamp;
 
-use super::{core::Core, held};
-use crate::control::protocol::{CacheStatus, ProfileStatus, Status};
+use super::context::Daemon;
+use crate::{
+    control::protocol::{CacheStatus, ProfileStatus, Status},
+    enforcer::{Now, State},
+};
 
-impl Core {
-    fn profile_statuses(&self) -> Vec<ProfileStatus> {
-        Vec::from_iter(self.config.profiles.iter().map(|profile| ProfileStatus {
-            name: profile.name.clone(),
-            mode: if self.profile_enforces(profile) {
-                Mode::Enforce
-            } else {
-                Mode::Audit
-            },
-            doors: profile.doors.clone(),
-        }))
+pub(super) fn mode_name(state: &State) -> String {
+    match state.environment.switch {
+        Some(BootSwitch::Off) => "off".into(),
+        _ => Mode::enforce_if(state.enforces(Now::read())).to_string(),
     }
+}
 
-    fn limits(&self) -> Vec<String> {
-        let is_limited = held::is_needed(self.features());
-        is_limited.then(|| held::LIMIT.into()).into_iter().collect()
+pub(super) fn status(daemon: &Daemon) -> Status {
+    daemon.enforcer.fresh_state();
+    let canary = daemon.enforcer.canary();
+    let cache = daemon.enforcer.prober.statistics().map(cache_status);
+    let policy = daemon.enforcer.policy();
+    let (state, now) = (daemon.enforcer.state(), Now::read());
+    let revert = if state.has_mode_ended(now) {
+        None
+    } else {
+        state.mode.revert
+    };
+    let profile_status = |profile: &Profile| ProfileStatus {
+        name: profile.name.clone(),
+        mode: Mode::enforce_if(state.profile_enforces(profile, now)),
+        doors: profile.doors.clone(),
+    };
+    let mut status = Status {
+        mode: mode_name(&state),
+        enforcing: canary == Canary::Refused,
+        hooks_live: canary != Canary::Unnoticed,
+        reverts_at: revert.map(|revert| revert.at),
+        reverts_to: revert.map(|revert| revert.to),
+        boot_switch: state.environment.switch.map(|switch| switch.to_string()),
+        boot_held: state.lacks_hooks() && state.enforces(now) && boot::is_held(),
+        fallback: state.storage.fallback.is_some(),
+        serial: policy.serial,
+        records: policy.record_count(),
+        bundle: None,
+        poll: daemon.last_poll.status(),
+        signers_expire: None,
+        measurements: daemon.measurer.status(),
+        cache: cache.unwrap_or_default(),
+        tpm_key: state.storage.is_key_sealed,
+        profiles: state.config.profiles.iter().map(profile_status).collect(),
+        sealed: state.is_sealed(now),
+        unsealed_until: now.wall_time_of(state.seal_lifted_until),
+        hook_groups: state.groups().into(),
+        limits: state
+            .hooks
+            .iter()
+            .flat_map(|hooks| hooks.limits.clone())
+            .collect(),
+        warnings: Vec::new(),
+        version: env!("CARGO_PKG_VERSION").into(),
+    };
+    add_faults(&mut status, &state);
+    add_bundle(&mut status, &policy, now.wall);
+    drop(policy);
+    let failed_poll = status.poll.as_ref().filter(|poll| poll.state.is_fault());
+    status
+        .warnings
+        .extend(failed_poll.and_then(|poll| poll.detail.clone()));
+    status.warnings.extend(lock(&daemon.metrics_fault).clone());
+    status.warnings.extend(daemon.measurer.warnings());
+    status.warnings.extend(installed_kernel::warnings());
+    status
+}
+
+fn cache_status(
+    Statistics {
+        counters,
+        usage,
+        cache_capacity,
+    }: Statistics,
+) -> CacheStatus {
+    CacheStatus {
+        hits: counters.tag_hits.iter().sum::<u64>() + counters.digest_hits,
+        misses: counters.misses,
+        entries: usage.root + usage.users,
+        capacity: cache_capacity,
     }
+}
 
-    fn unsealed_until(&self) -> Option<Timestamp> {
-        let left = self.seal_lifted_until.checked_sub(boot_time())?;
-        Timestamp::now()
-            .checked_add(SignedDuration::from_nanos(left as i64))
-            .ok()
+/// The gravest first, since a held boot quotes the first warning as its cause.
+fn add_faults(status: &mut Status, state: &State) {
+    let warnings = &mut status.warnings;
+    if state.hooks.is_some() && !status.hooks_live {
+        warnings.push(KernelError::Inert.to_string());
     }
+    warnings.extend(state.kernel_fault.clone());
+    if status.boot_held {
+        warnings.push(boot::HELD.into());
+    }
+    warnings.extend(
+        state
+            .groups()
+            .iter()
+            .filter_map(|group| group.fault.clone()),
+    );
+    warnings.extend(state.config_fault.clone());
+    warnings.extend(state.storage.warnings.clone());
+}
 
-    pub(super) fn status(&mut self) -> Status {
-        self.settle_deadline();
-        let canary = self.fly_canary();
-        let mode = if self.enforces() {
-            Mode::Enforce
-        } else {
-            Mode::Audit
-        };
-        let revert = self.policy.mode().revert;
-        let is_held = self.lacks_hooks() && self.enforces() && boot::is_held();
-        let is_inert = self.hooks.is_some() && canary == Canary::Unnoticed;
-        let cache = self.statistics().map(
-            |Statistics {
-                 counters,
-                 usage,
-                 cache_capacity,
-             }| CacheStatus {
-                hits: counters.tag_hits.iter().sum::<u64>() + counters.digest_hits,
-                misses: counters.misses,
-                entries: usage.root + usage.users,
-                capacity: cache_capacity,
-            },
-        );
-        Status {
-            mode: if self.switch == Some(BootSwitch::Off) {
-                "off".into()
-            } else {
-                mode.to_string()
-            },
-            enforcing: canary == Canary::Refused,
-            hooks_live: canary != Canary::Unnoticed,
-            reverts_at: revert.map(|revert| revert.at),
-            reverts_to: revert.map(|revert| revert.to),
-            boot_switch: self.switch.map(|switch| switch.to_string()),
-            boot_held: is_held,
-            fallback: self.storage.is_fallback(),
-            serial: self.policy.serial,
-            records: self.policy.record_count(),
-            bundle: None,
-            poll: None,
-            signers_expire: None,
-            measurements: self.measurer.status(),
-            cache: cache.unwrap_or_default(),
-            tpm_key: self.storage.is_key_sealed(),
-            profiles: self.profile_statuses(),
-            sealed: self.is_sealed(),
-            unsealed_until: self.unsealed_until(),
-            hook_groups: self.groups().into(),
-            limits: self.limits(),
-            warnings: (is_inert.then(|| KernelError::Inert.to_string()).into_iter())
-                .chain(self.kernel_fault.clone())
-                .chain(is_held.then(|| boot::HELD.into()))
-                .chain(self.groups().iter().filter_map(|group| group.fault.clone()))
-                .chain(self.config_fault.clone())
-                .chain(self.storage.warnings())
-                .collect(),
-            version: env!("CARGO_PKG_VERSION").into(),
-        }
+fn add_bundle(status: &mut Status, policy: &Policy, now: Timestamp) {
+    match Applied::of(policy) {
+        Ok(applied) => status.bundle = applied.map(|applied| applied.status(policy, now)),
+        Err(error) => status.warnings.push(format!("{error:#}")),
+    }
+    status.signers_expire = Store::of(policy)
+        .ok()
+        .and_then(|trust| trust.bundle_signers_expiry());
+    if let Some(at) = status.signers_expire
+        && at.duration_since(now) < SIGNER_NOTICE
+    {
+        status.warnings.push(format!(
+            "after {at:.0} no certificate that is trusted for bundles is valid; change the signer first"
+        ));
+    }
+    if let Some(bundle) = &status.bundle
+        && let Some(at) = bundle.expires.filter(|&at| at <= now)
+    {
+        status.warnings.push(format!(
+            "bundle {} expired at {at:.0}, and stays in force",
+            bundle.serial
+        ));
     }
 }

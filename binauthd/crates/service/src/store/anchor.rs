@@ -123,7 +123,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::store::{Sealing, Store, StoreError, StorePaths};
+    use crate::store::{KeyProtection, Store, StoreError, StorePaths};
 
     struct Host {
         home: tempfile::TempDir,
@@ -223,9 +223,12 @@ mod tests {
     fn rekey_leaves_the_tpm_and_returns_to_it() {
         let tpm = Emulator::start();
         let host = Host::new(&tpm.device);
-        for (sealing, is_sealed) in [(Sealing::Never, false), (Sealing::IfTpm, true)] {
+        for (protection, is_sealed) in [
+            (KeyProtection::FileOnly, false),
+            (KeyProtection::TpmIfPresent, true),
+        ] {
             let (mut store, policy) = host.open().unwrap();
-            store.rekey(&policy, sealing).unwrap();
+            store.rekey(&policy, protection).unwrap();
             drop(store);
             assert_eq!(host.open().unwrap().0.is_key_sealed(), is_sealed);
             assert_eq!(tpm.open().recall(INDEX, LEN).unwrap().is_some(), is_sealed);
@@ -264,7 +267,7 @@ mod tests {
         let host = Host::new("/dev/null".as_ref());
         let (mut store, policy) = host.open().unwrap();
         assert_eq!(store.warnings().count(), 1);
-        assert!(store.rekey(&policy, Sealing::IfTpm).is_err());
+        assert!(store.rekey(&policy, KeyProtection::TpmIfPresent).is_err());
         drop(store);
         host.revoke();
     }

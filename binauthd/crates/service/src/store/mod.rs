@@ -18,9 +18,9 @@ mod tests;
 use std::io;
 
 use binauth_host::files;
-use binauth_policy::{Delta, Item, Policy};
+use binauth_policy::{Delta, Policy};
 
-pub use self::paths::{Sealing, StorePaths};
+pub use self::paths::{KeyProtection, StorePaths};
 use self::{
     anchor::Anchor,
     codec::{FORMAT_VERSION, MAX_ITEM_LEN},
@@ -52,18 +52,18 @@ impl Store {
         files::create_private_dir(&paths.directory).map_err(failed("create", &paths.directory))?;
         let lock = paths.lock()?;
         let (mut anchor, mut repairs) = (Anchor::unset(&paths.tpm), Vec::new());
-        let mut create_key = |sealing| {
-            let key = paths.create_key(&paths.key, sealing)?;
+        let mut create_key = |protection| {
+            let key = paths.create_key(&paths.key, protection)?;
             anchor.reset(&key, policy.serial)?;
             Ok::<_, StoreError>(key)
         };
-        let key = create_key(Sealing::IfTpm).or_else(|error| {
+        let key = create_key(KeyProtection::TpmIfPresent).or_else(|error| {
             repairs.push(format!("the host key is not sealed to the TPM: {error}"));
-            create_key(Sealing::Never)
+            create_key(KeyProtection::FileOnly)
         })?;
         let snapshot = write_snapshot(&paths, &key, policy)?;
         let index = Index::write(&paths.index(), &key, policy);
-        paths.note_mode_of(policy);
+        paths.note_stored_mode(policy.serial, policy.mode());
         Ok(Self {
             paths,
             key,
@@ -118,7 +118,7 @@ impl Store {
         let mut anchor = Anchor::unset(&paths.tpm);
         vet(&mut anchor, &key, policy.serial)?;
         let (snapshot, index, repair) = copies.mend(&paths, &key, &policy);
-        paths.note_mode_of(&policy);
+        paths.note_stored_mode(policy.serial, policy.mode());
         let store = Self {
             repairs: repair.into_iter().chain(key::hide(&paths.key)).collect(),
             anchor,
@@ -133,36 +133,54 @@ impl Store {
 
     /// Makes `delta` durable and applies it to `policy`, or does neither.
     pub fn commit(&mut self, policy: &mut Policy, delta: &Delta) -> Result<(), StoreError> {
+        self.append(policy, delta, delta.changes_content())?;
+        policy.apply(delta);
+        Ok(())
+    }
+
+    /// Makes a change of `policy` durable, or leaves the store as it was. The caller applies it.
+    pub fn append(
+        &mut self,
+        policy: &Policy,
+        delta: &Delta,
+        is_undoable: bool,
+    ) -> Result<(), StoreError> {
         let snapshot = match &mut self.snapshot {
             Ok(snapshot) => snapshot,
             unwritten => {
                 *unwritten = Ok(write_snapshot(&self.paths, &self.key, policy)?);
-                return self.commit(policy, delta);
+                return self.append(policy, delta, is_undoable);
             }
         };
         // Only ahead of a change that can be undone, as compaction forgets the previous one.
-        if delta.changes_content() && snapshot.wants_compaction() {
+        if is_undoable && snapshot.wants_compaction() {
             // If there is no room to compact, there may still be room to append.
             if let Ok(compacted) = write_snapshot(&self.paths, &self.key, policy) {
                 *snapshot = compacted;
             }
         }
-        (snapshot.append(&self.key, policy.serial + 1, delta))
+        let serial = policy.serial + 1;
+        snapshot
+            .append(&self.key, serial, delta, is_undoable)
             .map_err(failed("save the change to", &self.paths.snapshot()))?;
-        policy.apply(delta);
-        if delta.added.last().is_some_and(Item::is_mode) {
-            self.paths.note_mode_of(policy);
+        if let Some(setting) = delta.new_mode() {
+            self.paths.note_stored_mode(serial, setting);
         }
-        self.anchor.advance(&self.key, policy.serial);
-        let updated = (self.index.as_mut()).is_ok_and(|index| {
-            index
-                .update(&self.key, policy.serial, &delta.removed, &delta.added)
-                .is_ok()
-        });
-        if !updated {
+        self.anchor.advance(&self.key, serial);
+        if self.update_index(serial, delta).is_err() {
             self.rebuild_index(policy);
+            if let Err(error) = self.update_index(serial, delta) {
+                self.index = Err(error);
+            }
         }
         Ok(())
+    }
+
+    fn update_index(&mut self, serial: u64, delta: &Delta) -> io::Result<()> {
+        match &mut self.index {
+            Ok(index) => index.update(&self.key, serial, &delta.removed, &delta.added),
+            Err(error) => Err(io::Error::other(error.to_string())),
+        }
     }
 
     fn rebuild_index(&mut self, policy: &Policy) {
@@ -171,7 +189,7 @@ impl Store {
         self.index = Index::write(&self.paths.index(), &self.key, policy);
     }
 
-    /// The last change to more than the mode, if the snapshot still holds it.
+    /// The last change that can be undone, if the snapshot still holds it.
     pub fn last_change(&self) -> Result<Option<Delta>, StoreError> {
         let Ok(snapshot) = &self.snapshot else {
             return Ok(None);
@@ -182,9 +200,9 @@ impl Store {
     }
 
     /// Rewrites the store under a new key.
-    pub fn rekey(&mut self, policy: &Policy, sealing: Sealing) -> Result<(), StoreError> {
+    pub fn rekey(&mut self, policy: &Policy, protection: KeyProtection) -> Result<(), StoreError> {
         let next = self.paths.next_key();
-        let key = self.paths.create_key(&next, sealing)?;
+        let key = self.paths.create_key(&next, protection)?;
         self.anchor.admit(&self.key, &key, policy.serial)?;
         self.snapshot = Ok(write_snapshot(&self.paths, &key, policy)?);
         self.key = key;

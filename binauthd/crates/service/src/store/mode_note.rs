@@ -7,7 +7,7 @@ use std::{
 };
 
 use binauth_host::files;
-use binauth_policy::{ModeSetting, Policy};
+use binauth_policy::ModeSetting;
 use serde::{Deserialize, Serialize};
 
 use super::StorePaths;
@@ -66,8 +66,7 @@ impl StorePaths {
         }
     }
 
-    pub(super) fn note_mode_of(&self, policy: &Policy) {
-        let (serial, setting) = (policy.serial, policy.mode());
+    pub(super) fn note_stored_mode(&self, serial: u64, setting: ModeSetting) {
         let is_right = |note: Note| note.setting == setting && note.serial <= serial;
         for path in self.notes() {
             if !Note::read(&path).is_some_and(is_right)

@@ -14,11 +14,11 @@ use super::{
     snapshot::Snapshot,
 };
 
-/// Whether a new key is sealed.
+/// What keeps a new host key from whoever can read the disk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sealing {
-    IfTpm,
-    Never,
+pub enum KeyProtection {
+    TpmIfPresent,
+    FileOnly,
 }
 
 #[derive(Clone, Debug)]
@@ -75,8 +75,13 @@ impl StorePaths {
         }
     }
 
-    pub(super) fn create_key(&self, path: &Path, sealing: Sealing) -> Result<Key, StoreError> {
-        let tpm = Some(&*self.tpm).filter(|tpm| sealing == Sealing::IfTpm && tpm.exists());
+    pub(super) fn create_key(
+        &self,
+        path: &Path,
+        protection: KeyProtection,
+    ) -> Result<Key, StoreError> {
+        let tpm = Some(&*self.tpm)
+            .filter(|tpm| protection == KeyProtection::TpmIfPresent && tpm.exists());
         Key::create(path, tpm).map_err(failed("make the key", path))
     }
 

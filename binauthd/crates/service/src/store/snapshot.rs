@@ -21,6 +21,14 @@ use super::{
 const MAGIC: &[u8; 8] = b"binauth\0";
 const HEADER_LEN: u64 = 12;
 
+/// A frame that removes this, which no policy holds, is not one that `undo` should take back.
+fn housekeeping_mark() -> Item {
+    Item::Document {
+        name: "housekeeping".into(),
+        content: String::new(),
+    }
+}
+
 /// A point between two frames.
 #[derive(Clone, Copy, Debug)]
 struct Position {
@@ -56,7 +64,7 @@ pub(super) struct Snapshot {
     path: PathBuf,
     base_end: u64,
     end: Position,
-    /// The start of the last frame that changed more than the mode.
+    /// The start of the last frame that can be undone.
     last_change: Option<Position>,
 }
 
@@ -102,7 +110,9 @@ impl Snapshot {
             match read_frame(&mut file, key, snapshot.end, &mut decoder) {
                 Ok((_, delta, end)) => {
                     policy.apply(&delta);
-                    snapshot.advance(&delta, end);
+                    let is_undoable =
+                        delta.changes_content() && !delta.removed.contains(&housekeeping_mark());
+                    snapshot.advance(is_undoable, end);
                 }
                 Err(Fault::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                     break Tail::Torn;
@@ -113,18 +123,25 @@ impl Snapshot {
         Ok((snapshot, policy, tail))
     }
 
-    fn advance(&mut self, delta: &Delta, end: Position) {
-        if delta.changes_content() {
+    fn advance(&mut self, is_undoable: bool, end: Position) {
+        if is_undoable {
             self.last_change = Some(self.end);
         }
         self.end = end;
     }
 
     /// Appends durably, or leaves the file as it was.
-    pub(super) fn append(&mut self, key: &Key, serial: u64, delta: &Delta) -> io::Result<()> {
+    pub(super) fn append(
+        &mut self,
+        key: &Key,
+        serial: u64,
+        delta: &Delta,
+        is_undoable: bool,
+    ) -> io::Result<()> {
+        let mark = (delta.changes_content() && !is_undoable).then(housekeeping_mark);
         let attempt = || {
             let mut writer = BufWriter::with_capacity(1 << 16, self.cut_tail()?);
-            let removed = delta.removed.iter().map(|item| (b'-', item));
+            let removed = delta.removed.iter().chain(&mark).map(|item| (b'-', item));
             let added = delta.added.iter().map(|item| (b'+', item));
             let end = write_frame(&mut writer, key, self.end, serial, removed.chain(added))?;
             writer.into_inner()?.sync_data()?;
@@ -132,7 +149,7 @@ impl Snapshot {
         };
         let end =
             attempt().inspect_err(|_| drop(self.cut_tail().and_then(|file| file.sync_data())))?;
-        self.advance(delta, end);
+        self.advance(is_undoable, end);
         Ok(())
     }
 

@@ -193,7 +193,7 @@ fn rekeying_survives_a_crash_before_the_key_is_renamed() {
     Store::open(fixture.paths.clone())
         .unwrap()
         .0
-        .rekey(&fixture.policy, Sealing::IfTpm)
+        .rekey(&fixture.policy, KeyProtection::TpmIfPresent)
         .unwrap();
     assert_eq!(fixture.reopen(), [""; 0]);
 

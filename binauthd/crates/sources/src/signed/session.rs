@@ -1,13 +1,13 @@
 //! One change to the trust store and to the records that rest on it.
 
-use std::{collections::BTreeMap, fs::File};
+use std::collections::BTreeMap;
 
-use binauth_policy::{Edit, Item, RawPath, Record, config::Expiry};
+use binauth_policy::{Edit, Policy, RawPath, Record, config::Expiry};
 use binauth_trust::{Store, basis::is_signed, signature::Fault};
 use jiff::Timestamp;
 
-/// Holds a lock until it is dropped. Without one, a file could be enrolled under a signer that
-/// another command has just removed, after that command has looked for its records.
+/// Its edits fit only the policy that it began with. On another, a file could be enrolled under a
+/// signer that has just been removed, or a bundle's new signers could be overwritten.
 pub struct Session {
     pub store: Store,
     pub(super) before: Store,
@@ -16,22 +16,18 @@ pub struct Session {
     pub(super) edits: Vec<Edit>,
     pub(super) expiry: Expiry,
     pub(super) now: Timestamp,
-    _lock: File,
 }
 
 impl Session {
-    pub fn new(items: Vec<Item>, expiry: Expiry, lock: File) -> anyhow::Result<Self> {
-        let (mut documents, mut records) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        for item in items {
-            match item {
-                Item::Document { name, content } => drop(documents.insert(name, content)),
-                Item::Record(record) if is_signed(&record) => {
-                    records.entry(record.path.clone()).or_default().push(record);
-                }
-                _ => {}
-            }
+    pub fn new(policy: &Policy, expiry: Expiry) -> anyhow::Result<Self> {
+        let mut records = BTreeMap::<_, Vec<_>>::new();
+        for record in policy.records().filter(|record| is_signed(record)) {
+            records
+                .entry(record.path.clone())
+                .or_default()
+                .push(record.clone());
         }
-        let store = Store::from_documents(&documents)?;
+        let store = Store::of(policy)?;
         Ok(Self {
             before: store.clone(),
             store,
@@ -39,7 +35,6 @@ impl Session {
             edits: Vec::new(),
             expiry,
             now: Timestamp::now(),
-            _lock: lock,
         })
     }
 
@@ -61,7 +56,7 @@ impl Session {
         self.edits.extend(records.into_iter().map(Edit::Remove));
     }
 
-    /// The whole change. Submit it before the session ends.
+    /// The whole change.
     pub fn edits(&self) -> anyhow::Result<Vec<Edit>> {
         Ok([self.store.edits_since(&self.before)?, self.edits.clone()].concat())
     }

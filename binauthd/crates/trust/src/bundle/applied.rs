@@ -3,18 +3,19 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Context;
-use binauth_policy::{Delta, Digest, Edit, Item, Policy, Record, State};
+use binauth_policy::{Digest, Document, Edit, Item, Policy, Preview, Record, State};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 
 use super::{BundleStatus, Manifest, SOURCE};
 
-pub(super) const APPLIED: &str = "bundle";
+type Digests = Document<BTreeSet<Digest>>;
+
+pub(super) const APPLIED: Document<Applied> = Document::named("bundle");
 /// The digests that the bundle bans.
-pub(super) const BANS: &str = "bundle-bans";
+pub(super) const BANS: Digests = Document::named("bundle-bans");
 /// Those of them that the administrator has banned too, and that outlast the bundle's ban.
-pub(super) const LOCAL_BANS: &str = "bundle-local-bans";
+pub(super) const LOCAL_BANS: Digests = Document::named("bundle-local-bans");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Applied {
@@ -28,7 +29,7 @@ pub struct Applied {
 
 impl Applied {
     pub fn of(policy: &Policy) -> anyhow::Result<Option<Self>> {
-        read(policy, APPLIED)
+        Ok(APPLIED.read(policy)?)
     }
 
     pub fn status(self, policy: &Policy, now: Timestamp) -> BundleStatus {
@@ -49,20 +50,11 @@ impl Applied {
 }
 
 /// The configuration that the policy's bundle carries.
-pub fn profiles(policy: &Policy) -> anyhow::Result<String> {
-    Ok(Applied::of(policy)?
+pub fn profiles(policy: Preview<'_>) -> anyhow::Result<String> {
+    Ok(APPLIED
+        .read(policy)?
         .map(|applied| applied.manifest.profiles)
         .unwrap_or_default())
-}
-
-/// As [`profiles`], if `delta` changes the bundle.
-pub fn profiles_after(delta: &Delta) -> anyhow::Result<Option<String>> {
-    let is_applied = |item: &&Item| matches!(item, Item::Document { name, .. } if name == APPLIED);
-    let items = BTreeSet::from_iter(delta.added.iter().filter(is_applied).cloned());
-    let is_changed = !items.is_empty() || delta.removed.iter().any(|item| is_applied(&item));
-    is_changed
-        .then(|| profiles(&Policy { serial: 0, items }))
-        .transpose()
 }
 
 pub(super) fn records(policy: &Policy) -> impl Iterator<Item = (&Item, &Record)> {
@@ -82,26 +74,13 @@ pub fn bans_of_bundle_alone(policy: &Policy) -> anyhow::Result<BTreeSet<Digest>>
     Ok(&digests(policy, BANS)? - &digests(policy, LOCAL_BANS)?)
 }
 
-pub(super) fn digests(policy: &Policy, name: &str) -> anyhow::Result<BTreeSet<Digest>> {
-    Ok(read(policy, name)?.unwrap_or_default())
+pub(super) fn digests(policy: &Policy, document: Digests) -> anyhow::Result<BTreeSet<Digest>> {
+    Ok(document.read(policy)?.unwrap_or_default())
 }
 
-fn read<T: DeserializeOwned>(policy: &Policy, wanted: &str) -> anyhow::Result<Option<T>> {
-    let json = policy.settings().find_map(|item| match item {
-        Item::Document { name, content } if name == wanted => Some(content),
-        _ => None,
-    });
-    (json.map(|json| serde_json::from_str(json)).transpose())
-        .with_context(|| format!("cannot read the policy's {wanted}"))
-}
-
-pub(super) fn write(name: &str, value: Option<&impl Serialize>) -> anyhow::Result<Edit> {
-    Ok(Edit::SetDocument {
-        name: name.into(),
-        content: value.map(serde_json::to_string).transpose()?,
-    })
-}
-
-pub(super) fn write_digests(name: &str, digests: &BTreeSet<Digest>) -> anyhow::Result<Edit> {
-    write(name, Some(digests).filter(|digests| !digests.is_empty()))
+pub(super) fn write_digests(
+    document: Digests,
+    digests: &BTreeSet<Digest>,
+) -> serde_json::Result<Edit> {
+    document.write((!digests.is_empty()).then_some(digests))
 }

@@ -15,7 +15,7 @@ use std::collections::BTreeSet;
 pub use self::refusal::Refusal;
 use binauth_policy::Item;
 
-pub use applied::{Applied, bans_of_bundle_alone, held_by_bundle, profiles, profiles_after};
+pub use applied::{Applied, bans_of_bundle_alone, held_by_bundle, profiles};
 pub use envelope::{Envelope, read_limited};
 pub use manifest::{Host, Manifest, Stage, signer_label};
 pub use status::{BundleStatus, PollState, PollStatus};

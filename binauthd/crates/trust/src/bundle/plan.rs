@@ -84,7 +84,7 @@ impl Bundle {
 /// The change from the policy's bundle to an admitted one.
 pub fn replace(policy: &Policy, mut new: Applied, items: &BTreeSet<Item>) -> anyhow::Result<Delta> {
     new.records = items.iter().filter_map(Item::any_record).count();
-    let mut edits = vec![applied::write(APPLIED, Some(&new))?];
+    let mut edits = vec![APPLIED.write(Some(&new))?];
     if !new.manifest.signers.is_empty() {
         let old = Store::of(policy)?;
         let mut store = old.clone();
@@ -96,16 +96,14 @@ pub fn replace(policy: &Policy, mut new: Applied, items: &BTreeSet<Item>) -> any
     let now = policy.mode();
     let is_reached = |mode| mode == now.final_mode() && (mode == Mode::Enforce || mode == now.mode);
     if let Some(mode) = new.manifest.mode.filter(|&mode| !is_reached(mode)) {
-        let switch = policy.plan_mode(ModeSetting::lasting(mode));
-        delta.added.extend(switch.added);
-        delta.removed.extend(switch.removed);
+        delta.append(policy.plan_mode(ModeSetting::lasting(mode)));
     }
     Ok(delta)
 }
 
 /// The change to no bundle. The mode and the signers stay.
 pub fn remove(policy: &Policy) -> anyhow::Result<Delta> {
-    let forget = applied::write(APPLIED, None::<&Applied>)?;
+    let forget = APPLIED.write(None)?;
     exchange(policy, &BTreeSet::new(), vec![forget])
 }
 
@@ -178,9 +176,7 @@ pub fn check_local(policy: &Policy, delta: &Delta) -> anyhow::Result<()> {
     let bans = applied::digests(policy, BANS)?;
     let held = delta.removed.iter().find_map(|item| match item {
         Item::Ban(digest) if bans.contains(digest) => Some(format!("the ban on {digest}")),
-        Item::Document { name, .. } if [APPLIED, BANS].contains(&name.as_str()) => {
-            Some("what this would take back".into())
-        }
+        _ if APPLIED.is(item) || BANS.is(item) => Some("what this would take back".into()),
         _ => None,
     });
     let serial = current.manifest.serial;

@@ -134,7 +134,7 @@ fn a_bundle_replaces_the_last_one_and_leaves_local_records() {
     assert_eq!(member.paths(), ["/b", "/c", "/local"]);
     member.host.now = year(2031);
     assert!(member.take(&second).unwrap().is_empty());
-    assert!(plan::check_local(&member.policy, &delta.undoing()).is_err());
+    assert!(plan::check_local(&member.policy, &member.policy.plan_undo(delta)).is_err());
 
     member.policy.apply(&plan::remove(&member.policy).unwrap());
     assert_eq!(member.paths(), ["/b", "/local"]);

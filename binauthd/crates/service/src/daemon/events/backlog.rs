@@ -10,31 +10,33 @@ use std::{
 };
 
 use binauth_common::event::Kind as EventKind;
+use binauth_host::sync::lock;
 use binauth_kernel::KernelEvent;
 use binauth_policy::{Digest, FilePlace, Reason};
 
 use super::{
-    Message,
-    describe::{Digests, host_path, is_in_container},
+    describe::{Digests, host_path_of_file, readable_path},
+    message::Message,
 };
 use crate::{
     attest::{Entry, Kind},
-    daemon::{Daemon, lock},
+    daemon::measurer::Measurer,
+    enforcer::{Handle, State},
 };
 
 /// Distinct files.
 const LEN: usize = 16_384;
 
-type Likeness = (EventKind, FilePlace, u64, Option<Digest>);
+type DedupKey = (EventKind, FilePlace, u64, Option<Digest>);
 
-fn likeness(event: &KernelEvent) -> Likeness {
+fn dedup_key(event: &KernelEvent) -> DedupKey {
     (event.kind, event.file.clone(), event.inode, event.sha256)
 }
 
-pub(super) struct Backlog {
+pub(crate) struct Backlog {
     pub(super) queue: SyncSender<Message>,
     /// Audit mode reports a file at every run.
-    waiting: Mutex<HashSet<Likeness>>,
+    waiting: Mutex<HashSet<DedupKey>>,
 }
 
 impl Backlog {
@@ -46,32 +48,33 @@ impl Backlog {
 
     /// Says whether there was room.
     pub(super) fn push(&self, event: &KernelEvent) -> bool {
-        let (mut waiting, likeness) = (lock(&self.waiting), likeness(event));
+        let (mut waiting, key) = (lock(&self.waiting), dedup_key(event));
         let message = || Message::Kernel(event.clone().into());
-        waiting.contains(&likeness)
-            || self.queue.try_send(message()).is_ok() && waiting.insert(likeness)
+        waiting.contains(&key) || self.queue.try_send(message()).is_ok() && waiting.insert(key)
     }
-}
 
-pub(in crate::daemon) fn list(daemon: &Daemon, inbox: Receiver<Message>) {
-    let mut digests = Digests::new();
-    for message in inbox {
-        match message {
-            Message::Kernel(event) => {
-                lock(&daemon.events.backlog.waiting).remove(&likeness(&event));
-                daemon.measurer.add(entry(daemon, &event, &mut digests));
+    /// Runs for as long as the daemon.
+    pub(in crate::daemon) fn measure(
+        &self,
+        enforcer: &Handle,
+        measurer: &Measurer,
+        inbox: Receiver<Message>,
+    ) {
+        let mut digests = Digests::new();
+        for message in inbox {
+            match message {
+                Message::Kernel(event) => {
+                    lock(&self.waiting).remove(&dedup_key(&event));
+                    measurer.add(entry(&enforcer.state(), &event, &mut digests));
+                }
+                Message::Barrier { done, .. } => drop(done.send(())),
             }
-            Message::Sync(_, done) => drop(done.send(())),
         }
     }
 }
 
-fn entry(daemon: &Daemon, event: &KernelEvent, digests: &mut Digests) -> Entry {
-    let core = daemon.core();
-    let path = host_path(&core.filesystems.mounts, &event.file);
-    let path = path.filter(|_| !is_in_container(&core, event));
-    let is_local = core.filesystems.is_local(event.file.device);
-    drop(core);
+fn entry(state: &State, event: &KernelEvent, digests: &mut Digests) -> Entry {
+    let path = host_path_of_file(state, event);
     let (kind, sha256) = match (event.kind, event.reason) {
         // The file may have changed since, so a later digest must never clear what ran.
         (EventKind::Ran, _) => (Kind::Ran, event.sha256),
@@ -79,7 +82,7 @@ fn entry(daemon: &Daemon, event: &KernelEvent, digests: &mut Digests) -> Entry {
         // Opening a file that a writer is after could make that writer fail.
         (_, Reason::OpenForWrite) => (Kind::WouldDeny, event.sha256),
         _ => {
-            let mut hash = || digests.of(path.as_ref().filter(|_| is_local)?, event);
+            let mut hash = || digests.of(&readable_path(state, event)?, event);
             (Kind::WouldDeny, event.sha256.or_else(|| Some(hash()?.0)))
         }
     };

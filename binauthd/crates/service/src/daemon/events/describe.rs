@@ -5,12 +5,13 @@ use std::{collections::HashMap, os::unix::fs::MetadataExt};
 use binauth_common::decision::Layer;
 use binauth_host::{clock::boot_time, containers::Container, file};
 use binauth_kernel::KernelEvent;
-use binauth_policy::{Digest, Facts, FilePlace, Mounts, Privileges, RawPath, Reason};
+use binauth_policy::{Digest, FileFacts, FilePlace, Mounts, Policy, Privileges, RawPath, Reason};
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
     control::{Event, Verdict},
-    daemon::{core::Core, limit::Limit},
+    daemon::rate_limit::RateLimit,
+    enforcer::State,
 };
 
 /// Anyone can cause a refusal, so hashing for events is bounded.
@@ -19,13 +20,13 @@ const HASH_BYTES_PER_SECOND: u64 = 8 << 20;
 const MAX_REMEMBERED: usize = 1024;
 
 /// The path by which the host knows a place, if it does.
-pub(super) fn host_path(mounts: &Mounts, place: &FilePlace) -> Option<RawPath> {
+fn host_path(mounts: &Mounts, place: &FilePlace) -> Option<RawPath> {
     mounts.paths_of(place).into_iter().next()
 }
 
 /// Hashes refused files that the kernel had no reason to hash.
 pub(super) struct Digests {
-    limit: Limit,
+    limit: RateLimit,
     /// By device, inode, size and change time.
     remembered: HashMap<(u64, u64, u64, i64, i64), Digest>,
 }
@@ -33,7 +34,7 @@ pub(super) struct Digests {
 impl Digests {
     pub(super) fn new() -> Self {
         Self {
-            limit: Limit::new(HASH_BURST_BYTES, HASH_BYTES_PER_SECOND),
+            limit: RateLimit::new(HASH_BURST_BYTES, HASH_BYTES_PER_SECOND),
             remembered: HashMap::new(),
         }
     }
@@ -72,9 +73,9 @@ pub(super) fn wall_time(since_boot: u64) -> Timestamp {
 }
 
 /// Whether the file is on a container's own filesystem, where the host's paths mean nothing.
-pub(super) fn is_in_container(core: &Core, event: &KernelEvent) -> bool {
+fn is_in_container(state: &State, event: &KernelEvent) -> bool {
     event.layer != Layer::NONE
-        && core
+        && state
             .config
             .profiles
             .numbered(event.profile)
@@ -82,20 +83,39 @@ pub(super) fn is_in_container(core: &Core, event: &KernelEvent) -> bool {
             .containers
 }
 
+/// The path by which the host knows the event's file, if it does.
+pub(super) fn host_path_of_file(state: &State, event: &KernelEvent) -> Option<RawPath> {
+    if is_in_container(state, event) {
+        None
+    } else {
+        host_path(&state.filesystems.mounts, &event.file)
+    }
+}
+
+/// The same, if reading the file there cannot hang on a server.
+pub(super) fn readable_path(state: &State, event: &KernelEvent) -> Option<RawPath> {
+    if state.filesystems.is_local(event.file.device) {
+        host_path_of_file(state, event)
+    } else {
+        None
+    }
+}
+
 pub(super) fn describe(
-    core: &Core,
+    state: &State,
+    policy: &Policy,
     event: &KernelEvent,
     verdict: Verdict,
     content: Option<(Digest, u64)>,
     container: Option<Container>,
 ) -> Event {
-    let view = core.view();
+    let view = state.filesystems.view(policy);
     let profile = view.profiles.numbered(event.profile);
-    let is_in_container = is_in_container(core, event);
+    let is_in_container = is_in_container(state, event);
     let mut reason = event.reason;
     let record = match content {
         Some((sha256, size)) => {
-            let facts = Facts {
+            let facts = FileFacts {
                 place: event.file.clone(),
                 sha256,
                 size,
@@ -119,28 +139,29 @@ pub(super) fn describe(
         None => view.records_of(&event.file).first().copied(),
     };
     let own_path = |place: &FilePlace| RawPath::from(place.path.as_path());
-    let path = match is_in_container {
-        true => Some(own_path(&event.file)),
-        false => host_path(view.mounts, &event.file),
+    let path = if is_in_container {
+        Some(own_path(&event.file))
+    } else {
+        host_path(view.mounts, &event.file)
     };
     let is_overlay = |place: &FilePlace| {
         view.mounts
             .iter()
             .any(|mount| mount.device == place.device && mount.kind == "overlay")
     };
-    let exe = host_path(view.mounts, &event.exe)
-        .filter(|_| !(profile.settings.containers && is_overlay(&event.exe)));
-    let exe = exe.unwrap_or_else(|| own_path(&event.exe));
+    let exe = match host_path(view.mounts, &event.exe) {
+        Some(path) if !(profile.settings.containers && is_overlay(&event.exe)) => path,
+        _ => own_path(&event.exe),
+    };
     let is_unit = |name: &&str| {
         [".service", ".scope"]
             .iter()
             .any(|suffix| name.ends_with(suffix))
     };
-    let unit = event
-        .cgroup
-        .rsplit('/')
-        .find(is_unit)
-        .filter(|_| container.is_none());
+    let unit = match container {
+        Some(_) => None,
+        None => event.cgroup.rsplit('/').find(is_unit),
+    };
     Event {
         time: wall_time(event.time),
         verdict,

@@ -1,26 +1,43 @@
 //! The events that `binauth events` shows: JSON lines in two files of bounded size.
 
 use std::{
+    collections::VecDeque,
     fs::{self, File},
-    io::{self, BufRead, BufReader, Read, Take, Write},
+    io::{self, BufRead, BufReader, Read, Write},
     path::PathBuf,
-    sync::mpsc::{self, Receiver, SyncSender},
+    sync::{
+        Condvar, Mutex, PoisonError,
+        mpsc::{self, Receiver, SyncSender},
+    },
+    time::Duration,
 };
 
+use binauth_host::sync::lock;
 use binauth_policy::text;
 
 use crate::control::Event;
 
 const MAX_FILE_LEN: u64 = 8 << 20;
-/// How far a follower may fall behind.
-const FOLLOWER_QUEUE_LEN: usize = 2048;
+/// How far the disk or a follower may fall behind.
+const MAX_BEHIND: usize = 2048;
 
-pub(super) struct History {
+/// A thread of its own writes the files, so that a slow disk holds up nothing else.
+pub(crate) struct History {
     path: PathBuf,
     max_file_len: u64,
-    /// A power cut or a full disk may have left half a line.
-    ends_cleanly: bool,
+    log: Mutex<Log>,
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct Log {
+    /// Oldest first. An event stays here while it is being written.
+    unwritten: VecDeque<Event>,
+    /// The length of the newer file without those, while one is being written.
+    written_len: Option<u64>,
     followers: Vec<SyncSender<Event>>,
+    /// Refusals that could not be written.
+    dropped: u64,
 }
 
 impl History {
@@ -28,8 +45,8 @@ impl History {
         Self {
             path,
             max_file_len: MAX_FILE_LEN,
-            ends_cleanly: false,
-            followers: vec![],
+            log: Mutex::default(),
+            changed: Condvar::new(),
         }
     }
 
@@ -37,50 +54,96 @@ impl History {
         self.path.with_added_extension("1")
     }
 
-    pub(super) fn append(&mut self, event: &Event) -> io::Result<()> {
-        self.followers
+    pub(super) fn append(&self, event: Event) {
+        let mut log = lock(&self.log);
+        log.followers
             .retain(|follower| follower.try_send(event.clone()).is_ok());
+        if log.unwritten.len() < MAX_BEHIND {
+            log.unwritten.push_back(event);
+            self.changed.notify_all();
+        } else {
+            log.dropped += event.count;
+        }
+    }
+
+    pub(crate) fn dropped(&self) -> u64 {
+        lock(&self.log).dropped
+    }
+
+    pub(crate) fn write_for_ever(&self) {
+        // A power cut or a full disk may have left half a line.
+        let mut ends_cleanly = false;
+        loop {
+            ends_cleanly = self.write_next(ends_cleanly);
+        }
+    }
+
+    /// Waits for an event, and says whether it could be written.
+    fn write_next(&self, ends_cleanly: bool) -> bool {
+        let log = self
+            .changed
+            .wait_while(lock(&self.log), |log| log.unwritten.is_empty());
+        let event = log.unwrap_or_else(PoisonError::into_inner).unwritten[0].clone();
+        let written = self.write(&event, ends_cleanly);
+        let mut log = lock(&self.log);
+        log.unwritten.pop_front();
+        if log.written_len.take() > Some(self.max_file_len) {
+            // Under the lock, so that no reader gets one file twice. A failure is tried again.
+            let _ = fs::rename(&self.path, self.older());
+        }
+        if written.is_err() {
+            log.dropped += event.count;
+        }
+        self.changed.notify_all();
+        written.is_ok()
+    }
+
+    fn write(&self, event: &Event, ends_cleanly: bool) -> io::Result<()> {
         let mut file = File::options().append(true).create(true).open(&self.path)?;
         let length = file.metadata()?.len();
-        let start = if std::mem::take(&mut self.ends_cleanly) || length == 0 {
+        lock(&self.log).written_len = Some(length);
+        let start = if ends_cleanly || length == 0 {
             ""
         } else {
             "\n"
         };
-        file.write_all(format!("{start}{}\n", text::json_line(event)?).as_bytes())?;
-        self.ends_cleanly = true;
-        if length > self.max_file_len {
-            fs::rename(&self.path, self.older())
-        } else {
-            Ok(())
-        }
+        file.write_all(format!("{start}{}\n", text::json_line(event)?).as_bytes())
     }
 
-    /// What has been written so far, oldest first.
-    pub(super) fn files(&self) -> Vec<Take<File>> {
-        let open = |path| {
-            let file = File::open(path).ok()?;
-            let length = file.metadata().ok()?.len();
-            Some(file.take(length))
+    pub(super) fn await_written(&self, timeout: Duration) {
+        drop(
+            self.changed
+                .wait_timeout_while(lock(&self.log), timeout, |log| !log.unwritten.is_empty()),
+        );
+    }
+
+    /// The events so far, oldest first, and if asked for, every event after them.
+    pub(crate) fn read(
+        &self,
+        follow: bool,
+    ) -> (impl Iterator<Item = Event> + use<>, Option<Receiver<Event>>) {
+        let mut log = lock(&self.log);
+        let open = |(path, length): (PathBuf, Option<u64>)| {
+            let metadata = fs::metadata(&path).ok().filter(fs::Metadata::is_file)?;
+            Some(
+                File::open(path)
+                    .ok()?
+                    .take(length.unwrap_or(metadata.len())),
+            )
         };
-        [self.older(), self.path.clone()]
+        let files = [(self.older(), None), (self.path.clone(), log.written_len)].map(open);
+        let lines = files
             .into_iter()
-            .filter_map(open)
-            .collect()
+            .flatten()
+            .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
+        let written = lines.filter_map(|line| serde_json::from_slice(&line).ok());
+        let live = follow.then(|| {
+            let (follower, live) = mpsc::sync_channel(MAX_BEHIND);
+            log.followers.push(follower);
+            live
+        });
+        (written.chain(log.unwritten.clone()), live)
     }
-
-    pub(super) fn follow(&mut self) -> Receiver<Event> {
-        let (follower, events) = mpsc::sync_channel(FOLLOWER_QUEUE_LEN);
-        self.followers.push(follower);
-        events
-    }
-}
-
-pub(in crate::daemon) fn read(files: Vec<Take<File>>) -> impl Iterator<Item = Event> {
-    let lines = files
-        .into_iter()
-        .flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
-    lines.filter_map(|line| serde_json::from_slice(&line).ok())
 }
 
 #[cfg(test)]
@@ -101,16 +164,43 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("events");
         fs::write(&path, r#"{"time":"20"#).unwrap();
-        let mut history = History {
+        let history = History {
             max_file_len: 1000,
             ..History::new(path)
         };
-        history.append(&event(0)).unwrap();
-        assert!(read(history.files()).eq([event(0)]));
+        history.append(event(0));
+        assert!(history.write_next(false));
+        assert!(history.read(false).0.eq([event(0)]));
 
-        (1..100).for_each(|pid| history.append(&event(pid)).unwrap());
-        let kept = Vec::from_iter(read(history.files()).map(|event| event.pid));
+        for pid in 1..100 {
+            history.append(event(pid));
+            assert!(history.write_next(true));
+        }
+        let kept: Vec<_> = history.read(false).0.map(|event| event.pid).collect();
         assert!((5..20).contains(&kept.len()), "{kept:?}");
         assert!(kept.iter().copied().eq(100 - kept.len() as u32..100));
+    }
+
+    #[test]
+    fn shows_each_event_once_however_far_the_disk_is() {
+        let directory = tempfile::tempdir().unwrap();
+        let history = History::new(directory.path().join("events"));
+        let shown = || {
+            history
+                .read(false)
+                .0
+                .map(|event| event.pid)
+                .collect::<Vec<_>>()
+        };
+        (0..3).for_each(|pid| history.append(event(pid)));
+        assert_eq!(shown(), [0, 1, 2]);
+        assert!(history.write_next(false));
+        assert_eq!(shown(), [0, 1, 2]);
+        // In the file already, and not yet taken off the queue.
+        history.write(&event(1), true).unwrap();
+        assert_eq!(shown(), [0, 1, 2]);
+
+        (0..MAX_BEHIND as u32).for_each(|pid| history.append(event(pid)));
+        assert_eq!(history.dropped(), 2);
     }
 }

@@ -7,19 +7,20 @@ use std::{
 };
 
 use binauth_common::event::{Hook, Kind};
-use binauth_host::containers::Containers;
+use binauth_host::{containers::Containers, sync::lock};
 use binauth_kernel::KernelEvent;
 use binauth_policy::{Digest, FilePlace, Reason};
 use tracing::warn;
 
 use super::{
-    Message,
-    describe::{Digests, describe, host_path, is_in_container, wall_time},
-    verdict,
+    describe::{Digests, describe, readable_path, wall_time},
+    message::Message,
+    queues::{Events, verdict},
 };
 use crate::{
     control::{Event, Verdict},
-    daemon::{Daemon, limit::Limit, lock},
+    daemon::{hasher::BackgroundHasher, rate_limit::RateLimit},
+    enforcer::Handle,
 };
 
 /// The first of a kind is reported at once; its repeats are reported together after this long.
@@ -33,7 +34,7 @@ const JOURNAL_BURST: u64 = 50;
 const JOURNAL_PER_SECOND: u64 = 2;
 
 /// What makes two refusals the same: file, content, program, user, cgroup and outcome.
-type Likeness = (
+type DedupKey = (
     FilePlace,
     Option<Digest>,
     FilePlace,
@@ -45,26 +46,35 @@ type Likeness = (
 );
 
 struct Reporter<'a> {
-    daemon: &'a Daemon,
+    events: &'a Events,
+    enforcer: &'a Handle,
+    hasher: &'a BackgroundHasher,
     digests: Digests,
     containers: Containers,
     /// Each with the count of its unreported repeats.
-    recent: HashMap<Likeness, Event>,
+    recent: HashMap<DedupKey, Event>,
     window_end: Option<Instant>,
-    history_limits: HashMap<Option<u32>, Limit>,
-    journal_limit: Limit,
+    history_limits: HashMap<Option<u32>, RateLimit>,
+    journal_limit: RateLimit,
     unlogged: u64,
 }
 
-pub(in crate::daemon) fn report(daemon: &Daemon, inbox: &Receiver<Message>) {
+pub(in crate::daemon) fn report(
+    events: &Events,
+    enforcer: &Handle,
+    hasher: &BackgroundHasher,
+    inbox: &Receiver<Message>,
+) {
     let mut reporter = Reporter {
-        daemon,
+        events,
+        enforcer,
+        hasher,
         digests: Digests::new(),
         containers: Containers::default(),
         recent: HashMap::new(),
         window_end: None,
         history_limits: HashMap::new(),
-        journal_limit: Limit::new(JOURNAL_BURST, JOURNAL_PER_SECOND),
+        journal_limit: RateLimit::new(JOURNAL_BURST, JOURNAL_PER_SECOND),
         unlogged: 0,
     };
     loop {
@@ -73,9 +83,12 @@ pub(in crate::daemon) fn report(daemon: &Daemon, inbox: &Receiver<Message>) {
         });
         match inbox.recv_timeout(wait) {
             Ok(Message::Kernel(event)) => reporter.take(&event),
-            Ok(Message::Sync(unfold, done)) => {
-                if unfold {
-                    reporter.unfold();
+            Ok(Message::Barrier {
+                flush_repeats,
+                done,
+            }) => {
+                if flush_repeats {
+                    reporter.flush_repeats();
                 }
                 let _ = done.send(());
             }
@@ -87,45 +100,49 @@ pub(in crate::daemon) fn report(daemon: &Daemon, inbox: &Receiver<Message>) {
             .take_if(|end| *end <= Instant::now())
             .is_some()
         {
-            reporter.unfold();
-            reporter.admit_to_gaps();
+            reporter.flush_repeats();
+            reporter.log_omissions();
         }
     }
 }
 
 impl Reporter<'_> {
     fn take(&mut self, event: &KernelEvent) {
-        let Daemon { events, warmer, .. } = self.daemon;
-        let mut core = self.daemon.core();
-        let local_path = host_path(&core.filesystems.mounts, &event.file).filter(|_| {
-            core.filesystems.is_local(event.file.device) && !is_in_container(&core, event)
-        });
-        let profile = core.config.profiles.numbered(event.profile).name.clone();
+        let Self {
+            events,
+            enforcer,
+            hasher,
+            ..
+        } = *self;
+        let state = enforcer.state();
+        let local_path = readable_path(&state, event);
         if event.kind == Kind::Used {
-            core.grow_crowded_cache();
+            enforcer.request_room_in_cache();
         }
-        drop(core);
         match (local_path.clone(), event.kind, event.reason) {
-            (Some(path), Kind::Used, _) => warmer.note_use(path),
+            (Some(path), Kind::Used, _) => hasher.note_use(path),
             (Some(path), Kind::Changed, _) | (Some(path), _, Reason::DigestUnavailable) => {
-                warmer.recheck(path)
+                hasher.recheck(path)
             }
             _ => {}
         }
-        let Some(verdict) = verdict(event).filter(|_| !event.is_cli_canary()) else {
-            return;
+        let verdict = match verdict(event) {
+            Some(verdict) if !event.is_cli_canary() => verdict,
+            _ => return,
         };
         self.window_end
             .get_or_insert_with(|| Instant::now() + FOLD_WINDOW);
-        // Opening a file that a writer is after could make that writer fail again.
-        let involves_writer = matches!(event.reason, Reason::InUse | Reason::OpenForWrite);
-        events.count_for(profile, verdict);
-        let content = local_path
+        let profile = state.config.profiles.numbered(event.profile);
+        events.count_for(profile.name.clone(), verdict);
+        let content = match event.reason {
+            // Opening a file that a writer is after could make that writer fail again.
+            Reason::InUse | Reason::OpenForWrite => None,
             // What the seal protects has no digest that anyone should see.
-            .filter(|_| !involves_writer && event.reason != Reason::Sealed)
-            .and_then(|path| self.digests.of(&path, event));
+            Reason::Sealed => None,
+            _ => local_path.and_then(|path| self.digests.of(&path, event)),
+        };
         let sha256 = content.map(|(digest, _)| digest);
-        let likeness = (
+        let key = (
             event.file.clone(),
             sha256,
             event.exe.clone(),
@@ -135,7 +152,7 @@ impl Reporter<'_> {
             verdict,
             event.reason,
         );
-        if let Some(repeat) = self.recent.get_mut(&likeness) {
+        if let Some(repeat) = self.recent.get_mut(&key) {
             (repeat.time, repeat.pid, repeat.parent_pid) =
                 (wall_time(event.time), event.pid, event.parent_pid);
             repeat.count += 1;
@@ -145,16 +162,23 @@ impl Reporter<'_> {
         let limit = self
             .history_limits
             .entry(bucket)
-            .or_insert_with(|| Limit::new(HISTORY_BURST, HISTORY_PER_SECOND));
+            .or_insert_with(|| RateLimit::new(HISTORY_BURST, HISTORY_PER_SECOND));
         if !limit.allows(1) {
             return events.count_dropped(event);
         }
         let container = self.containers.identify(&event.cgroup);
-        let described = describe(&self.daemon.core(), event, verdict, content, container);
+        let described = describe(
+            &state,
+            &enforcer.policy(),
+            event,
+            verdict,
+            content,
+            container,
+        );
         events.count(described.hook, verdict, described.reason);
         self.write(&described);
         self.recent.insert(
-            likeness,
+            key,
             Event {
                 count: 0,
                 ..described
@@ -162,7 +186,7 @@ impl Reporter<'_> {
         );
     }
 
-    fn unfold(&mut self) {
+    fn flush_repeats(&mut self) {
         let mut repeats = Vec::from_iter(
             self.recent
                 .drain()
@@ -174,19 +198,16 @@ impl Reporter<'_> {
     }
 
     fn write(&mut self, event: &Event) {
-        let events = &self.daemon.events;
-        if lock(&events.history).append(event).is_err() {
-            lock(&events.tally).dropped += event.count;
-        }
+        self.events.history.append(event.clone());
         if self.journal_limit.allows(1) {
             warn!("{event}");
         } else {
             self.unlogged += 1;
-            lock(&events.tally).unlogged += 1;
+            lock(&self.events.tally).unlogged += 1;
         }
     }
 
-    fn admit_to_gaps(&mut self) {
+    fn log_omissions(&mut self) {
         if self.unlogged > 0 {
             warn!(
                 "{} more events were not logged; `binauth events` shows them",

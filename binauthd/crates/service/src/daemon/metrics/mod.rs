@@ -1,10 +1,13 @@
 //! The HTTP endpoint: `GET /metrics` and `GET /healthz`.
 
 mod fleet;
+mod host;
 mod page;
 
 use std::{io, sync::Arc, time::Duration};
 
+use binauth_host::sync::lock;
+use binauth_kernel::Canary;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     net::{TcpListener, TcpStream},
@@ -14,7 +17,8 @@ use tokio::{
 };
 use tracing::warn;
 
-use super::{Daemon, lock};
+use self::page::Page;
+use super::{context::Daemon, status::status};
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_LEN: u64 = 16 << 10;
@@ -24,7 +28,7 @@ const REBIND_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A failure is reported, and stops nothing.
 pub(super) async fn bind(daemon: &Daemon) -> Option<TcpListener> {
-    let address = daemon.config.borrow().metrics.listen;
+    let address = daemon.enforcer.state().config.metrics.listen;
     let (listener, fault) = match address {
         None => (None, None),
         Some(address) => match TcpListener::bind(address).await {
@@ -36,7 +40,9 @@ pub(super) async fn bind(daemon: &Daemon) -> Option<TcpListener> {
         },
     };
     let mut known = lock(&daemon.metrics_fault);
-    if let Some(fault) = fault.as_ref().filter(|_| fault != *known) {
+    if fault != *known
+        && let Some(fault) = &fault
+    {
         warn!("{fault}");
     }
     *known = fault;
@@ -44,12 +50,13 @@ pub(super) async fn bind(daemon: &Daemon) -> Option<TcpListener> {
 }
 
 pub(super) async fn serve(daemon: Arc<Daemon>, mut listener: Option<TcpListener>) {
-    let mut config = daemon.config.subscribe();
+    let mut reloads = daemon.reloads.subscribe();
+    let configured = || daemon.enforcer.state().config.metrics.listen;
     let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     loop {
-        let address = config.borrow_and_update().metrics.listen;
+        let address = configured();
         tokio::select! {
-            _ = config.wait_for(|config| config.metrics.listen != address) => {}
+            _ = reloads.wait_for(|()| configured() != address) => {}
             () = sleep(REBIND_INTERVAL), if listener.is_none() && address.is_some() => {}
             () = accept(&daemon, listener.as_ref(), &slots), if listener.is_some() => {}
         }
@@ -78,12 +85,11 @@ async fn answer(daemon: Arc<Daemon>, mut stream: TcpStream) -> io::Result<()> {
     let mut words = request.split([' ', '?']);
     let (method, path) = (words.next(), words.next());
     let (status, body) = match (method, path) {
-        (Some("GET" | "HEAD"), Some("/metrics")) => (
-            "200 OK",
-            spawn_blocking(move || page::render(&daemon)).await?,
-        ),
+        (Some("GET" | "HEAD"), Some("/metrics")) => {
+            ("200 OK", spawn_blocking(move || render(&daemon)).await?)
+        }
         (Some("GET" | "HEAD"), Some("/healthz")) => {
-            match spawn_blocking(move || daemon.core().status().hooks_live).await? {
+            match spawn_blocking(move || daemon.enforcer.canary() != Canary::Unnoticed).await? {
                 true => ("200 OK", "The hooks are live\n".into()),
                 false => (
                     "503 Service Unavailable",
@@ -113,4 +119,12 @@ async fn request_line(stream: &mut TcpStream) -> io::Result<String> {
         .is_some_and(|header| !header.is_empty())
     {}
     Ok(first)
+}
+
+pub(super) fn render(daemon: &Daemon) -> String {
+    let (mut page, tally) = (Page::default(), daemon.events.tally());
+    let status = status(daemon);
+    host::render(&mut page, daemon, &status, tally);
+    fleet::render(&mut page, &status);
+    page.0
 }

@@ -7,24 +7,22 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use binauth_host::{accounts, cgroups::Cgroups, processes};
+use binauth_host::{accounts, cgroups::Cgroups, processes, sync::lock};
 use binauth_policy::{CgroupPattern, Name, Profile};
 use tracing::info;
 
-use super::{Daemon, handlers::Caller, lock};
-use crate::control::protocol::Declined;
+use super::caller::Caller;
+use crate::{control::protocol::Declined, daemon::context::Daemon};
 
 pub(super) fn join(daemon: &Daemon, caller: Caller, name: &Name) -> anyhow::Result<()> {
-    let core = daemon.core();
+    let state = daemon.enforcer.state();
     let (profiles, cgroups) = (
-        core.config.profiles.clone(),
-        Cgroups::find(&core.filesystems.mounts)?,
+        &state.config.profiles,
+        Cgroups::find(&state.filesystems.mounts)?,
     );
-    // Looking up an account can take long.
-    drop(core);
     let wanted = profiles.named(name).map_err(Declined::from_error)?;
     let cgroup = processes::cgroup(caller.pid)?;
-    let present = cgroups.profile_of(&cgroup, &profiles);
+    let present = cgroups.profile_of(&cgroup, profiles);
     if present == wanted {
         return Ok(());
     }

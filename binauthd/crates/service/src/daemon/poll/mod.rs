@@ -1,9 +1,9 @@
 //! Polls `bundle.source`. Whatever goes wrong, the policy stays as it is.
 
-use std::{
-    sync::{Arc, Mutex},
-    time::Duration,
-};
+mod http;
+mod source;
+
+use std::{sync::Arc, time::Duration};
 
 use binauth_host::sys;
 use binauth_policy::{
@@ -11,17 +11,14 @@ use binauth_policy::{
     config::bundle::{Settings, Source},
     text::printable,
 };
-use binauth_trust::bundle::{Applied, Envelope, PollState, PollStatus, Refusal};
-use jiff::Timestamp;
+use binauth_trust::bundle::{Applied, Envelope, PollState, Refusal};
 use tokio::{task::spawn_blocking, time::sleep};
-use tracing::{info, warn};
 
-use super::{
-    Daemon, bundles,
+use self::{
     http::{Access, Busy},
-    lock,
     source::fetch,
 };
+use super::{changes, context::Daemon};
 use crate::control::protocol::Options;
 
 /// Short, since at boot the network comes up after the daemon.
@@ -30,39 +27,6 @@ const FIRST_RETRY: Duration = Duration::from_secs(5);
 const MAX_BACK_OFF: u32 = 4;
 /// The longest that a server can put off the next poll, unless the interval is longer.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
-
-#[derive(Default)]
-pub(super) struct Poller(Mutex<Option<PollStatus>>);
-
-impl Poller {
-    pub(super) fn status(&self) -> Option<PollStatus> {
-        lock(&self.0).clone()
-    }
-
-    fn note(&self, state: PollState, detail: Option<String>) {
-        let mut status = lock(&self.0);
-        let old = status.take();
-        if old.as_ref().map(|old| &old.detail) != Some(&detail) {
-            match &detail {
-                Some(detail) if state.is_fault() => warn!("{detail}"),
-                Some(detail) => info!("{detail}"),
-                None => info!("this host has the bundle that its source offers"),
-            }
-        }
-        let (reached, failures) = old.map_or((None, 0), |old| (old.reached, old.failures));
-        let has_failed = state == PollState::Unreachable;
-        *status = Some(PollStatus {
-            state,
-            detail,
-            reached: if has_failed {
-                reached
-            } else {
-                Some(Timestamp::now())
-            },
-            failures: failures + u64::from(has_failed),
-        });
-    }
-}
 
 /// What is known of the source from earlier rounds.
 #[derive(Default)]
@@ -78,10 +42,11 @@ struct Memory {
 }
 
 pub(super) async fn run(daemon: Arc<Daemon>) {
-    let mut config = daemon.config.subscribe();
+    let mut reloads = daemon.reloads.subscribe();
     let mut memory = Memory::default();
     loop {
-        let settings = config.borrow_and_update().bundle.clone();
+        reloads.mark_unchanged();
+        let settings = daemon.enforcer.state().config.bundle.clone();
         let mut wait = None;
         if let Some(source) = settings.source.clone() {
             let (daemon, own) = (daemon.clone(), settings.clone());
@@ -97,19 +62,19 @@ pub(super) async fn run(daemon: Arc<Daemon>) {
                 None => delay(settings.interval, memory.failures_in_a_row, random()),
             });
         } else {
-            *lock(&daemon.poller.0) = None;
+            daemon.last_poll.clear();
         }
         tokio::select! {
             () = sleep(wait.unwrap_or_default()), if wait.is_some() => {}
             // A reload asks for a fresh look.
-            _ = config.changed() => memory = Memory::default(),
+            _ = reloads.changed() => memory = Memory::default(),
         }
     }
 }
 
 fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memory) {
     let note = |state, error: anyhow::Error| {
-        (daemon.poller).note(state, Some(printable(&format!("{error:#}"))))
+        (daemon.last_poll).note(state, Some(printable(&format!("{error:#}"))))
     };
     if memory.pending.is_none() && memory.taken != in_force(daemon) {
         memory.version = None;
@@ -129,12 +94,12 @@ fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memo
     }
     memory.failures_in_a_row = 0;
     let Some(file) = &memory.pending else {
-        return daemon.poller.note(PollState::Current, None);
+        return daemon.last_poll.note(PollState::Current, None);
     };
     match offer(daemon, file) {
         Ok(digest) => {
             (memory.pending, memory.taken) = (None, Some(digest));
-            daemon.poller.note(PollState::Current, None);
+            daemon.last_poll.note(PollState::Current, None);
         }
         Err(error) => match error.downcast_ref::<Refusal>() {
             Some(Refusal::Waiting { .. }) => note(PollState::Waiting, error),
@@ -154,7 +119,7 @@ fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memo
 }
 
 fn in_force(daemon: &Daemon) -> Option<Digest> {
-    Some(Applied::of(&daemon.core().policy).ok()??.sha256)
+    Some(Applied::of(&daemon.enforcer.policy()).ok()??.sha256)
 }
 
 fn offer(daemon: &Daemon, file: &[u8]) -> anyhow::Result<Digest> {
@@ -162,7 +127,7 @@ fn offer(daemon: &Daemon, file: &[u8]) -> anyhow::Result<Digest> {
     let digest = envelope.sha256();
     // Applying it again would take back what the administrator has done since.
     if in_force(daemon) != Some(digest) {
-        bundles::apply(daemon, &envelope, Options::default())?;
+        changes::apply_bundle(daemon, envelope, Options::default())?;
     }
     Ok(digest)
 }

@@ -10,25 +10,33 @@ use binauth_host::{
     file,
     filesystems::Filesystems,
 };
-use binauth_kernel::Prober;
 use binauth_policy::{RawPath, Record, State};
 use rustix::{
     fs::{Mode, OFlags},
     process::{Resource, Rlimit},
 };
 
-pub(super) const LIMIT: &str = "this kernel cannot hash a file as it is opened, so scripts and pinned files pass \
-    only on local filesystems outside containers, and may be refused while binauthd is stopped";
+use crate::Prober;
 
 #[derive(Default)]
-pub(super) struct Held(HashMap<RawPath, OwnedFd>);
+pub(crate) struct PrehashedFiles(HashMap<RawPath, OwnedFd>);
 
-pub(super) fn is_needed(features: Features) -> bool {
+fn is_needed(features: Features) -> bool {
     features.are_unhashed_at_open(Features::SCRIPTS.and(Features::PINS))
 }
 
-impl Held {
-    pub(super) fn hold<'a>(
+/// What the administrator must know of that.
+pub(crate) fn limits(features: Features) -> Vec<String> {
+    const LIMIT: &str = "this kernel cannot hash a file as it is opened, so scripts and pinned files pass \
+        only on local filesystems outside containers, and may be refused while binauthd is stopped";
+    is_needed(features)
+        .then(|| LIMIT.into())
+        .into_iter()
+        .collect()
+}
+
+impl PrehashedFiles {
+    pub(crate) fn add<'a>(
         &mut self,
         records: impl Iterator<Item = &'a Record>,
         features: Features,
@@ -59,7 +67,7 @@ impl Held {
         }
     }
 
-    pub(super) fn release<'a>(&mut self, records: impl Iterator<Item = &'a Record>) {
+    pub(crate) fn remove<'a>(&mut self, records: impl Iterator<Item = &'a Record>) {
         records.for_each(|record| drop(self.0.remove(&record.path)));
     }
 }

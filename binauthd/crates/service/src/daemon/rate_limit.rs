@@ -2,14 +2,14 @@
 
 use std::time::Instant;
 
-pub(super) struct Limit {
+pub(super) struct RateLimit {
     burst: f64,
     per_second: f64,
     left: f64,
     updated: Instant,
 }
 
-impl Limit {
+impl RateLimit {
     pub(super) fn new(burst: u64, per_second: u64) -> Self {
         Self {
             burst: burst as f64,
@@ -45,7 +45,7 @@ mod tests {
 
     #[test]
     fn refills_at_its_rate_up_to_its_burst() {
-        let mut limit = Limit::new(4, 2);
+        let mut limit = RateLimit::new(4, 2);
         let start = limit.updated;
         let mut allows =
             |amount, seconds| limit.allows_at(amount, start + Duration::from_secs(seconds));

@@ -9,11 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use binauth_host::file;
-use binauth_policy::{Delta, Facts, Item, Policy, Privileges, RawPath, Reason, State, paths};
+use binauth_host::{file, sync::lock};
+use binauth_policy::{Delta, FileFacts, Item, Privileges, RawPath, Reason, State, paths};
 use tracing::warn;
 
-use super::{Daemon, limit::Limit, lock, used::Used};
+use super::{rate_limit::RateLimit, usage::UsageList};
+use crate::enforcer::Handle;
 
 const MAX_QUEUED: usize = 40_000;
 /// What runs this soon after the daemon has started at boot is part of the boot.
@@ -35,38 +36,41 @@ struct Queue {
     paths: HashSet<RawPath>,
 }
 
-pub(super) struct Warmer {
+pub(super) struct BackgroundHasher {
+    enforcer: Handle,
     queue: Mutex<Queue>,
     wake: Condvar,
-    used: Used,
-    used_at_boot: Used,
+    used: UsageList,
+    used_at_boot: UsageList,
     /// Until when a use counts as part of the boot.
     boot_end: Option<Instant>,
-    journal_limit: Mutex<Limit>,
+    journal_limit: Mutex<RateLimit>,
 }
 
-impl Warmer {
+impl BackgroundHasher {
     /// Queues the enrolled files that this host has run before.
-    pub(super) fn new(policy: &Policy, is_first_start: bool) -> Self {
-        let used = Used::load(paths::USED, policy);
+    pub(super) fn new(enforcer: Handle, is_first_start: bool) -> Self {
+        let [used, used_at_boot] = [paths::USED, paths::USED_AT_BOOT]
+            .map(|file| UsageList::load(file, &enforcer.policy()));
         // The start that `init` makes is no boot, and it has no earlier uses.
         let is_boot = is_first_start && !used.paths().is_empty();
-        let warmer = Self {
+        let hasher = Self {
             queue: Mutex::default(),
             wake: Condvar::new(),
             used,
-            used_at_boot: Used::load(paths::USED_AT_BOOT, policy),
+            used_at_boot,
+            enforcer,
             boot_end: is_boot.then(|| Instant::now() + BOOT_TIME),
-            journal_limit: Mutex::new(Limit::new(20, 1)),
+            journal_limit: Mutex::new(RateLimit::new(20, 1)),
         };
-        for path in warmer.used.paths() {
-            warmer.push(path, START_DELAY, 0);
+        for path in hasher.used.paths() {
+            hasher.push(path, START_DELAY, 0);
         }
-        warmer
+        hasher
     }
 
     /// The rest of the boot would wait longer for the hooks to hash these one by one.
-    pub(super) fn hash_what_boot_runs(&self, daemon: &Daemon) {
+    pub(super) fn hash_what_boot_runs(&self) {
         let Some(boot_end) = self.boot_end else {
             return;
         };
@@ -74,9 +78,8 @@ impl Warmer {
         let next = || lock(&paths).pop().filter(|_| Instant::now() < boot_end);
         thread::scope(|scope| {
             for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-                scope.spawn(|| {
-                    std::iter::from_fn(next).for_each(|path| self.authenticate(daemon, path, 0))
-                });
+                scope
+                    .spawn(|| std::iter::from_fn(next).for_each(|path| self.authenticate(path, 0)));
             }
         });
     }
@@ -98,7 +101,7 @@ impl Warmer {
         self.push(path, RETRY_DELAY, 0);
     }
 
-    pub(super) fn after_enrolment(&self, daemon: &Daemon, delta: &Delta) {
+    pub(super) fn after_enrolment(&self, delta: &Delta) {
         let added = || {
             let records = delta.added.iter().filter_map(Item::record);
             records.filter(|record| record.state == State::Current && !record.path.is_empty())
@@ -109,7 +112,7 @@ impl Warmer {
         let is_small = added().count() <= SMALL_ENROLMENT.0 && bytes <= SMALL_ENROLMENT.1;
         for record in added().filter(|record| is_small || self.used.contains(&record.path)) {
             if bytes <= IMMEDIATE_BYTES {
-                self.authenticate(daemon, record.path.clone(), 0);
+                self.authenticate(record.path.clone(), 0);
             } else {
                 self.push(record.path.clone(), Duration::ZERO, 0);
             }
@@ -117,6 +120,16 @@ impl Warmer {
             if is_small && record.origin.source == "file" {
                 self.used.insert(record.path.clone());
             }
+        }
+    }
+
+    /// Runs for as long as the daemon, on each of several threads.
+    pub(super) fn work(&self) {
+        // On Linux this lowers the calling thread alone.
+        let _ = rustix::process::setpriority_process(None, 10);
+        loop {
+            let (path, attempts) = self.next();
+            self.authenticate(path, attempts);
         }
     }
 
@@ -152,8 +165,8 @@ impl Warmer {
         }
     }
 
-    fn authenticate(&self, daemon: &Daemon, path: RawPath, attempts: u32) {
-        match hand_over(daemon, &path) {
+    fn authenticate(&self, path: RawPath, attempts: u32) {
+        match hand_over(&self.enforcer, &path) {
             Ok(Some(Reason::Modified)) if lock(&self.journal_limit).allows(1) => {
                 warn!("the enrolled file {path} was modified, and no longer matches its record");
             }
@@ -169,24 +182,22 @@ impl Warmer {
 }
 
 /// Gives the verdict on the file, if it is one that the kernel could cache.
-fn hand_over(daemon: &Daemon, path: &RawPath) -> io::Result<Option<Reason>> {
-    let core = daemon.core();
-    let place = core
-        .filesystems
+fn hand_over(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reason>> {
+    let filesystems = enforcer.state().filesystems.clone();
+    let place = filesystems
         .mounts
         .place_of(path.as_path())
-        .filter(|place| core.filesystems.is_local(place.device));
-    let (Some(place), Some(prober)) = (place, core.prober()) else {
+        .filter(|place| filesystems.is_local(place.device));
+    let (Some(place), Some(prober)) = (place, enforcer.prober.get()) else {
         return Ok(None);
     };
-    drop(core);
     let file = file::open_regular(path.as_path())?;
     let digest = prober.authenticate(&file)?;
     let size = file.metadata()?.len();
     drop(file);
-    let mut core = daemon.core();
-    core.grow_crowded_cache();
-    let view = core.view();
+    enforcer.make_room_in_cache();
+    let policy = enforcer.policy();
+    let view = filesystems.view(&*policy);
     let records = view.records_of(&place);
     // A package transaction changes files as it goes, and reconciles them afterwards.
     if records.is_empty() || records.iter().any(|record| record.state == State::Pending) {
@@ -194,7 +205,7 @@ fn hand_over(daemon: &Daemon, path: &RawPath) -> io::Result<Option<Reason>> {
     }
     Ok(match digest {
         Some(sha256) => Some(
-            view.assess(&Facts {
+            view.assess(&FileFacts {
                 place,
                 sha256,
                 size,
@@ -207,13 +218,4 @@ fn hand_over(daemon: &Daemon, path: &RawPath) -> io::Result<Option<Reason>> {
             .all(|record| record.size.is_some_and(|enrolled| enrolled != size))
             .then_some(Reason::Modified),
     })
-}
-
-pub(super) fn work(daemon: &Daemon) {
-    // On Linux this lowers the calling thread alone.
-    let _ = rustix::process::setpriority_process(None, 10);
-    loop {
-        let (path, attempts) = daemon.warmer.next();
-        daemon.warmer.authenticate(daemon, path, attempts);
-    }
 }

@@ -2,10 +2,8 @@
 
 use std::{collections::BTreeSet, fs, io::Write, path::Path, sync::Mutex};
 
-use binauth_host::files;
+use binauth_host::{files, sync::lock};
 use binauth_policy::{Policy, RawPath};
-
-use super::lock;
 
 const MAX_PATHS: usize = 20_000;
 
@@ -14,13 +12,13 @@ struct List {
     unsaved: bool,
 }
 
-pub(super) struct Used {
+pub(super) struct UsageList {
     /// Holds the paths, separated by NULs.
     file: &'static Path,
     list: Mutex<List>,
 }
 
-impl Used {
+impl UsageList {
     /// Forgets the paths that are no longer enrolled.
     pub(super) fn load(file: &'static str, policy: &Policy) -> Self {
         let saved = fs::read(file).unwrap_or_default();
@@ -49,10 +47,17 @@ impl Used {
     }
 
     pub(super) fn save(&self) {
-        let mut list = lock(&self.list);
-        if list.unsaved {
-            let bytes = Vec::from_iter(list.paths.iter().map(RawPath::as_bytes)).join(&0);
-            list.unsaved = files::replace(self.file, |file| file.write_all(&bytes)).is_err();
+        // Unlocked while it is written, since a slow disk must not hold up events.
+        if std::mem::take(&mut lock(&self.list).unsaved) {
+            let paths = self.paths();
+            let bytes = paths
+                .iter()
+                .map(RawPath::as_bytes)
+                .collect::<Vec<_>>()
+                .join(&0);
+            if files::replace(self.file, |file| file.write_all(&bytes)).is_err() {
+                lock(&self.list).unsaved = true;
+            }
         }
     }
 }

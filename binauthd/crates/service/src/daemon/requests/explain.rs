@@ -3,19 +3,19 @@
 use anyhow::Context;
 use binauth_common::decision::Layer;
 use binauth_host::{cgroups::Cgroups, file, processes};
-use binauth_policy::{Circumstances, Facts, Reason};
+use binauth_policy::{Circumstances, FileFacts, Reason};
 
-use super::{
-    Daemon,
-    handlers::{Caller, current},
-};
-use crate::control::{
-    Verdict,
-    protocol::{Declined, Explanation, OpenFile, Setting},
+use super::caller::Caller;
+use crate::{
+    control::{
+        Verdict,
+        protocol::{Declined, Explanation, OpenFile, Setting},
+    },
+    enforcer::{Handle, Now},
 };
 
 pub(super) fn explain(
-    daemon: &Daemon,
+    enforcer: &Handle,
     caller: Caller,
     file: OpenFile,
 ) -> anyhow::Result<Explanation> {
@@ -24,18 +24,18 @@ pub(super) fn explain(
     let (uid, groups) = file
         .user
         .map_or_else(|| processes::identity(caller.pid), Ok)?;
-    let core = current(daemon);
-    let (profiles, cgroups) = (
-        core.config.profiles.clone(),
-        Cgroups::find(&core.filesystems.mounts),
-    );
-    let prober = core
-        .prober()
-        .filter(|_| core.filesystems.is_local(place.device));
-    drop(core);
+    let state = enforcer.fresh_state();
+    let (profiles, filesystems) = (&state.config.profiles, &state.filesystems);
+    let cgroups = Cgroups::find(&filesystems.mounts);
+    // Opening a file elsewhere could hang on its server.
+    let prober = if filesystems.is_local(place.device) {
+        enforcer.prober.get()
+    } else {
+        None
+    };
     let profile = match (&file.profile, cgroups, processes::cgroup(caller.pid)) {
         (Some(name), ..) => profiles.named(name).map_err(Declined::from_error)?,
-        (None, Ok(cgroups), Ok(cgroup)) => cgroups.profile_of(&cgroup, &profiles),
+        (None, Ok(cgroups), Ok(cgroup)) => cgroups.profile_of(&cgroup, profiles),
         _ => profiles.host(),
     };
     let mut case = Circumstances {
@@ -51,15 +51,15 @@ pub(super) fn explain(
     {
         (case.layer, case.trust) = (layer, Some(trust));
     }
-    let facts = Facts {
+    let facts = FileFacts {
         place,
         sha256: file.sha256,
         size: file.size,
         privileges: file.privileges,
     };
 
-    let core = daemon.core();
-    let view = core.view();
+    let policy = enforcer.policy();
+    let view = filesystems.view(&*policy);
     let assessment = view.assess_in(&facts, &case);
     let (mut reason, mut record) = (assessment.reason, assessment.record.cloned());
     let setting = match case.layer {
@@ -74,15 +74,15 @@ pub(super) fn explain(
     if !caller.is_root() {
         record.take_if(|record| !view.records_of(&facts.place).contains(&&*record));
     }
-    let enforces = core.profile_enforces(profile);
-    drop(core);
-    if let Some(prober) = prober.filter(|_| reason == Reason::Enrolled)
+    drop(policy);
+    if reason == Reason::Enrolled
+        && let Some(prober) = prober
         && prober.has_writer(&reopen()?)?
     {
         reason = Reason::OpenForWrite;
     }
     Ok(Explanation {
-        verdict: Verdict::new(reason, enforces),
+        verdict: Verdict::new(reason, state.profile_enforces(profile, Now::read())),
         reason,
         record,
         profile: profile.name.clone(),

@@ -1,0 +1,127 @@
+//! Declines changes that would keep the administrator from putting things right.
+
+use std::collections::BTreeSet;
+
+use binauth_common::{
+    decision::Layer,
+    profile::{Features, Profile},
+    rules::Trust,
+};
+use binauth_policy::{Circumstances, FileFacts, Preview, RawPath, Reason, View, config::Config};
+use binauth_trust::authority;
+
+use super::{Environment, Refusal, refusal::LockOut, seal};
+
+/// The cgroups through which an administrator logs in and reaches the daemon.
+const LOGIN_CGROUPS: [&str; 7] = [
+    "/init.scope",
+    "/system.slice/binauthd.service",
+    "/system.slice/ssh.service",
+    "/system.slice/sshd.service",
+    "/system.slice/system-getty.slice/getty@tty1.service",
+    "/system.slice/system-serial\\x2dgetty.slice/serial-getty@ttyS0.service",
+    "/user.slice/user-0.slice/session-1.scope",
+];
+
+/// A file that the administrator needs in order to log in and put things right.
+pub(super) struct Essential {
+    pub(super) path: RawPath,
+    pub(super) facts: FileFacts,
+    /// For a file of an image, the cgroup of its container.
+    pub(super) container: Option<String>,
+}
+
+impl Essential {
+    fn profiles<'a>(&self, view: View<'a>) -> impl Iterator<Item = Profile> + use<'_, 'a> {
+        let cgroups = match &self.container {
+            Some(own) => vec![own.as_str()],
+            None => LOGIN_CGROUPS.into(),
+        };
+        cgroups
+            .into_iter()
+            .map(move |cgroup| view.profiles.of_cgroup(cgroup, |_| true).word)
+    }
+
+    /// The worst under the profiles that it runs in, for an administrator whom no record names.
+    fn verdict(&self, view: View<'_>) -> Reason {
+        let (layer, trust) = match self.container {
+            Some(_) => (Layer::LOWER, Some(Trust::CACHED)),
+            None => (Layer::NONE, None),
+        };
+        let may_refuse = self.profiles(view).filter(|profile| profile.enforces(true));
+        let numbers = BTreeSet::from_iter(may_refuse.map(Profile::number));
+        let reasons = numbers.into_iter().map(|number| {
+            let case = Circumstances {
+                layer,
+                trust,
+                ..Circumstances::anyone(number)
+            };
+            view.assess_in(&self.facts, &case).reason
+        });
+        reasons.max().unwrap_or(Reason::Enrolled)
+    }
+}
+
+/// The essential files, read once so that they can be held against two policies.
+pub(crate) struct Essentials(pub(super) Vec<Essential>);
+
+impl Essentials {
+    /// Leaves out what is refused already, so that a damaged host can be mended step by step, unless
+    /// the `next` profiles begin to enforce that refusal.
+    pub(super) fn at_stake(mut self, view: View<'_>, next: View<'_>, host_enforces: bool) -> Self {
+        let begins = |(old, new): (Profile, Profile)| {
+            new.enforces(host_enforces) && !old.enforces(host_enforces)
+        };
+        self.0.retain(|file| {
+            file.verdict(view) == Reason::Enrolled
+                || file.profiles(view).zip(file.profiles(next)).any(begins)
+        });
+        self
+    }
+
+    pub(crate) fn refused_by(&self, view: View<'_>) -> Vec<(RawPath, Reason)> {
+        let reasons = self
+            .0
+            .iter()
+            .map(|file| (file.path.clone(), file.verdict(view)));
+        reasons
+            .filter(|(_, reason)| *reason != Reason::Enrolled)
+            .collect()
+    }
+
+    pub(super) fn require(&self, view: View<'_>) -> Result<(), Refusal> {
+        let refused = self.refused_by(view);
+        if refused.is_empty() {
+            Ok(())
+        } else {
+            Err(Refusal::LockOut(LockOut(refused)))
+        }
+    }
+}
+
+/// Declines settings under which the daemon could take no further change.
+pub(crate) fn require_way_out(
+    config: &Config,
+    policy: Preview<'_>,
+    environment: &Environment,
+) -> Result<(), Refusal> {
+    if let Some(cgroup) = &environment.pod_cgroup {
+        let own = config.profiles.of_cgroup(cgroup, |_| true).word;
+        if own.has(Features::BPF) && !own.has(Features::AUDIT_BPF) {
+            return Err(Refusal::PodCannotLoadHooks);
+        }
+    }
+    if !seal::is_configured(config) {
+        Ok(())
+    } else if !authority::has_signer(policy) {
+        Err(Refusal::SealNeeds(
+            "a key that can unseal: run `binauth trust add --for bundles CERT` first",
+        ))
+    } else if !environment.is_at_packaged_path {
+        Err(Refusal::SealNeeds(
+            "binauthd to be installed as /usr/sbin/binauthd",
+        ))
+    } else {
+        Ok(())
+    }
+}
