@@ -4,6 +4,7 @@ mod fapolicyd;
 mod importing;
 mod shell;
 mod signing;
+mod unprivileged;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -9,16 +9,18 @@ use std::{
 
 use anyhow::Context;
 use binauth_host::{
+    child::Parent,
     file::open_regular,
+    files::read_at_most,
     tpm::{AttestationKey, Tpm},
 };
 use binauth_policy::{Digest, RawPath, config::attestation::Pcr, paths, text::counted};
 use binauth_service::{
     attest::{Entry, Expected, Nonce, Part, Reference, Report},
-    backup,
+    backup, bundle_file,
     control::{Client, protocol::Request},
 };
-use binauth_trust::bundle::{self, Envelope};
+use binauth_trust::bundle;
 use serde_json::json;
 
 use super::{
@@ -151,7 +153,8 @@ impl Verify {
         let mut reference = Reference::new(self.max_delay.into());
         for path in &self.bundle {
             let (sha256, bundle) = load(path, |file| {
-                let envelope = Envelope::open(&bundle::read_limited(file)?)?;
+                let envelope =
+                    bundle_file::open(Parent::Cli, &read_at_most(file, bundle::MAX_LEN)?)??;
                 envelope.claimed_signer()?;
                 Ok((envelope.sha256(), envelope.bundle()?))
             })?;

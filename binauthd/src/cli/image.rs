@@ -19,7 +19,7 @@ use serde::Serialize;
 use super::{
     change::{self, ChangeArgs},
     exit::{Outcome, Stop},
-    output::{Output, progress, warn},
+    output::{Output, warn},
     scope,
 };
 
@@ -119,7 +119,7 @@ fn enrolled(client: &Client) -> anyhow::Result<Vec<Enrolled>> {
 pub(super) fn read(sources: &[OsString]) -> anyhow::Result<Vec<Image>> {
     let sources: anyhow::Result<Vec<_>> = sources.iter().map(|it| Source::parse(it)).collect();
     let sources = sources.map_err(|error| Stop::Usage(format!("{error:#}")))?;
-    image::read_all(&sources, &progress("Reading"))
+    image::read_all(&sources)
 }
 
 impl Enroll {

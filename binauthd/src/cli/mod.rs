@@ -43,6 +43,7 @@ mod signature;
 mod status;
 mod time;
 mod trust;
+mod unprivileged;
 mod verify;
 mod watch;
 
@@ -141,6 +142,9 @@ enum Command {
     Node(node::Node),
     /// Enrol signed files in the watched directories as they appear. Run by binauth-watch.service
     Watch,
+    /// For binauth and binauthd themselves
+    #[command(hide = true, subcommand)]
+    Unprivileged(unprivileged::Job),
     /// Write the man pages and shell completions
     #[command(hide = true)]
     Manual { directory: PathBuf },
@@ -156,7 +160,7 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
-    if !matches!(command, Command::Node(_)) {
+    if !matches!(command, Command::Node(_) | Command::Unprivileged(_)) {
         node::leave_pod()?;
     }
     match command {
@@ -194,6 +198,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Bundle(command) => command.run(output),
         Command::Node(command) => command.run(),
         Command::Watch => watch::run(),
+        Command::Unprivileged(job) => Ok(job.run().map(|()| Outcome::Success)?),
         Command::Manual { directory } => manual::write(Cli::command(), &directory),
     }
 }

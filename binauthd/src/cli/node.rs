@@ -17,6 +17,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use binauth_host::{
+    child,
     files::{self, read_small},
     node, sys,
 };
@@ -65,6 +66,10 @@ impl Node {
         let start = thread::spawn(move || {
             enter_host()?;
             let mut daemon = Command::new(&pod.daemon);
+            daemon.env(
+                child::CLI_VARIABLE,
+                format!("/proc/{}/exe", std::process::id()),
+            );
             pod.set_up_host()?;
             daemon.spawn().context("cannot start binauthd")
         });

@@ -21,7 +21,11 @@ use super::output::progress;
 
 /// Reads package files in parallel. Packages are installed together, so one bad file fails all.
 pub(super) fn read(paths: &[PathBuf], provenance: Provenance) -> anyhow::Result<Vec<Incoming>> {
-    read_with(Archive::open, paths, provenance)
+    read_with(
+        |path| Archive::open_unverified(path, false),
+        paths,
+        provenance,
+    )
 }
 
 pub(super) fn read_with(

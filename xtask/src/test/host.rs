@@ -7,12 +7,20 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Options, Tally, monitoring};
+use super::{Options, Tally, layers, monitoring};
 use crate::{arch::Arch, cache, cargo::cargo, package, process::Run, setup, target, workspace};
 
 type Check = fn() -> Result<()>;
 
-const DELIVERY_CHECKS: [(&str, Check); 4] = [
+const PROJECT_CHECKS: [(&str, Check); 6] = [
+    (
+        "layers::no_modules_import_each_other",
+        layers::no_modules_import_each_other,
+    ),
+    (
+        "layers::the_service_neither_downloads_nor_unpacks_archives",
+        layers::the_service_neither_downloads_nor_unpacks_archives,
+    ),
     (
         "monitoring::the_alerts_fire_when_they_should",
         monitoring::the_alerts_fire_when_they_should,
@@ -43,7 +51,7 @@ pub(super) fn run(options: &Options, tally: &mut Tally) -> Result<()> {
         "zstd",
     ])?;
     cargo_test(options, tally)?;
-    for (name, check) in DELIVERY_CHECKS {
+    for (name, check) in PROJECT_CHECKS {
         if options.matches(name) {
             let result = check().inspect_err(|error| println!("{error:#}"));
             tally.record(name, result.is_ok(), "");

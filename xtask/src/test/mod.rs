@@ -1,6 +1,7 @@
 //! `cargo xtask test`: the tests on the host, then the suites in guests.
 
 mod host;
+mod layers;
 mod monitoring;
 mod plan;
 mod selection;

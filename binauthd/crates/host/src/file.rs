@@ -8,7 +8,10 @@ use std::{
 };
 
 use binauth_policy::{Digest, FileFacts, FilePlace, Mounts, Privileges};
-use rustix::fs::{Mode, OFlags};
+use rustix::{
+    fs::{Mode, OFlags},
+    process::{Resource, Rlimit, getrlimit, setrlimit},
+};
 
 /// Opens a regular file for reading. Anything else is never opened, since opening a device or a
 /// pipe can block or have effects.
@@ -101,4 +104,16 @@ pub fn user_writable_part(path: &Path) -> Option<&Path> {
             metadata.uid() != 0 || metadata.mode() & 0o022 != 0 && !is_shared_safely
         })
     })
+}
+
+/// Lets this process have as many files open as it may.
+pub fn raise_limit_on_open_files() {
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: limit.maximum,
+            ..limit
+        },
+    );
 }

@@ -11,10 +11,7 @@ use binauth_host::{
     filesystems::Filesystems,
 };
 use binauth_policy::{RawPath, Record, State};
-use rustix::{
-    fs::{Mode, OFlags},
-    process::{Resource, Rlimit},
-};
+use rustix::fs::{Mode, OFlags};
 
 use crate::Prober;
 
@@ -46,14 +43,7 @@ impl PrehashedFiles {
         if !is_needed(features) {
             return;
         }
-        let limit = rustix::process::getrlimit(Resource::Nofile);
-        let _ = rustix::process::setrlimit(
-            Resource::Nofile,
-            Rlimit {
-                current: limit.maximum,
-                ..limit
-            },
-        );
+        file::raise_limit_on_open_files();
         for record in records.filter(|record| record.state != State::Retired) {
             let place = filesystems.mounts.place_of(record.path.as_path());
             if (record.scope().pin || features.has_any(Features::SCRIPTS))

@@ -4,6 +4,7 @@
 
 pub mod attest;
 pub mod backup;
+pub mod bundle_file;
 pub mod control;
 pub mod daemon;
 mod enforcer;

@@ -6,6 +6,7 @@ pub mod archive;
 pub mod baseline;
 pub mod completion;
 pub mod database;
+pub mod download;
 pub mod dpkg;
 mod embedded;
 pub mod image;

@@ -2,13 +2,18 @@
 
 use std::{
     fs::File,
-    io::{BufRead, BufReader},
+    io::{self, BufRead, BufReader},
+    os::fd::AsFd,
     path::{Path, PathBuf},
 };
 
-use anyhow::{bail, ensure};
+use anyhow::{anyhow, bail, ensure};
+use binauth_host::{
+    child::{self, Child, Parent},
+    confine,
+};
 use binauth_policy::software::advisory::Advisory;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, value::RawValue};
 use walkdir::WalkDir;
 
@@ -18,6 +23,8 @@ use crate::{
 };
 
 const MAX_DOCUMENT: u64 = 64 << 20;
+/// Of a member, as JSON.
+const MAX_NAME: u64 = 1 << 20;
 const JSON: [&str; 3] = ["json", "jsonl", "ndjson"];
 const ARCHIVES: [&str; 7] = ["zip", "gz", "tgz", "xz", "zst", "bz2", "tar"];
 
@@ -40,6 +47,40 @@ pub fn read(paths: &[PathBuf], visit: &mut dyn FnMut(Advisory)) -> anyhow::Resul
         }
     }
     Ok(reader.skipped)
+}
+
+/// What the child that unpacks a zip archive sends, each with its fault if it has one.
+#[derive(Serialize, Deserialize)]
+enum Unzipped {
+    /// Comes with its text.
+    Member(String, Option<String>),
+    End(Option<String>),
+}
+
+/// The child's part: sends the JSON members of the archive on standard input.
+pub fn serve_unzip() -> io::Result<()> {
+    let file = File::from(io::stdin().as_fd().try_clone_to_owned()?);
+    confine::to_open_files()?;
+    let send_members = || {
+        let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
+        for index in 0..archive.len() {
+            let member = archive.by_index(index)?;
+            let name = String::from_utf8_lossy(member.name_raw()).into_owned();
+            if has_suffix(name.as_ref(), &JSON) {
+                match read_text(member, MAX_DOCUMENT) {
+                    Ok(text) => child::send(&Unzipped::Member(name, None), &text)?,
+                    Err(error) => {
+                        child::send(&Unzipped::Member(name, Some(child::describe(error))), &[])?
+                    }
+                }
+            }
+        }
+        anyhow::Ok(())
+    };
+    child::send(
+        &Unzipped::End(send_members().err().map(child::describe)),
+        &[],
+    )
 }
 
 fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
@@ -79,16 +120,19 @@ impl Reader<'_> {
             );
             return self.document(read_text(file, MAX_DOCUMENT)?);
         }
-        let mut archive = zip::ZipArchive::new(file)?;
-        for index in 0..archive.len() {
-            let member = archive.by_index(index)?;
-            let name = path.join(&*String::from_utf8_lossy(member.name_raw()));
-            if has_suffix(&name, &JSON) {
-                let result = read_text(member, MAX_DOCUMENT).and_then(|text| self.document(text));
-                self.note(&name, result);
+        let mut child = Child::spawn(Parent::Cli.command("unzip"), file.into_inner(), None)?;
+        loop {
+            match child.receive(MAX_DOCUMENT + MAX_NAME)? {
+                (Unzipped::Member(name, fault), text) => {
+                    let result =
+                        fault.map_or_else(|| self.document(text), |fault| Err(anyhow!(fault)));
+                    self.note(&path.join(name), result);
+                }
+                (Unzipped::End(fault), _) => {
+                    return fault.map_or(Ok(()), |fault| Err(anyhow!(fault)));
+                }
             }
         }
-        Ok(())
     }
 
     /// One record, several in a row, an array of them, or an answer of the API.

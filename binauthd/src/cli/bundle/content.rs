@@ -83,9 +83,11 @@ impl Content {
             bail!(Stop::Usage(message.into()));
         }
         let mut records = self.of_files(&files)?;
-        for incoming in
-            packages::read_with(Archive::open_expanded, &archives, Provenance::Administrator)?
-        {
+        for incoming in packages::read_with(
+            |path| Archive::open_unverified(path, true),
+            &archives,
+            Provenance::Administrator,
+        )? {
             records.extend(of_package(&incoming.archive));
         }
         let mut list = List::new(self.format, None);

@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use binauth_host::{layout::Layout, os_release::distribution};
+use binauth_host::{child::Parent, layout::Layout, os_release::distribution};
 use binauth_policy::{Digest, Item, text::counted};
-use binauth_service::control::Client;
+use binauth_service::{bundle_file, control::Client};
 use binauth_sources::signed::files;
 use binauth_trust::{
     Store,
@@ -71,7 +71,7 @@ impl<'a> Description<'a> {
 impl Show {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let declined = declined(&self.file);
-        let envelope = Envelope::open(&read(&self.file)?).map_err(&declined)?;
+        let envelope = bundle_file::open(Parent::Cli, &read(&self.file)?)?.map_err(&declined)?;
         let mut store = Store::default();
         let (signers, crls) = files::certificates_with_crls(&self.trust)?;
         store.set_bundle_signers(&signers);
@@ -170,7 +170,9 @@ fn intact(path: &Path) -> anyhow::Result<(Bundle, String)> {
             signer_label(&signer.name(), signer.fingerprint()),
         ))
     };
-    Ok((Envelope::open(&read(path)?).and_then(open)).map_err(declined(path))?)
+    Ok(bundle_file::open(Parent::Cli, &read(path)?)?
+        .and_then(open)
+        .map_err(declined(path))?)
 }
 
 fn of_this_host() -> anyhow::Result<Option<(Bundle, String)>> {

@@ -2,16 +2,13 @@
 
 mod report;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, bail};
-use binauth_host::{file::open_regular, files::read_small};
+use binauth_host::files::read_small;
 use binauth_policy::RawPath;
-use binauth_sources::signed::{
-    examiner,
-    files::{self, SignedFile},
-};
-use binauth_trust::signature::{Anchor, Certificate, Examined, Fault, Trust, Usage};
+use binauth_sources::signed::{examiner, files};
+use binauth_trust::signature::{Anchor, Trust, Usage};
 use jiff::Timestamp;
 
 use self::report::report;
@@ -27,9 +24,6 @@ pub(crate) enum Action {
     /// Check the signature of a program, library, module, script or PE file
     #[command(override_usage = "binauth signature verify <FILE>... --trust <CERT>... [OPTIONS]")]
     Verify(Verify),
-    /// The unprivileged child of `enroll --signed` and `watch`
-    #[command(hide = true)]
-    Examine { file: PathBuf },
 }
 
 #[derive(Debug, clap::Args)]
@@ -58,7 +52,6 @@ impl Action {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         match self {
             Self::Verify(args) => verify(args, output),
-            Self::Examine { file } => Ok(examiner::serve(&file).map(|()| Outcome::Success)?),
         }
     }
 }
@@ -94,7 +87,7 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
     let mut met = Vec::new();
     for path in &args.files {
         let shown = RawPath::from(path.as_path());
-        match examine(path, detached.clone(), &known)
+        match examiner::examine(path, detached.as_deref(), &known)
             .with_context(|| format!("cannot read {shown}"))
         {
             Ok(examined) => {
@@ -111,19 +104,4 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
     }
     let all_used = report_unused_crls(&trust, &met);
     Ok(Outcome::success_if(all_valid && all_used))
-}
-
-fn examine(
-    path: &Path,
-    detached: Option<Vec<u8>>,
-    known: &[Certificate],
-) -> std::io::Result<Result<Examined, Fault>> {
-    let file = match detached {
-        Some(_) => SignedFile {
-            file: open_regular(path)?,
-            detached,
-        },
-        None => SignedFile::open(path)?,
-    };
-    file.examine(known)
 }

@@ -1,5 +1,7 @@
 //! The identity of a distribution package, and how records store it.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Purl, distribution::Distribution};
 use crate::Origin;
 
@@ -11,7 +13,9 @@ const BUILT_USING: &str = "built_using";
 /// Of those sources. They must fit into a record, and real packages have one.
 const MAX_BUILT_USING: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
 pub enum Manager {
     Dpkg,
     Rpm,
@@ -27,7 +31,7 @@ impl Manager {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Package {
     pub manager: Manager,
     pub name: String,

@@ -48,7 +48,6 @@ pub fn main(task: Task) -> ExitCode {
     sys::keep_heap_small();
     // A core dump would hold the key.
     let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-    sys::resolve_names_without_plugins();
     let (log, _flush_on_exit) = logging::start();
     let result = match task {
         Task::Serve(fallback) => run::run(log, fallback),

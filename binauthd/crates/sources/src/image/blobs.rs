@@ -4,6 +4,7 @@
 use std::{
     collections::HashMap,
     ffi::OsStr,
+    fs::File,
     io::{self, BufReader, Read},
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
@@ -11,11 +12,12 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use binauth_host::file::open_regular;
+use binauth_host::file::{open_regular, raise_limit_on_open_files};
 use binauth_policy::{Digest, text::Escaped};
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
 use tar::EntryType;
+use walkdir::WalkDir;
 
 use super::{
     layer::{Budget, Layer},
@@ -25,6 +27,8 @@ use crate::archive::stream::{Hashed, decompress, drain};
 
 /// What registries allow a manifest, and as much again.
 const MAX_DOCUMENT: u64 = 8 << 20;
+/// Of a directory. Each takes a descriptor.
+const MAX_FILES: usize = 100_000;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 
 /// A file's name in the layout, and what whoever names it says of it.
@@ -129,28 +133,53 @@ pub(super) struct Blobs {
     loaded: HashMap<PathBuf, Rc<Blob>>,
     /// `docker save` stores a repeated layer as a link.
     links: HashMap<PathBuf, PathBuf>,
-    /// Where to find what is not loaded yet.
-    directory: Option<PathBuf>,
+    /// The files of a directory that are not loaded yet.
+    unread: HashMap<PathBuf, io::Result<File>>,
     progress: ProgressBar,
 }
 
 impl Blobs {
-    fn new(directory: Option<PathBuf>, progress: &ProgressBar) -> Self {
+    fn new(progress: &ProgressBar) -> Self {
         Self {
             budget: Budget::default(),
             loaded: HashMap::new(),
             links: HashMap::new(),
-            directory,
+            unread: HashMap::new(),
             progress: progress.clone(),
         }
     }
 
-    pub(super) fn in_directory(directory: &Path, progress: &ProgressBar) -> Self {
-        Self::new(Some(directory.into()), progress)
+    /// Opens every file now and reads none, so that privileges can be dropped in between.
+    pub(super) fn in_directory(directory: &Path, progress: &ProgressBar) -> anyhow::Result<Self> {
+        raise_limit_on_open_files();
+        let mut blobs = Self::new(progress);
+        // As deep as `blobs/sha256/DIGEST`.
+        for entry in WalkDir::new(directory)
+            .min_depth(1)
+            .max_depth(3)
+            .follow_links(true)
+        {
+            ensure!(
+                blobs.unread.len() < MAX_FILES,
+                "it has more than {MAX_FILES} files"
+            );
+            let (path, file) = match entry {
+                Ok(entry) => (entry.path().to_owned(), open_regular(entry.path())),
+                Err(error) if error.depth() == 0 => return Err(error.into()),
+                Err(error) => (
+                    error.path().unwrap_or(directory).to_owned(),
+                    Err(error.into()),
+                ),
+            };
+            blobs
+                .unread
+                .insert(path.strip_prefix(directory)?.into(), file);
+        }
+        Ok(blobs)
     }
 
     pub(super) fn from_archive(data: impl Read, progress: &ProgressBar) -> anyhow::Result<Self> {
-        let mut blobs = Self::new(None, progress);
+        let mut blobs = Self::new(progress);
         let mut data = progress.wrap_read(data);
         let mut tar = expanded(first_block(&mut data)?, data)?;
         let walked = members::for_each(&mut tar, |member, content| {
@@ -179,8 +208,8 @@ impl Blobs {
     pub(super) fn find(&mut self, name: &str) -> anyhow::Result<Option<Rc<Blob>>> {
         let name = within(name.as_ref());
         let name = self.links.get(&name).unwrap_or(&name);
-        if let (None, Some(directory)) = (self.loaded.get(name), &self.directory) {
-            let file = match open_regular(&directory.join(name)) {
+        if let Some(file) = self.unread.remove(name) {
+            let file = match file {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 file => file?,
             };

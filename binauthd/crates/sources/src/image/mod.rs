@@ -9,17 +9,31 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::{fs::File, sync::Arc};
+use std::{
+    fs::File,
+    io::{self, PipeReader},
+    path::{Path, PathBuf},
+    process::Stdio,
+    sync::Arc,
+};
 
 use anyhow::{Context, ensure};
+use binauth_host::{
+    child::{self, Child, Parent},
+    confine,
+};
 use binauth_policy::{Digest, Record, text::Escaped};
 use indicatif::ProgressBar;
+use serde::{Deserialize, Serialize};
 
 use self::{blobs::Blobs, layer::Tree, manifest::Listed};
 pub use names::names_of;
 pub use source::Source;
 
-#[derive(Debug)]
+/// For a source with a million files of code.
+const MAX_ANSWER_LEN: u64 = 1 << 30;
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct Image {
     /// Of the configuration: the ID that podman and docker show.
     pub digest: Digest,
@@ -43,10 +57,10 @@ impl Image {
 }
 
 /// Every image in `sources`. One that several of them hold comes once, with all its names.
-pub fn read_all(sources: &[Source], progress: &ProgressBar) -> anyhow::Result<Vec<Image>> {
+pub fn read_all(sources: &[Source]) -> anyhow::Result<Vec<Image>> {
     let mut images: Vec<Image> = Vec::new();
     for source in sources {
-        for mut image in read(source, progress)? {
+        for mut image in read(source).with_context(|| format!("cannot read the image {source}"))? {
             if let Some(index) = images.iter().position(|it| it.digest == image.digest) {
                 image.inherit_names(images.remove(index).names)?;
             }
@@ -56,27 +70,19 @@ pub fn read_all(sources: &[Source], progress: &ProgressBar) -> anyhow::Result<Ve
     Ok(images)
 }
 
-/// Every image in `source`, or none if any is damaged.
-fn read(source: &Source, progress: &ProgressBar) -> anyhow::Result<Vec<Image>> {
-    let attempt = || {
-        let mut blobs = open(source, progress)?;
-        let listed = manifest::list(&mut blobs, &source.default_name())?;
-        (listed.into_iter())
-            .map(|image| assemble(image, &mut blobs))
-            .collect::<anyhow::Result<_>>()
+/// Every image in `source`, or none if any is damaged. An unprivileged child unpacks them.
+fn read(source: &Source) -> anyhow::Result<Vec<Image>> {
+    let in_child = |archive: Stdio, directory: Option<&PathBuf>| {
+        let mut command = Parent::Cli.command("image");
+        command.args(["--", &source.default_name()]).args(directory);
+        let (images, _) =
+            Child::spawn(command, archive, None)?.receive::<Result<_, String>>(MAX_ANSWER_LEN)?;
+        images.map_err(anyhow::Error::msg)
     };
-    attempt().with_context(|| format!("cannot read the image {source}"))
-}
-
-fn open(source: &Source, progress: &ProgressBar) -> anyhow::Result<Blobs> {
-    let load = |export: &mut dyn std::io::Read| Blobs::from_archive(export, progress);
+    let load = |export: PipeReader| in_child(export.into(), None);
     match source {
-        Source::Path(path) if path.is_dir() => Ok(Blobs::in_directory(path, progress)),
-        Source::Path(path) => {
-            let mut file = File::open(path)?;
-            progress.inc_length(file.metadata()?.len());
-            load(&mut file)
-        }
+        Source::Path(path) if path.is_dir() => in_child(Stdio::null(), Some(path)),
+        Source::Path(path) => in_child(File::open(path)?.into(), None),
         // Saving in the OCI format would rewrite the configuration, and so change the ID.
         Source::Podman(name) => source::export(
             "podman",
@@ -90,6 +96,31 @@ fn open(source: &Source, progress: &ProgressBar) -> anyhow::Result<Blobs> {
             source::export("ctr", &arguments, load)
         }
     }
+}
+
+/// The child's part: reads the images of `directory`, or else of the archive on standard input.
+pub fn serve(
+    default_name: &str,
+    directory: Option<&Path>,
+    progress: &ProgressBar,
+) -> io::Result<()> {
+    let opened = directory.map(|directory| Blobs::in_directory(directory, progress));
+    confine::to_open_files()?;
+    let blobs = opened.unwrap_or_else(|| {
+        progress.inc_length(rustix::fs::fstat(io::stdin())?.st_size as u64);
+        Blobs::from_archive(io::stdin().lock(), progress)
+    });
+    let images = blobs.and_then(|blobs| assemble_all(blobs, default_name));
+    progress.finish_and_clear();
+    child::send(&images.map_err(child::describe), &[])
+}
+
+fn assemble_all(mut blobs: Blobs, default_name: &str) -> anyhow::Result<Vec<Image>> {
+    let listed = manifest::list(&mut blobs, default_name)?;
+    listed
+        .into_iter()
+        .map(|image| assemble(image, &mut blobs))
+        .collect()
 }
 
 fn assemble(image: Listed, blobs: &mut Blobs) -> anyhow::Result<Image> {

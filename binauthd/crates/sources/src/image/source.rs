@@ -3,7 +3,7 @@
 use std::{
     ffi::OsStr,
     fmt,
-    io::{self, Read},
+    io::{self, PipeReader, Read},
     path::PathBuf,
     process::{Command, Stdio},
     thread,
@@ -91,7 +91,7 @@ pub(super) fn ctr_has_local() -> bool {
 pub(super) fn export<T>(
     program: &str,
     arguments: &[&str],
-    load: impl FnOnce(&mut dyn Read) -> anyhow::Result<T>,
+    load: impl FnOnce(PipeReader) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let (mut output, output_end) = io::pipe()?;
     let (mut errors, errors_end) = io::pipe()?;
@@ -108,7 +108,7 @@ pub(super) fn export<T>(
         let _ = io::copy(&mut errors, &mut io::sink());
         complaint
     });
-    let loaded = load(&mut output);
+    let loaded = load(output.try_clone()?);
     if loaded.is_err() && output.read(&mut [0])? > 0 {
         // We gave up first, so the program's broken pipe would say nothing about the cause.
         drop(output);

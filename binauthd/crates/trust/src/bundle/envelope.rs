@@ -1,15 +1,11 @@
 //! The bundle file: a version line, JSON lines, and a signature over those.
 
-use std::{
-    collections::BTreeSet,
-    io::{self, Cursor, Read},
-};
+use std::{collections::BTreeSet, io::Cursor};
 
 use binauth_policy::{
     Digest, Item, Record,
     text::{Escaped, json_line},
 };
-use flate2::read::MultiGzDecoder;
 use jiff::Timestamp;
 use memchr::memmem;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -23,10 +19,9 @@ use crate::{
 const MAGIC: &str = "binauth-bundle ";
 const VERSION: &str = "1";
 const SIGNATURE_START: &[u8] = b"\n-----BEGIN ";
-const GZIP: &[u8] = b"\x1f\x8b";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// Of the file, and of what it expands to.
-const MAX_LEN: u64 = 128 << 20;
+pub const MAX_LEN: u64 = 128 << 20;
 /// The daemon sends all of them to the CLI as one message.
 const MAX_BANS: usize = 100_000;
 
@@ -42,18 +37,6 @@ enum Line<R> {
 pub struct Envelope {
     text: Vec<u8>,
     signed_len: usize,
-}
-
-pub fn read_limited(file: impl Read) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    if file.take(MAX_LEN + 1).read_to_end(&mut bytes)? as u64 > MAX_LEN {
-        return Err(io::Error::other(too_large()));
-    }
-    Ok(bytes)
-}
-
-fn too_large() -> String {
-    format!("it is larger than {} MiB", MAX_LEN >> 20)
 }
 
 fn malformed(why: impl ToString) -> Refusal {
@@ -75,18 +58,19 @@ impl Bundle {
         let signature = signer.detached(Cursor::new(&text), &Claims::default())?;
         let layout = pem::EncodeConfig::new().set_line_ending(pem::LineEnding::LF);
         text += &pem::encode_config(&pem::Pem::new("CMS", signature), layout);
-        anyhow::ensure!(text.len() as u64 <= MAX_LEN, too_large());
+        anyhow::ensure!(
+            text.len() as u64 <= MAX_LEN,
+            "it is larger than {} MiB",
+            MAX_LEN >> 20
+        );
         Ok(text.into())
     }
 }
 
 impl Envelope {
-    /// Takes the file as it was written, gzipped, or after a journey that changed its line ends.
+    /// Takes the file as it was written, or after a journey that changed its line ends.
     pub fn open(file: &[u8]) -> Result<Self, Refusal> {
-        let text = match file.starts_with(GZIP) {
-            true => canonical(&read_limited(MultiGzDecoder::new(file)).map_err(malformed)?),
-            false => canonical(file),
-        };
+        let text = canonical(file);
         let first = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let version = (first.strip_prefix(MAGIC.as_bytes()))
             .ok_or_else(|| malformed(format_args!("it does not start with `{MAGIC}{VERSION}`")))?;

@@ -2,6 +2,7 @@
 
 mod applied;
 pub mod diff;
+pub mod download;
 mod envelope;
 mod manifest;
 pub mod plan;
@@ -16,7 +17,7 @@ pub use self::refusal::Refusal;
 use binauth_policy::Item;
 
 pub use applied::{Applied, bans_of_bundle_alone, held_by_bundle, profiles};
-pub use envelope::{Envelope, read_limited};
+pub use envelope::{Envelope, MAX_LEN};
 pub use manifest::{Host, Manifest, Stage, signer_label};
 pub use status::{BundleStatus, PollState, PollStatus};
 

@@ -1,25 +1,22 @@
 //! Polls `bundle.source`. Whatever goes wrong, the policy stays as it is.
 
-mod http;
+mod credentials;
 mod source;
 
 use std::{sync::Arc, time::Duration};
 
-use binauth_host::sys;
+use binauth_host::{child::Parent, sys};
 use binauth_policy::{
     Digest,
     config::bundle::{Settings, Source},
     text::printable,
 };
-use binauth_trust::bundle::{Applied, Envelope, PollState, Refusal};
+use binauth_trust::bundle::{Applied, PollState, Refusal};
 use tokio::{task::spawn_blocking, time::sleep};
 
-use self::{
-    http::{Access, Busy},
-    source::fetch,
-};
+use self::source::{Busy, fetch};
 use super::{changes, context::Daemon};
-use crate::control::protocol::Options;
+use crate::{bundle_file, control::protocol::Options};
 
 /// Short, since at boot the network comes up after the daemon.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -79,11 +76,7 @@ fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memo
     if memory.pending.is_none() && memory.taken != in_force(daemon) {
         memory.version = None;
     }
-    let access = Access {
-        ca_file: &settings.ca_file.0,
-        token_file: settings.token_file.as_ref().map(|file| &*file.0),
-    };
-    match fetch(source, memory.version.as_deref(), access) {
+    match fetch(source, memory.version.as_deref(), settings) {
         Ok(Some(new)) => (memory.version, memory.pending) = (new.version, Some(new.bytes)),
         Ok(None) => {}
         Err(error) => {
@@ -123,7 +116,7 @@ fn in_force(daemon: &Daemon) -> Option<Digest> {
 }
 
 fn offer(daemon: &Daemon, file: &[u8]) -> anyhow::Result<Digest> {
-    let envelope = Envelope::open(file)?;
+    let envelope = bundle_file::open(Parent::Daemon, file)??;
     let digest = envelope.sha256();
     // Applying it again would take back what the administrator has done since.
     if in_force(daemon) != Some(digest) {

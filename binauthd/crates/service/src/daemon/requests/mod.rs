@@ -16,6 +16,7 @@ use std::{
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
+use binauth_host::child::Parent;
 use binauth_policy::{Edit, Item, Origin, Record};
 use binauth_trust::bundle::Envelope;
 use serde::{Serialize, de::DeserializeOwned};
@@ -24,6 +25,7 @@ pub(super) use self::caller::Caller;
 use self::{explain::explain, identify::identify, join::join};
 use super::{changes, context::Daemon, status::status};
 use crate::{
+    bundle_file,
     control::{
         protocol::{Reply, Request},
         wire,
@@ -170,5 +172,5 @@ fn receive_bundle(connection: &mut Connection<'_>, count: usize) -> anyhow::Resu
     for piece in receive_all::<String>(connection, count, |_| None)? {
         BASE64_STANDARD.decode_vec(piece, &mut file)?;
     }
-    Ok(Envelope::open(&file)?)
+    Ok(bundle_file::open(Parent::Daemon, &file)??)
 }

@@ -74,7 +74,13 @@ impl Layout {
 }
 
 fn read_path(path: &Path) -> anyhow::Result<Vec<Image>> {
-    read(&Source::Path(path.into()), &ProgressBar::hidden())
+    let progress = ProgressBar::hidden();
+    let blobs = if path.is_dir() {
+        Blobs::in_directory(path, &progress)
+    } else {
+        Blobs::from_archive(File::open(path)?, &progress)
+    };
+    assemble_all(blobs?, &Source::Path(path.into()).default_name())
 }
 
 fn of_tars(tars: &[Vec<u8>]) -> anyhow::Result<Image> {
