@@ -24,9 +24,10 @@ pub(super) fn advice(
     } = explanation;
     let record = record.as_ref();
     let word = shell_word(path.as_os_str().as_bytes());
-    let own_scope = record
-        .filter(|_| *reason != Reason::WrongLocation)
-        .map_or(Scope::OPEN, |record| record.scope());
+    let own_scope = match record {
+        Some(record) if *reason != Reason::WrongLocation => record.scope(),
+        _ => Scope::OPEN,
+    };
     let options = own_scope.as_options();
     let enrol = Some(format!("binauth enroll{options} {word}"));
     let software = record

@@ -10,8 +10,8 @@ use std::{
 use anyhow::Context;
 use binauth_host::{
     child::Parent,
-    file::open_regular,
     files::read_at_most,
+    inspect::open_regular,
     tpm::{AttestationKey, Tpm},
 };
 use binauth_policy::{Digest, RawPath, config::attestation::Pcr, paths, text::counted};
@@ -139,11 +139,12 @@ fn load<T>(
     parse: impl FnOnce(&mut dyn BufRead) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
     let name = RawPath::from(path);
-    let mut input: Box<dyn BufRead> = match path == Path::new("-") {
-        true => Box::new(io::stdin().lock()),
-        false => Box::new(BufReader::new(
+    let mut input: Box<dyn BufRead> = if path == Path::new("-") {
+        Box::new(io::stdin().lock())
+    } else {
+        Box::new(BufReader::new(
             File::open(path).with_context(|| format!("cannot read {name}"))?,
-        )),
+        ))
     };
     parse(&mut input).map_err(|error| Stop::Declined(format!("{name}: {error:#}")).into())
 }
@@ -186,7 +187,7 @@ impl Verify {
                 format_args!("{:13} {}", found.difference, found.entry),
             )?;
         }
-        let began = (report.lines.first()).and_then(|start| start.entry.uptime);
+        let began = report.lines.first().and_then(|start| start.entry.uptime);
         output.prose(format_args!(
             "The TPM vouches for {} since {} s after boot, with {}.",
             counted(report.lines.len(), "measurement"),

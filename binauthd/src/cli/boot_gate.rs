@@ -6,14 +6,16 @@ use std::{
     path::Path,
 };
 
-use binauth_host::{boot, config, service};
+use binauth_host::{boot, config, systemd};
 use binauth_policy::{Mode, config::IfUnenforceable, paths, text::printable};
 use binauth_service::{control::Client, store::StorePaths};
 use jiff::Timestamp;
 
 /// Prints `hold` or `continue`, and then what to tell those who log in, if anything.
 pub(super) fn run() -> io::Result<()> {
-    let mode = (StorePaths::host().noted_mode()).map(|setting| setting.mode_at(Timestamp::now()));
+    let mode = StorePaths::host()
+        .noted_mode()
+        .map(|setting| setting.mode_at(Timestamp::now()));
     if mode != Some(Mode::Enforce)
         || boot::switch().is_some()
         || Path::new(paths::BOOT_CLEARED).exists()
@@ -47,6 +49,6 @@ fn if_unenforceable() -> IfUnenforceable {
 fn cause() -> Option<String> {
     match Client::connect().and_then(|client| client.status()) {
         Ok(status) => status.warnings.into_iter().next(),
-        Err(_) => service::why_down(),
+        Err(_) => systemd::why_down(),
     }
 }

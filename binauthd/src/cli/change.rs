@@ -4,7 +4,7 @@ use std::io;
 
 use binauth_policy::{Edit, module::Risk};
 use binauth_service::control::{Client, protocol::Summary};
-use binauth_sources::completion::complete;
+use binauth_sources::record_details::complete;
 
 use super::{modules, output::Output};
 pub(crate) use binauth_service::control::protocol::Options as ChangeArgs;
@@ -49,11 +49,14 @@ fn send(
     base_serial: Option<u64>,
     options: ChangeArgs,
 ) -> anyhow::Result<Summary> {
-    let records = Vec::from_iter(edits.iter_mut().filter_map(|edit| match edit {
-        Edit::Add(record) | Edit::Replace(record) => Some(record),
-        _ => None,
-    }));
-    modules::require_tame(records.iter().map(|record| &**record), imports)?;
+    let records: Vec<_> = edits
+        .iter_mut()
+        .filter_map(|edit| match edit {
+            Edit::Add(record) | Edit::Replace(record) => Some(record),
+            _ => None,
+        })
+        .collect();
+    modules::check_module_imports(records.iter().map(|record| &**record), imports)?;
     complete(records.into_iter());
     Ok(Client::connect()?.change(&edits, base_serial, options)?)
 }

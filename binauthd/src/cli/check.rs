@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use binauth_host::file;
+use binauth_host::inspect;
 use binauth_kernel::touch_mapping;
 use binauth_policy::RawPath;
 use binauth_service::control::Verdict;
@@ -29,7 +29,7 @@ impl Check {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let mut all_may_run = true;
         for path in self.files.into_iter().map(RawPath::from) {
-            let mapped = file::open_regular(path.as_path())
+            let mapped = inspect::open_regular(path.as_path())
                 .and_then(|file| touch_mapping(file, ProtFlags::EXEC, 0));
             let verdict = match mapped {
                 Ok(()) => Verdict::Allowed,

@@ -1,7 +1,7 @@
 //! `binauth doctor`.
 
 use binauth_common::profile::Features;
-use binauth_host::{config, node, service};
+use binauth_host::{config, node, systemd};
 use binauth_kernel::{
     GroupStatus,
     fitness::{self, Check},
@@ -110,7 +110,9 @@ fn is_forbidden(error: &anyhow::Error) -> bool {
     matches!(
         error.downcast_ref(),
         Some(binauth_kernel::KernelError::Forbidden)
-    ) || (error.chain()).any(|cause| cause.downcast_ref().is_some_and(is_eperm))
+    ) || error
+        .chain()
+        .any(|cause| cause.downcast_ref().is_some_and(is_eperm))
 }
 
 fn outage(outage: &Outage) -> [Check; 2] {
@@ -161,7 +163,7 @@ fn boot() -> Check {
         let detail =
             "binauthd runs in a pod, so after a reboot nothing is enforced until that starts";
         Check::passed("service", detail)
-    } else if service::is_enabled() {
+    } else if systemd::is_enabled() {
         Check::passed("service", "binauthd starts at boot")
     } else {
         Check::failed(
@@ -220,7 +222,11 @@ fn essentials(refused: &[RawPath]) -> Check {
             "all that is needed to log in and administer the host is enrolled",
         );
     }
-    let words = Vec::from_iter(refused.iter().map(|path| shell_word(path.as_bytes()))).join(" ");
+    let words = refused
+        .iter()
+        .map(|path| shell_word(path.as_bytes()))
+        .collect::<Vec<_>>()
+        .join(" ");
     Check::failed(
         "essentials",
         format!(

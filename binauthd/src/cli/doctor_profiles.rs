@@ -15,12 +15,11 @@ use binauth_policy::{
 use binauth_service::control::protocol::Status;
 
 pub(super) fn checks(status: &Status) -> Vec<Check> {
-    let mut checks = Vec::from_iter(
-        status
-            .limits
-            .iter()
-            .map(|limit| Check::passed("kernel", format!("note: {limit}"))),
-    );
+    let mut checks: Vec<_> = status
+        .limits
+        .iter()
+        .map(|limit| Check::passed("kernel", format!("note: {limit}")))
+        .collect();
     // A fault in it has a check of its own.
     let config = config::load(paths::CONFIG_DIR.as_ref()).and_then(config::with_bundle_in_force);
     let Ok(Config { profiles, .. }) = config else {
@@ -51,7 +50,9 @@ fn bindings(profiles: &Profiles) -> Vec<Check> {
         .collect();
     match units::unbound(profiles) {
         Ok(unbound) => checks.extend(
-            (unbound.into_iter()).map(|unit| Check::failed("profiles", unit.detail, unit.fix)),
+            unbound
+                .into_iter()
+                .map(|unit| Check::failed("profiles", unit.detail, unit.fix)),
         ),
         Err(error) => checks.push(Check::failed(
             "profiles",
@@ -68,7 +69,8 @@ fn containers(cgroups: &Cgroups, profiles: &Profiles) -> Option<Check> {
         processes::pids().filter_map(|pid| processes::cgroup(pid).ok()),
     );
     let mut known = Containers::default();
-    let (covered, stray): (Vec<_>, Vec<_>) = (running.iter())
+    let (covered, stray): (Vec<_>, Vec<_>) = running
+        .iter()
         .filter(|cgroup| known.identify(cgroup).is_some())
         .partition(|cgroup| cgroups.profile_of(cgroup, profiles).settings.containers);
     let has_profile = profiles.iter().any(|profile| profile.settings.containers);

@@ -12,7 +12,9 @@ const GENUINE: &str = "/usr/bin/dpkg-deb";
 
 /// Whether this program was started through its link in [`paths::STAND_INS`].
 pub(super) fn is_called() -> bool {
-    (env::args_os().next()).is_some_and(|name| Path::new(&name).ends_with("dpkg-deb"))
+    env::args_os()
+        .next()
+        .is_some_and(|name| Path::new(&name).ends_with("dpkg-deb"))
 }
 
 pub(super) fn run() -> anyhow::Result<Outcome> {

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use binauth_host::file::user_writable_part;
+use binauth_host::inspect::user_writable_part;
 use binauth_policy::{
     Edit, Origin, RawPath, Record, Scope, State,
     module::Risk,
@@ -63,8 +63,11 @@ impl Enroll {
         if self.signed.signed {
             return self.signed.run(&self.paths, self.change, output);
         }
-        let (archives, files): (Vec<_>, Vec<_>) =
-            (self.paths.iter().cloned()).partition(|path| archive::is_package(path));
+        let (archives, files): (Vec<_>, Vec<_>) = self
+            .paths
+            .iter()
+            .cloned()
+            .partition(|path| archive::is_package(path));
         if !archives.is_empty() && (self.names_the_software() || self.any_location) {
             let message =
                 "a package gives its own software ID and locations; enrol it without those options";
@@ -72,9 +75,10 @@ impl Enroll {
         }
         let incoming = packages::read(&archives, Provenance::Administrator)?;
         let client = Client::connect()?;
-        let (mut edits, skipped) = match self.packages {
-            true => packages::enroll_installed(&client)?,
-            false => self.enroll_files(&client, &files, &scope)?,
+        let (mut edits, skipped) = if self.packages {
+            packages::enroll_installed(&client)?
+        } else {
+            self.enroll_files(&client, &files, &scope)?
         };
         if !incoming.is_empty() {
             edits.extend(packages::prepare(&client, &incoming, &[])?);
@@ -106,11 +110,11 @@ impl Enroll {
         scope: &Arc<Scope>,
     ) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
         let id = self.id.as_ref().map(Purl::to_string);
-        let mut harvest =
-            tree::harvest_as(paths, id.as_deref(), &self.naming, &progress("Hashing"));
-        let roots =
-            (paths.iter()).filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?)));
-        let existing = client.records_under(&Vec::from_iter(roots))?;
+        let mut scanned = tree::scan_as(paths, id.as_deref(), &self.naming, &progress("Hashing"));
+        let roots = paths
+            .iter()
+            .filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?)));
+        let existing = client.records_under(&roots.into_iter().collect::<Vec<_>>())?;
         if let Some(old) = existing
             .iter()
             .find(|old| old.scope.is_some() && **scope == *Scope::OPEN)
@@ -122,22 +126,24 @@ impl Enroll {
             ));
         }
         if !self.names_the_software() {
-            keep_origins(&mut harvest.records, existing);
+            keep_origins(&mut scanned.records, existing);
         }
-        warn_of_writers(&harvest.records);
-        let records = harvest.records.into_iter().map(|record| Record {
+        warn_of_writers(&scanned.records);
+        let records = scanned.records.into_iter().map(|record| Record {
             any_location: self.any_location,
             scope: Some(scope.clone()),
             ..record
         });
-        Ok((records.map(Edit::Replace).collect(), harvest.skipped))
+        Ok((records.map(Edit::Replace).collect(), scanned.skipped))
     }
 }
 
 /// Content that is enrolled already stays the software that it was. A version that is not the
 /// installed one becomes the administrator's, so that no transaction relabels it.
 fn keep_origins(records: &mut [Record], existing: Vec<Record>) {
-    let known: HashMap<_, _> = (existing.iter().rev())
+    let known: HashMap<_, _> = existing
+        .iter()
+        .rev()
         .map(|old| ((&old.path, old.sha256), old))
         .collect();
     for record in records {

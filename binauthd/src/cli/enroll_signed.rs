@@ -13,7 +13,7 @@ use binauth_policy::{
 };
 use binauth_service::control::Client;
 use binauth_sources::signed::{Verdict, examiner, files};
-use binauth_trust::Store;
+use binauth_trust::TrustStore;
 
 use super::{
     change::{self, ChangeArgs},
@@ -48,7 +48,7 @@ impl Signed {
         output: Output,
     ) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
-        let store = Store::of(&client.policy_without_records()?)?;
+        let store = TrustStore::of(&client.policy_without_records()?)?;
         if store.entries.is_empty() {
             bail!(Stop::Declined(
                 "no signer is trusted yet; use `binauth trust add CERT`".into()
@@ -77,12 +77,11 @@ impl Signed {
                 }
             }
         }
-        let offer = Vec::from_iter(
-            groups
-                .iter()
-                .map(|(signature, paths)| list(paths) + signature),
-        )
-        .join("\n");
+        let offer = groups
+            .iter()
+            .map(|(signature, paths)| list(paths) + signature)
+            .collect::<Vec<_>>()
+            .join("\n");
         if !offer.is_empty() && !self.yes && !options.dry_run && io::stdin().is_terminal() {
             confirm(&offer)?;
         } else if !offer.is_empty() {
@@ -109,7 +108,11 @@ impl Signed {
 }
 
 fn list(paths: &[&RawPath]) -> String {
-    let mut lines = Vec::from_iter(paths.iter().take(MAX_LISTED).map(ToString::to_string));
+    let mut lines: Vec<_> = paths
+        .iter()
+        .take(MAX_LISTED)
+        .map(ToString::to_string)
+        .collect();
     if paths.len() > MAX_LISTED {
         lines.push(format!(
             "and {}",

@@ -44,7 +44,8 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
         Err(error) => error,
     };
     // The reader of our output, such as `head`, has seen enough.
-    let reader_left = (error.downcast_ref::<io::Error>())
+    let reader_left = error
+        .downcast_ref::<io::Error>()
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
     if !reader_left {
         warn(format_args!("{error:#}"));

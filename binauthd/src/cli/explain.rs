@@ -6,7 +6,7 @@ use anyhow::Context;
 use binauth_host::{
     accounts,
     dependencies::{self, Dependency, Role},
-    file,
+    inspect,
 };
 use binauth_policy::{Digest, Name, RawPath, Reason, text::counted};
 use binauth_service::control::{
@@ -70,8 +70,12 @@ struct Report {
 impl Explain {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let in_path = || {
-            dependencies::which(self.path.as_os_str())
-                .filter(|_| self.path.components().count() == 1)
+            let is_bare_name = self.path.components().count() == 1;
+            if is_bare_name {
+                dependencies::which(self.path.as_os_str())
+            } else {
+                None
+            }
         };
         let path = fs::canonicalize(&self.path)
             .or_else(|error| in_path().map_or(Err(error), fs::canonicalize))
@@ -99,12 +103,8 @@ impl Explain {
             );
         }
         let is_refused = |finding: &&Finding| finding.verdict != Verdict::Allowed;
-        let overall = match needs
-            .iter()
-            .find(is_refused)
-            .filter(|_| own.verdict == Verdict::Allowed)
-        {
-            Some(blocker) => Finding {
+        let overall = match needs.iter().find(is_refused) {
+            Some(blocker) if own.verdict == Verdict::Allowed => Finding {
                 verdict: blocker.verdict,
                 reason: blocker.reason,
                 why: format!(
@@ -114,7 +114,7 @@ impl Explain {
                 fix: blocker.fix.clone(),
                 ..own
             },
-            None => own,
+            _ => own,
         };
         let mut text = describe(&overall);
         for finding in needs.iter().filter(is_refused) {
@@ -151,14 +151,14 @@ fn describe(
 
 fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow::Result<Finding> {
     let read = || {
-        let open = file::open_regular(path)?;
+        let open = inspect::open_regular(path)?;
         let (sha256, size) = Digest::read(&open)?;
         std::io::Result::Ok((
             OpenFile {
                 descriptor: open.as_raw_fd(),
                 sha256,
                 size,
-                privileges: file::privileges(&open)?,
+                privileges: inspect::privileges(&open)?,
                 user: inquiry.user.clone(),
                 profile: inquiry.profile.clone(),
                 is_library: !matches!(role, Role::File | Role::Interpreter),

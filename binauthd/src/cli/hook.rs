@@ -10,7 +10,7 @@ use binauth_host::{
     classify::Kind,
     config,
     dependencies::{self, Role},
-    disk, files, service,
+    files, scan_file, systemd,
 };
 use binauth_kernel::installed_kernel::InstalledKernel;
 use binauth_policy::{Edit, RawPath, paths, software::package::Manager, text::shell_word};
@@ -102,7 +102,7 @@ fn daemon() -> anyhow::Result<Option<Client>> {
     }
     match Client::connect() {
         Ok(client) => Ok(Some(client)),
-        Err(error) if Path::new(paths::PINS).exists() || service::is_enabled() => Err(error.into()),
+        Err(error) if Path::new(paths::PINS).exists() || systemd::is_enabled() => Err(error.into()),
         Err(_) => Ok(None),
     }
 }
@@ -124,7 +124,9 @@ fn before_apt(plan: &Plan) -> anyhow::Result<()> {
     let Some(client) = daemon_for(&plan.archives)? else {
         return Ok(());
     };
-    let spool = (plan.dpkg_finds(paths::STAND_INS)).then(|| Spool::create(paths::SPOOL.as_ref()));
+    let spool = plan
+        .dpkg_finds(paths::STAND_INS)
+        .then(|| Spool::create(paths::SPOOL.as_ref()));
     let open = |path: &Path| match &spool {
         Some(Ok(spool)) => spool.read(path),
         _ => Archive::open(path),
@@ -133,7 +135,7 @@ fn before_apt(plan: &Plan) -> anyhow::Result<()> {
     let digests = plan
         .archives
         .par_iter()
-        .map(|path| Ok(disk::measure(path)?.0));
+        .map(|path| Ok(scan_file::measure(path)?.0));
     let digests: Vec<_> = digests.collect::<io::Result<_>>()?;
     let signed = plan.signed(&digests.iter().copied().collect())?;
     for (new, digest) in incoming.iter_mut().zip(&digests) {
@@ -177,7 +179,7 @@ fn announce(client: &Client, incoming: &[Incoming], outgoing: &[String]) -> anyh
     let unsigned = incoming
         .iter()
         .filter(|new| new.provenance == Provenance::Unsigned);
-    let unsigned = Vec::from_iter(unsigned.map(|new| &*new.archive.package.name));
+    let unsigned: Vec<_> = unsigned.map(|new| &*new.archive.package.name).collect();
     if !unsigned.is_empty() && config::in_force()?.packages.require_signed {
         bail!(Stop::Declined(format!(
             "packages.require_signed is set, and no verified signature covers {}",
@@ -202,7 +204,7 @@ fn apply(edits: Vec<Edit>) -> anyhow::Result<()> {
 }
 
 fn check_kernel(kernel: &InstalledKernel) -> anyhow::Result<()> {
-    if service::is_enabled() {
+    if systemd::is_enabled() {
         let config = config::in_force().unwrap_or_default();
         if let Some(warning) =
             kernel.record(&kernel.checks(config.profiles.features, kernel_image::unpack))?
@@ -215,9 +217,11 @@ fn check_kernel(kernel: &InstalledKernel) -> anyhow::Result<()> {
 
 /// ldd also fails on scripts and static programs, which need nothing.
 fn require_no_libraries(program: &Path) -> anyhow::Result<()> {
-    let is_elf = matches!(disk::kind_of(program), Ok(Some(Kind::Elf)));
+    let is_elf = matches!(scan_file::kind_of(program), Ok(Some(Kind::Elf)));
     if is_elf
-        && (dependencies::closure([program.into()]).iter()).any(|file| file.role == Role::Library)
+        && dependencies::closure([program.into()])
+            .iter()
+            .any(|file| file.role == Role::Library)
     {
         let program = RawPath::from(program);
         bail!(Stop::Declined(format!(

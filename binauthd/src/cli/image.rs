@@ -100,8 +100,9 @@ fn enrolled(client: &Client) -> anyhow::Result<Vec<Enrolled>> {
                 .push(record);
         }
     }
-    Ok(Vec::from_iter(by_origin.into_iter().map(
-        |(origin, records)| {
+    Ok(by_origin
+        .into_iter()
+        .map(|(origin, records)| {
             let attribute = |name| origin.attributes.get(name).cloned().unwrap_or_default();
             Enrolled {
                 image: attribute("image"),
@@ -112,8 +113,8 @@ fn enrolled(client: &Client) -> anyhow::Result<Vec<Enrolled>> {
                 files: records.len(),
                 records,
             }
-        },
-    )))
+        })
+        .collect())
 }
 
 pub(super) fn read(sources: &[OsString]) -> anyhow::Result<Vec<Image>> {
@@ -189,8 +190,10 @@ impl Enrolled {
         let short = wanted
             .trim_start_matches("docker.io/library/")
             .trim_start_matches("docker.io/");
-        let mut names =
-            (self.names.iter()).flat_map(|name| [name, name.trim_end_matches(":latest")]);
+        let mut names = self
+            .names
+            .iter()
+            .flat_map(|name| [name, name.trim_end_matches(":latest")]);
         id.len() >= MIN_ID_LEN && self.image.starts_with(&id)
             || self.id == wanted
             || names.any(|name| has(name, wanted) || name == short)
@@ -208,9 +211,13 @@ fn revoke(
         warn(format_args!("no enrolled image is called {name:?}"));
     }
     // A bundle and the administrator may each have enrolled one image, under other names.
-    let called = (enrolled.iter()).filter(|image| wanted.iter().any(|name| image.is_called(name)));
+    let called = enrolled
+        .iter()
+        .filter(|image| wanted.iter().any(|name| image.is_called(name)));
     let ids: HashSet<_> = called.map(|image| image.image.clone()).collect();
-    let chosen = (enrolled.into_iter()).filter(|image| ids.contains(&image.image));
+    let chosen = enrolled
+        .into_iter()
+        .filter(|image| ids.contains(&image.image));
     let edits = chosen
         .flat_map(|image| image.records)
         .map(Edit::RemoveFromImage);

@@ -111,12 +111,11 @@ pub(super) fn report_omitted(omitted: &[Omitted]) {
         } else {
             "entries"
         };
-        let named = String::from_iter(
-            places
-                .iter()
-                .take(MAX_NAMED)
-                .map(|place| format!("\n  {place}")),
-        );
+        let named: String = places
+            .iter()
+            .take(MAX_NAMED)
+            .map(|place| format!("\n  {place}"))
+            .collect();
         let more = if places.len() > MAX_NAMED {
             "\n  ..."
         } else {

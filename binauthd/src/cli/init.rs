@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use binauth_host::{config, files, service};
+use binauth_host::{config, files, systemd};
 use binauth_kernel::fitness;
 use binauth_policy::{ModeSetting, Policy, RawPath, paths, text::counted};
 use binauth_service::{
@@ -63,7 +63,7 @@ impl Init {
         );
         fitness::require(fitness::settings().into_iter().chain([fitness::btf()]))?;
         config::load(paths::CONFIG_DIR.as_ref())?;
-        service::require_systemd()?;
+        systemd::require_systemd()?;
         if self.accept_store && !self.dry_run {
             match Store::accept(StorePaths::host()) {
                 // A daemon that runs has found nothing to accept.
@@ -84,7 +84,11 @@ impl Init {
         }
         // Whoever mends a host that enforces its fallback policy does not mean to open it.
         let is_fallback = Path::new(paths::FALLBACK).exists();
-        let setting = StorePaths::host().noted_mode().filter(|_| is_fallback);
+        let setting = if is_fallback {
+            StorePaths::host().noted_mode()
+        } else {
+            None
+        };
         let setting = setting.unwrap_or_default();
         let (policy, skipped) = survey(setting)?;
         let added = policy.record_count();
@@ -130,15 +134,15 @@ impl Init {
     fn resume(self, output: Output) -> anyhow::Result<Outcome> {
         let status = || Client::connect().and_then(|client| client.status());
         let is_fallback = status().is_ok_and(|status| status.fallback);
-        let changed = !service::is_enabled() || status().is_err() || is_fallback;
+        let changed = !systemd::is_enabled() || status().is_err() || is_fallback;
         if changed && !self.dry_run {
             if is_fallback {
                 // Fails with what is still wrong, and spares the daemon a restart.
                 Store::open(StorePaths::host())?;
-                service::stop()?;
+                systemd::stop()?;
             }
-            service::install_unit_if_missing()?;
-            service::enable_and_start()?;
+            systemd::install_unit_if_missing()?;
+            systemd::enable_and_start()?;
         }
         if let Some(status) = status()
             .ok()
@@ -203,19 +207,19 @@ fn survey(setting: ModeSetting) -> anyhow::Result<(Policy, Vec<Skipped>)> {
 
 fn set_up(policy: &Policy) -> anyhow::Result<()> {
     let store = StorePaths::host();
-    service::install_unit_if_missing()?;
-    let was_enabled = service::is_enabled();
-    service::stop()?;
+    systemd::install_unit_if_missing()?;
+    let was_enabled = systemd::is_enabled();
+    systemd::stop()?;
     set_aside(&store)?;
     fs::create_dir_all(paths::CONFIG_DIR)
         .with_context(|| format!("cannot create {}", paths::CONFIG_DIR))?;
     let started = Store::create(store.clone(), policy)
         .map(|store| store.warnings().for_each(warn))
         .map_err(Into::into)
-        .and_then(|()| service::enable_and_start());
+        .and_then(|()| systemd::enable_and_start());
     if started.is_err() && !was_enabled {
         // Leaves the host as it was, as far as that can be done.
-        let _ = service::stop().and(service::disable());
+        let _ = systemd::stop().and(systemd::disable());
         let _ = files::remove(&store.directory).and(files::remove(&store.key));
         store.forget_mode();
     }

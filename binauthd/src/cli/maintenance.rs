@@ -28,9 +28,10 @@ pub(crate) struct Rekey {
 }
 
 pub(crate) fn rekey(options: Rekey, output: Output) -> anyhow::Result<Outcome> {
-    let summary = Client::connect()?.ask(&match options.no_tpm {
-        true => Request::RekeyWithoutTpm(options.change),
-        false => Request::Rekey(options.change),
+    let summary = Client::connect()?.ask(&if options.no_tpm {
+        Request::RekeyWithoutTpm(options.change)
+    } else {
+        Request::Rekey(options.change)
     })?;
     change::report_as(
         &summary,

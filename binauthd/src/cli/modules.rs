@@ -15,7 +15,7 @@ use binauth_sources::module;
 use super::exit::Stop;
 
 /// Declines a change that enrols a module, other than a package's, which could take over the kernel.
-pub(super) fn require_tame<'a>(
+pub(super) fn check_module_imports<'a>(
     records: impl IntoIterator<Item = &'a Record>,
     allowed: &[Risk],
 ) -> anyhow::Result<()> {
@@ -44,7 +44,8 @@ pub(super) fn require_tame<'a>(
 }
 
 fn objection(record: &Record, imports: &[(Risk, String)]) -> String {
-    let lines = (imports.iter())
+    let lines = imports
+        .iter()
         .map(|(risk, symbol)| format!("\n  {} ({risk})", Escaped(symbol.as_bytes())));
     let risks =
         std::collections::BTreeSet::from_iter(imports.iter().map(|(risk, _)| risk.to_string()));
@@ -52,7 +53,7 @@ fn objection(record: &Record, imports: &[(Risk, String)]) -> String {
         "the module {} imports what a rootkit needs:{}\nNothing was changed. If you expect that of it, repeat the command with \
          --allow-imports {}, or list that under allowed_module_imports in the configuration.",
         record.path,
-        String::from_iter(lines),
-        Vec::from_iter(risks).join(","),
+        lines.into_iter().collect::<String>(),
+        risks.into_iter().collect::<Vec<_>>().join(","),
     )
 }

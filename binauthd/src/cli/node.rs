@@ -24,7 +24,7 @@ use binauth_host::{
 use binauth_kernel::fitness;
 use binauth_policy::{Edit, Policy, paths, text::counted};
 use binauth_service::store::{Store, StorePaths};
-use binauth_sources::{completion::complete, installed};
+use binauth_sources::{installed, record_details::complete};
 use binauth_trust::{bundle::Applied, signature::Certificate};
 use indicatif::ProgressBar;
 use rustix::{
@@ -122,7 +122,7 @@ async fn supervise(mut daemon: Child) -> anyhow::Result<Outcome> {
 
 /// The edits that have `policy` trust exactly these for bundles.
 fn trusting(policy: &Policy, signers: &[Certificate]) -> anyhow::Result<Vec<Edit>> {
-    let old = binauth_trust::Store::of(policy)?;
+    let old = binauth_trust::TrustStore::of(policy)?;
     let mut new = old.clone();
     new.set_bundle_signers(signers);
     Ok(new.edits_since(&old)?)
@@ -140,9 +140,10 @@ impl Pod {
         let settings = directory.join(SETTINGS);
         Ok(Self {
             signers: binauth_sources::signed::files::certificates(&[directory.join(SIGNERS)]),
-            settings: match settings.exists() {
-                true => read_small(&settings)?,
-                false => Vec::new(),
+            settings: if settings.exists() {
+                read_small(&settings)?
+            } else {
+                Vec::new()
             },
             config_map: from_host(directory)?,
             daemon: from_host(&std::env::current_exe()?.with_file_name("binauthd"))?,
@@ -172,19 +173,19 @@ impl Pod {
         let mut policy = Policy::default();
         let signers = trusting(&policy, &self.signers?)?;
         // An image-based node has no packages, and its bundle lists its files.
-        let mut harvest = match installed::managers().next() {
-            Some(_) => installed::harvest(&ProgressBar::hidden())?,
+        let mut scanned = match installed::managers().next() {
+            Some(_) => installed::scan(&ProgressBar::hidden())?,
             None => Default::default(),
         };
-        complete(harvest.records.iter_mut());
-        policy.apply(&policy.plan(harvest.records.into_iter().map(Edit::Add).chain(signers))?);
+        complete(scanned.records.iter_mut());
+        policy.apply(&policy.plan(scanned.records.into_iter().map(Edit::Add).chain(signers))?);
         Store::create(StorePaths::host(), &policy)?
             .warnings()
             .for_each(warn);
         warn(format_args!(
             "set this node up in audit mode: enrolled {} of its packages, and left out {}",
             counted(policy.record_count(), "file"),
-            harvest.skipped.len()
+            scanned.skipped.len()
         ));
         Ok(())
     }
@@ -199,9 +200,12 @@ impl Pod {
         files::remove(paths::CONFIG_MAP.as_ref())?;
         symlink(&self.config_map, paths::CONFIG_MAP)?;
         let runtimes = node::runtimes();
-        let runtimes = toml::Value::from(Vec::from_iter(
-            runtimes.iter().filter_map(|path| path.to_str()),
-        ));
+        let runtimes = toml::Value::from(
+            runtimes
+                .iter()
+                .filter_map(|path| path.to_str())
+                .collect::<Vec<_>>(),
+        );
         let defaults = format!(
             "# Written by `binauth node` at each start.\n\
              bundle.source = \"{}/bundle\"\n\

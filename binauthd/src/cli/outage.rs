@@ -2,7 +2,7 @@
 
 use std::{fmt, io, path::Path};
 
-use binauth_host::{boot, service};
+use binauth_host::{boot, systemd};
 use binauth_policy::paths;
 use serde::Serialize;
 
@@ -20,7 +20,7 @@ impl Outage {
         let down = if Path::new(paths::CONFIG_MAP).is_symlink() {
             Some("its pod has stopped, and `kubectl logs` says why".into())
         } else {
-            service::why_down()
+            systemd::why_down()
         };
         Ok(Self {
             enforcing: binauth_kernel::is_enforcing()?,

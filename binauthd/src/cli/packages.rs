@@ -70,8 +70,8 @@ pub(super) fn settle(
 
 /// Settles earlier transactions, then enrols the installed code that still has no record.
 pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
-    let harvest = installed::harvest(&progress("Checking packages"))?;
-    let mut records = BTreeSet::from_iter(client.records()?);
+    let scanned = installed::scan(&progress("Checking packages"))?;
+    let mut records: BTreeSet<_> = client.records()?.into_iter().collect();
     let mut edits = Vec::new();
     for manager in installed::managers() {
         for edit in settle(records.iter().cloned().collect(), manager, Unstarted::Keep)? {
@@ -85,12 +85,13 @@ pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Ve
     }
     let mut current = HashMap::<_, Vec<_>>::new();
     // Only the next bundle withdraws a bundle's records, so they neither count nor give way.
-    for record in (records.iter())
+    for record in records
+        .iter()
         .filter(|record| record.state == State::Current && record.origin.source != bundle::SOURCE)
     {
         current.entry(&record.path).or_default().push(record);
     }
-    for new in harvest.records {
+    for new in scanned.records {
         let here = current.get(&new.path).map_or(&[][..], Vec::as_slice);
         if !(here.iter()).any(|old| old.sha256 == new.sha256 && old.origin.id == new.origin.id) {
             // Two architectures of a package may share a file.
@@ -101,5 +102,5 @@ pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Ve
             edits.push(Edit::Add(new));
         }
     }
-    Ok((edits, harvest.skipped))
+    Ok((edits, scanned.skipped))
 }

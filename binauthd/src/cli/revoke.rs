@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use binauth_host::{file, filesystems::host_mounts, processes};
+use binauth_host::{filesystems::host_mounts, inspect, processes};
 use binauth_policy::{Digest, Edit, RawPath, Record, software::Purl};
 use binauth_service::control::{Client, protocol::Summary};
 use rustix::process::{Pid, Signal, kill_process};
@@ -66,7 +66,9 @@ impl Revoke {
                 .for_each(|path| warn(format_args!("{path} has no record")));
             records = selection.records;
             narrow(&mut records, self.id.as_ref());
-            if let Some(id) = self.id.as_ref().filter(|_| records.is_empty()) {
+            if records.is_empty()
+                && let Some(id) = &self.id
+            {
                 warn(format_args!("{id} has no record"));
             }
         }
@@ -75,30 +77,35 @@ impl Revoke {
         } else {
             (self.digest, vec![])
         };
-        let edits = (records.iter().cloned().map(Edit::Remove))
+        let edits = records
+            .iter()
+            .cloned()
+            .map(Edit::Remove)
             .chain(bans.iter().copied().map(Edit::Ban))
             .chain(lifted.into_iter().map(Edit::Unban));
         let summary = change::apply(edits.collect(), self.change)?;
         let kill = self.kill && !self.change.dry_run;
-        let running = Vec::from_iter(still_running(&records, &bans)?.into_iter().map(
-            |(pid, path)| Running {
+        let running: Vec<_> = still_running(&records, &bans)?
+            .into_iter()
+            .map(|(pid, path)| Running {
                 killed: kill && end(pid),
                 pid,
                 path,
-            },
-        ));
+            })
+            .collect();
         let all_ended = !kill || running.iter().all(|process| process.killed);
         if output.json {
             output.item(&Revocation { summary, running }, "")?;
         } else {
             change::report(&summary, output)?;
             for Running { pid, path, killed } in running {
-                output.prose(match killed {
-                    true => format!("Killed process {pid}, which ran {path}."),
-                    false => format!(
+                output.prose(if killed {
+                    format!("Killed process {pid}, which ran {path}.")
+                } else {
+                    format!(
                         "Process {pid} ({}) still runs {path}.",
                         processes::program(pid)
-                    ),
+                    )
                 })?;
             }
         }
@@ -120,8 +127,8 @@ pub(crate) fn still_running(
     let digests: HashSet<_> = digests.iter().copied().chain(anywhere).collect();
     let has_digest = |path: &std::path::Path| {
         !digests.is_empty()
-            && file::open_regular(path)
-                .and_then(|open| file::sha256(&open))
+            && inspect::open_regular(path)
+                .and_then(|open| inspect::sha256(&open))
                 .is_ok_and(|digest| digests.contains(&digest))
     };
     let (mut running, mut hashed) = (BTreeMap::new(), HashMap::new());

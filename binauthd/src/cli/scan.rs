@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use binauth_host::{config, file, filesystems::Filesystems};
+use binauth_host::{config, filesystems::Filesystems, inspect};
 use binauth_policy::{Digest, RawPath, Reason, text::counted};
 use binauth_service::control::{Client, Verdict};
 use binauth_sources::{Skipped, tree};
@@ -50,7 +50,7 @@ impl Scan {
         let (files, mut skipped) = tree::runnable_files(&self.paths, |_| true);
         let bar = progress("Scanning");
         bar.set_length(files.len() as u64);
-        let read = |path: &PathBuf| file::facts(path, &filesystems.mounts, file::sha256);
+        let read = |path: &PathBuf| inspect::facts(path, &filesystems.mounts, inspect::sha256);
         let facts: Vec<_> = files.par_iter().map(read).inspect(|_| bar.inc(1)).collect();
         drop(bar);
         let mut refused = 0;

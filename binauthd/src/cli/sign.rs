@@ -71,7 +71,8 @@ impl Sign {
             set_gid: self.set_gid.clone(),
             capabilities: self.capability.iter().cloned().collect(),
         };
-        (claims.validate())
+        claims
+            .validate()
             .map_err(|error| Stop::Usage(format!("the signed attributes: {error}")))?;
         let signer = load_signer(&self.key, &self.cert)?;
         let leaf = &signer.chain.leaf;
@@ -117,7 +118,9 @@ pub(super) fn load_signer(key: &Path, certificates: &[PathBuf]) -> anyhow::Resul
         .map_err(|fault| anyhow::anyhow!(fault.detail))
         .with_context(|| format!("cannot use the key {}", RawPath::from(key)))?;
     let leaf = &signer.chain.leaf;
-    let fitness = (leaf.check_usage(Usage::Code, false)).and(leaf.check_validity(Timestamp::now()));
+    let fitness = leaf
+        .check_usage(Usage::Code, false)
+        .and(leaf.check_validity(Timestamp::now()));
     if let Err(fault) = fitness {
         warn(format_args!("warning: {}", fault.detail));
     }
@@ -135,9 +138,10 @@ fn sign(
     let current = SignedFile::open(&path)?;
     let file = &current.file;
     // A detached signature takes precedence, so where there is one, that is what must be renewed.
-    let holder = match args.detached || current.detached.is_some() {
-        true => Holder::Neither,
-        false => Holder::of(file)?,
+    let holder = if args.detached || current.detached.is_some() {
+        Holder::Neither
+    } else {
+        Holder::of(file)?
     };
     if holder == Holder::Module && !claims.is_empty() {
         bail!(Stop::Usage(
@@ -196,6 +200,10 @@ fn is_signed_so(
         let chain = &signature.credentials.signer;
         signature.claims == *claims
             && chain.leaf == signer.chain.leaf
-            && (signer.chain.issuers.iter()).all(|issuer| chain.issuers.contains(issuer))
+            && signer
+                .chain
+                .issuers
+                .iter()
+                .all(|issuer| chain.issuers.contains(issuer))
     }))
 }

@@ -44,24 +44,22 @@ fn describe(status: &Status) -> String {
     let rate = Some(hits + misses)
         .filter(|&checks| checks > 0)
         .map(|checks| format!(" ({:.2}% hits)", 100.0 * hits as f64 / checks as f64));
-    let warnings = String::from_iter(
-        status
-            .warnings
-            .iter()
-            .map(|warning| format!("\nWarning:    {warning}")),
-    );
-    let profiles = String::from_iter(status.profiles.iter().map(describe_profile));
+    let warnings: String = status
+        .warnings
+        .iter()
+        .map(|warning| format!("\nWarning:    {warning}"))
+        .collect();
+    let profiles: String = status.profiles.iter().map(describe_profile).collect();
     let seal = match status.unsealed_until {
         Some(end) => format!("\nSealed:     lifted until {end:.0}"),
         None if status.sealed => "\nSealed:     yes".into(),
         None => String::new(),
     };
-    let limits = String::from_iter(
-        status
-            .limits
-            .iter()
-            .map(|limit| format!("\nLimit:      {limit}")),
-    );
+    let limits: String = status
+        .limits
+        .iter()
+        .map(|limit| format!("\nLimit:      {limit}"))
+        .collect();
     let bundle = status.bundle.iter().map(|it| format!("Bundle:     {it}\n"));
     let poll = status.poll.iter().map(|it| format!("Source:     {it}\n"));
     let measured = status.measurements.iter().map(|list| {
@@ -73,7 +71,7 @@ fn describe(status: &Status) -> String {
     } else {
         format!("serial {}", status.serial)
     };
-    let groups = (status.hook_groups.iter()).map(|group| {
+    let groups = status.hook_groups.iter().map(|group| {
         let state = if group.ok { "" } else { " (FAILED)" };
         format!(", {}{state}", group.name)
     });
@@ -82,7 +80,7 @@ fn describe(status: &Status) -> String {
     } else {
         String::new()
     };
-    let fleet = String::from_iter(bundle.chain(poll).chain(measured));
+    let fleet: String = bundle.chain(poll).chain(measured).collect();
     format!(
         "Mode:       {mode}\n\
          Enforcing:  {enforcing}\n\
@@ -95,12 +93,18 @@ fn describe(status: &Status) -> String {
     )
 }
 
-fn describe_profile(ProfileStatus { name, mode, doors }: &ProfileStatus) -> String {
-    let shut = doors.each().into_iter().filter(|&(.., is_shut)| is_shut);
-    let settings = shut.map(|(door, setting, _)| {
+fn describe_profile(
+    ProfileStatus {
+        name,
+        mode,
+        protections,
+    }: &ProfileStatus,
+) -> String {
+    let shut = protections.each().into_iter().filter(|&(.., is_on)| is_on);
+    let settings = shut.map(|(protection, setting, _)| {
         format!(
             ", {setting}{}",
-            if doors.audit.contains(&door) {
+            if protections.audit.contains(&protection) {
                 " (audit)"
             } else {
                 ""
@@ -109,6 +113,6 @@ fn describe_profile(ProfileStatus { name, mode, doors }: &ProfileStatus) -> Stri
     });
     format!(
         "\nProfile:    {name}: {mode}{}",
-        String::from_iter(settings)
+        settings.into_iter().collect::<String>()
     )
 }

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use binauth_host::file;
+use binauth_host::inspect;
 use binauth_policy::{Digest, RawPath, Reason, Record, State, text::counted};
 use binauth_service::control::Client;
 use rayon::prelude::*;
@@ -50,7 +50,10 @@ impl Verify {
         selection
             .records
             .retain(|record| record.state != State::Retired && !record.path.is_empty());
-        let by_path = Vec::from_iter(selection.records.chunk_by(|a, b| a.path == b.path));
+        let by_path: Vec<_> = selection
+            .records
+            .chunk_by(|a, b| a.path == b.path)
+            .collect();
         let bar = progress("Verifying");
         bar.set_length(by_path.len() as u64);
         let examined = by_path
@@ -83,8 +86,8 @@ impl Verify {
 /// Holds a file against the records of its path.
 fn examine(records: &[Record], bans: &[Digest]) -> Option<Finding> {
     let path = records.first()?.path.clone();
-    let read = file::open_regular(path.as_path())
-        .and_then(|open| Ok((file::sha256(&open)?, file::privileges(&open)?)));
+    let read = inspect::open_regular(path.as_path())
+        .and_then(|open| Ok((inspect::sha256(&open)?, inspect::privileges(&open)?)));
     let (sha256, privileges) = match read {
         Ok(facts) => facts,
         Err(error) => {

@@ -14,7 +14,7 @@ use binauth_sources::signed::{
     files::is_worth_examining,
     watcher::{Stamp, Watcher},
 };
-use binauth_trust::Store;
+use binauth_trust::TrustStore;
 use indicatif::ProgressBar;
 
 use super::{change::ChangeArgs, exit::Outcome, output::warn, trust::session};
@@ -34,10 +34,10 @@ pub(super) fn run() -> anyhow::Result<Outcome> {
         let problems = memory
             .pass(&watcher)
             .unwrap_or_else(|error| vec![format!("{error:#}")]);
-        (problems
+        problems
             .iter()
-            .filter(|problem| !reported.contains(*problem)))
-        .for_each(warn);
+            .filter(|problem| !reported.contains(*problem))
+            .for_each(warn);
         reported = problems;
         watcher.wait()?;
     }
@@ -49,7 +49,7 @@ struct Memory {
     stamps: BTreeMap<PathBuf, Stamp>,
     refusals: BTreeMap<PathBuf, String>,
     /// When the last review was, and under what rules.
-    reviewed: Option<(Instant, Store, Expiry)>,
+    reviewed: Option<(Instant, TrustStore, Expiry)>,
     /// The policy's serial at the last pass, counting our own change.
     serial: u64,
 }
@@ -63,7 +63,7 @@ impl Memory {
         let mut serial = client.status()?.serial;
         // A signer may have been removed, with its records, and trusted again since we last looked.
         let missed_a_state = serial > self.serial + 1;
-        let store = Store::of(&client.policy_without_records()?)?;
+        let store = TrustStore::of(&client.policy_without_records()?)?;
         let (is_review, are_rules_new) = match &self.reviewed {
             Some((time, old, expiry)) => (
                 time.elapsed() > REVIEW || *old != store || *expiry != settings.expiry,
@@ -80,18 +80,20 @@ impl Memory {
                 || self.stamps.get(*path) != Some(stamp)
                 || is_review && self.refusals.contains_key(*path)
         };
-        let mut due = Vec::from_iter(
-            survey
-                .files
-                .iter()
-                .filter(is_due)
-                .map(|(path, _)| path.clone()),
-        );
+        let mut due: Vec<_> = survey
+            .files
+            .iter()
+            .filter(is_due)
+            .map(|(path, _)| path.clone())
+            .collect();
         due.retain(|path| is_worth_examining(path));
         let is_deleted = |path: &&PathBuf| !survey.files.contains_key(*path) && !path.exists();
         let deleted = self.stamps.keys().filter(is_deleted);
-        let deleted =
-            client.records_under(&Vec::from_iter(deleted.map(|path| path.as_path().into())))?;
+        let deleted = client.records_under(
+            &deleted
+                .map(|path| path.as_path().into())
+                .collect::<Vec<_>>(),
+        )?;
         let is_sweep = is_review && settings.expiry == Expiry::Withdraw;
 
         if is_sweep || !due.is_empty() || !deleted.is_empty() {

@@ -39,6 +39,11 @@ fn openssl_agrees_on_who_signed_a_bundle() {
     lab.fails("binauth bundle show altered", 1, "altered");
     lab.fails("binauth bundle show program", 1, "not a usable bundle");
     lab.fails(
+        "head -c 99 b.gz | binauth bundle show -",
+        1,
+        "not a usable bundle",
+    );
+    lab.fails(
         "head -c 129M /dev/zero | gzip -1 | binauth bundle show -",
         1,
         "128 MiB",
@@ -221,4 +226,17 @@ fn a_profile_for_a_unit_that_cannot_have_processes_writes_no_bundle() {
         lab.fails(&create(binding), 1, "in [profile.a] binds nothing");
     }
     lab.sh(&format!("test ! -e b; {}", create(r#"units = ["a"]"#)));
+}
+
+#[test]
+fn a_name_that_is_not_utf_8_comes_whole_from_the_child_that_reads_a_package() {
+    let lab = Lab::new();
+    lab.sh(&format!(
+        r#"install -D script "deb/bin/$(printf 'caf\351')"; mkdir -m 755 deb/DEBIAN
+        printf 'Package: hello\nVersion: 1\nArchitecture: all\n' >deb/DEBIAN/control
+        dpkg-deb --build deb hello.deb
+        {CREATE} --serial 1 --output 1 hello.deb"#
+    ));
+    let record = lab.json("grep '^{\"record' 1");
+    assert_eq!(record["record"]["path_hex"], hex::encode(b"/bin/caf\xe9"));
 }

@@ -19,7 +19,9 @@ impl Cgroups {
         let point = points
             .filter(|point| point.starts_with("/sys/fs/cgroup"))
             .min();
-        (point.cloned().map(Self))
+        point
+            .cloned()
+            .map(Self)
             .ok_or_else(|| io::Error::other("profiles need cgroup v2, and this host has only v1"))
     }
 

@@ -112,7 +112,9 @@ pub fn is_named_like_code(path: &Path) -> bool {
 
 fn ends_with_any(path: &Path, suffixes: &[&str]) -> bool {
     let path = path.as_os_str().as_bytes();
-    (suffixes.iter()).any(|suffix| path.ends_with(suffix.as_bytes()))
+    suffixes
+        .iter()
+        .any(|suffix| path.ends_with(suffix.as_bytes()))
 }
 
 #[cfg(test)]

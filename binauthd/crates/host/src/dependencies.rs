@@ -23,7 +23,7 @@ use goblin::{
 };
 use serde::Serialize;
 
-use crate::{file::open_regular, library_cache};
+use crate::{inspect::open_regular, library_cache};
 
 /// Far more files than any program loads.
 const MAX_FILES: usize = 10_000;
@@ -54,10 +54,14 @@ pub struct Dependency {
 /// `roots` and all that they need, each once. What cannot be found or read adds nothing.
 pub fn closure(roots: impl IntoIterator<Item = PathBuf>) -> Vec<Dependency> {
     let libraries = library_cache::read();
-    let mut queue = VecDeque::from_iter(roots.into_iter().map(|path| (path, Role::File, vec![])));
+    let mut queue: VecDeque<_> = roots
+        .into_iter()
+        .map(|path| (path, Role::File, vec![]))
+        .collect();
     let (mut asked, mut seen, mut found) = (HashSet::new(), HashSet::new(), Vec::new());
     let mut machines = HashMap::new();
-    while let Some((path, role, inherited)) = queue.pop_front().filter(|_| found.len() < MAX_FILES)
+    while found.len() < MAX_FILES
+        && let Some((path, role, inherited)) = queue.pop_front()
     {
         let fresh = asked
             .insert(path.clone())
@@ -103,7 +107,9 @@ fn candidates<'a>(
     search: &'a [PathBuf],
     cache: &'a HashMap<OsString, Vec<PathBuf>>,
 ) -> impl Iterator<Item = PathBuf> {
-    (search.iter().map(move |directory| directory.join(name)))
+    search
+        .iter()
+        .map(move |directory| directory.join(name))
         .chain(cache.get(name).into_iter().flatten().cloned())
         .chain(DEFAULT_LIBRARY_PATH.map(|directory| Path::new(directory).join(name)))
 }
@@ -116,7 +122,9 @@ fn interpreters(file: File) -> Vec<PathBuf> {
         .split(|&byte| byte == b'\n')
         .next()
         .and_then(|line| line.strip_prefix(b"#!"));
-    let mut words = (line.unwrap_or_default().split(|byte| b" \t".contains(byte)))
+    let mut words = line
+        .unwrap_or_default()
+        .split(|byte| b" \t".contains(byte))
         .filter(|word| !word.is_empty());
     let Some(interpreter) = words
         .next()
@@ -125,9 +133,10 @@ fn interpreters(file: File) -> Vec<PathBuf> {
         return vec![];
     };
     let command = words.find(|word| !word.starts_with(b"-") && !word.contains(&b'='));
-    let second = command
-        .filter(|_| interpreter.ends_with("env"))
-        .and_then(|name| which(OsStr::from_bytes(name)));
+    let second = match command {
+        Some(name) if interpreter.ends_with("env") => which(OsStr::from_bytes(name)),
+        _ => None,
+    };
     [interpreter].into_iter().chain(second).collect()
 }
 
@@ -238,12 +247,14 @@ impl Object {
     fn search_path(&self, path: &Path, inherited: Vec<PathBuf>) -> (Vec<PathBuf>, Vec<PathBuf>) {
         let expand = |lists: &[OsString]| {
             let directories = lists.iter().flat_map(std::env::split_paths);
-            Vec::from_iter(directories.map(|directory| {
-                let relative = ["$ORIGIN", "${ORIGIN}"]
-                    .iter()
-                    .find_map(|name| directory.strip_prefix(name).ok());
-                relative.map_or(directory.clone(), |rest| path.with_file_name(rest))
-            }))
+            directories
+                .map(|directory| {
+                    let relative = ["$ORIGIN", "${ORIGIN}"]
+                        .iter()
+                        .find_map(|name| directory.strip_prefix(name).ok());
+                    relative.map_or(directory.clone(), |rest| path.with_file_name(rest))
+                })
+                .collect::<Vec<_>>()
         };
         if self.runpath.is_empty() {
             let all = [expand(&self.rpath), inherited].concat();
@@ -271,10 +282,14 @@ mod tests {
         let named = listing
             .split_whitespace()
             .filter(|word| word.starts_with('/'));
-        let expected = BTreeSet::from_iter(named.map(|path| fs::canonicalize(path).unwrap()));
+        let expected: BTreeSet<_> = named.map(|path| fs::canonicalize(path).unwrap()).collect();
         assert!(expected.len() >= 2, "{listing}");
         assert_eq!(
-            BTreeSet::from_iter(closure([program]).into_iter().skip(1).map(|file| file.path)),
+            closure([program])
+                .into_iter()
+                .skip(1)
+                .map(|file| file.path)
+                .collect::<BTreeSet<_>>(),
             expected
         );
     }
@@ -288,7 +303,7 @@ mod tests {
             .filter(|file| file.role == Role::Interpreter);
         let expected =
             ["env", "sh"].map(|name| which(name.as_ref()).unwrap().canonicalize().unwrap());
-        assert_eq!(Vec::from_iter(found.map(|file| file.path)), expected);
+        assert_eq!(found.map(|file| file.path).collect::<Vec<_>>(), expected);
     }
 
     proptest! {

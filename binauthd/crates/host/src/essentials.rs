@@ -57,7 +57,9 @@ pub fn find() -> Vec<PathBuf> {
     let own = std::env::current_exe()
         .into_iter()
         .flat_map(|exe| ["binauth", "binauthd"].map(|name| exe.with_file_name(name)));
-    let roots = (programs.chain(own).chain(HELPERS.map(PathBuf::from)))
+    let roots = programs
+        .chain(own)
+        .chain(HELPERS.map(PathBuf::from))
         .chain(root_shell(&read("/etc/passwd")))
         .chain(plugins())
         .chain(node::programs());
@@ -76,22 +78,22 @@ fn plugins() -> Vec<PathBuf> {
     let libraries = super::library_cache::read();
     let library = |name: &str| libraries.get(OsStr::new(name)).cloned().unwrap_or_default();
     let pam_files = fs::read_dir("/etc/pam.d").into_iter().flatten().flatten();
-    let pam = String::from_iter(pam_files.map(|entry| read(entry.path()) + "\n"));
+    let pam: String = pam_files.map(|entry| read(entry.path()) + "\n").collect();
     let (nss, preload) = (read("/etc/nsswitch.conf"), read("/etc/ld.so.preload"));
-    let pam_directories = Vec::from_iter(
-        library("libpam.so.0")
-            .iter()
-            .map(|pam| pam.with_file_name("security")),
-    );
+    let pam_directories: Vec<_> = library("libpam.so.0")
+        .iter()
+        .map(|pam| pam.with_file_name("security"))
+        .collect();
     let pam_modules = words(&pam).filter(|word| word.ends_with(".so"));
-    (pam_modules.flat_map(|name| {
-        pam_directories
-            .iter()
-            .map(move |directory| directory.join(name))
-    }))
-    .chain(words(&nss).flat_map(|service| library(&format!("libnss_{service}.so.2"))))
-    .chain(words(&preload).map(PathBuf::from))
-    .collect()
+    pam_modules
+        .flat_map(|name| {
+            pam_directories
+                .iter()
+                .map(move |directory| directory.join(name))
+        })
+        .chain(words(&nss).flat_map(|service| library(&format!("libnss_{service}.so.2"))))
+        .chain(words(&preload).map(PathBuf::from))
+        .collect()
 }
 
 /// The words of a configuration file, without its comments.

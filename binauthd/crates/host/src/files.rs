@@ -97,6 +97,7 @@ pub fn read_at_most(file: impl Read, limit: u64) -> io::Result<Vec<u8>> {
 
 /// Reads a key, a token or certificates from a file, which may be a pipe.
 pub fn read_small(path: &Path) -> anyhow::Result<Vec<u8>> {
-    (File::open(path).and_then(|file| read_at_most(file, 4 << 20)))
+    File::open(path)
+        .and_then(|file| read_at_most(file, 4 << 20))
         .with_context(|| format!("cannot read {}", RawPath::from(path)))
 }

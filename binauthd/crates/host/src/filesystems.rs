@@ -145,7 +145,8 @@ fn block_layers(mount: &Mount) -> Vec<PathBuf> {
     let top = if mount.kind == "btrfs" {
         // Its device number is anonymous, and it may span several devices.
         let name = fs::canonicalize(&mount.source).unwrap_or_default();
-        (children("/sys/fs/btrfs".as_ref()).iter())
+        children("/sys/fs/btrfs".as_ref())
+            .iter()
             .map(|filesystem| children(&filesystem.join("devices")))
             .find(|devices| {
                 devices
@@ -160,7 +161,10 @@ fn block_layers(mount: &Mount) -> Vec<PathBuf> {
     };
     let (mut layers, mut level) = (Vec::new(), top);
     for _ in 0..MAX_DEVICE_DEPTH {
-        let disks = Vec::from_iter(level.iter().filter_map(|device| whole_disk(device)));
+        let disks: Vec<_> = level
+            .iter()
+            .filter_map(|device| whole_disk(device))
+            .collect();
         level = disks
             .iter()
             .flat_map(|disk| children(&disk.join("slaves")))

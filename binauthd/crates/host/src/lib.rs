@@ -1,7 +1,7 @@
 //! Reaches the host's files, mounts, processes and TPM.
 
 pub mod accounts;
-mod bolt;
+mod boltdb;
 pub mod boot;
 pub mod cgroups;
 pub mod child;
@@ -11,22 +11,22 @@ pub mod config;
 pub mod confine;
 pub mod containers;
 pub mod dependencies;
-pub mod disk;
 pub mod essentials;
-pub mod file;
 pub mod files;
 pub mod filesystems;
-pub mod layout;
+pub mod inspect;
 mod library_cache;
 pub mod node;
 pub mod os_release;
+pub mod path_resolver;
 pub mod peer;
 pub mod processes;
 pub mod replace;
 pub mod running;
-pub mod service;
+pub mod scan_file;
 pub mod sync;
 #[expect(unsafe_code, reason = "system calls that rustix lacks")]
 pub mod sys;
+pub mod systemd;
 pub mod tpm;
 pub mod units;

@@ -8,7 +8,7 @@ use std::{
 
 use binauth_policy::{Device, FileFacts, FilePlace, paths};
 
-use crate::{file, processes};
+use crate::{inspect, processes};
 
 const SERVICES: [&str; 7] = [
     "kubelet",
@@ -59,11 +59,18 @@ fn find(names: &[&str]) -> Vec<PathBuf> {
             let is_known = SERVICES
                 .iter()
                 .any(|name| program.as_path().ends_with(name));
-            Some(program.as_path().parent().filter(|_| is_known)?.to_owned())
+            is_known.then_some(program.as_path().parent()?.to_owned())
         });
-    let paths = (DIRECTORIES.map(PathBuf::from).into_iter().chain(beside))
+    let paths = DIRECTORIES
+        .map(PathBuf::from)
+        .into_iter()
+        .chain(beside)
         .flat_map(|directory| names.iter().map(move |name| directory.join(name)));
-    Vec::from_iter(BTreeSet::from_iter(paths.flat_map(fs::canonicalize)))
+    paths
+        .flat_map(fs::canonicalize)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
 }
 
 /// That of this process, if it is in the pod.
@@ -77,11 +84,13 @@ pub fn own_pod() -> Vec<(String, FileFacts)> {
     let Some(pod) = Path::new(&own).parent() else {
         return Vec::new();
     };
-    let mut found = Vec::from_iter(processes::pids().filter_map(|pid| {
-        let cgroup = processes::cgroup(pid).ok()?;
-        Path::new(&cgroup).starts_with(pod).then_some(())?;
-        Some((cgroup, image_program(pid)?))
-    }));
+    let mut found: Vec<_> = processes::pids()
+        .filter_map(|pid| {
+            let cgroup = processes::cgroup(pid).ok()?;
+            Path::new(&cgroup).starts_with(pod).then_some(())?;
+            Some((cgroup, image_program(pid)?))
+        })
+        .collect();
     found.sort_by_key(|(_, facts)| facts.sha256);
     found.dedup_by_key(|(_, facts)| facts.sha256);
     found
@@ -90,7 +99,7 @@ pub fn own_pod() -> Vec<(String, FileFacts)> {
 /// Nothing for the runtime itself, which passes through the pod to start a process.
 fn image_program(pid: i32) -> Option<FileFacts> {
     let link = PathBuf::from(format!("/proc/{pid}/exe"));
-    let program = file::open_regular(&link).ok()?;
+    let program = inspect::open_regular(&link).ok()?;
     let path = fs::read_link(&link).ok()?;
     let is_on_overlay = rustix::fs::fstatfs(&program).ok()?.f_type == libc::OVERLAYFS_SUPER_MAGIC;
     let is_runtime = RUNTIMES.iter().any(|name| path.ends_with(name));
@@ -100,8 +109,8 @@ fn image_program(pid: i32) -> Option<FileFacts> {
             device: Device(0),
             path,
         },
-        sha256: file::sha256(&program).ok()?,
+        sha256: inspect::sha256(&program).ok()?,
         size: program.metadata().ok()?.len(),
-        privileges: file::privileges(&program).ok()?,
+        privileges: inspect::privileges(&program).ok()?,
     })
 }

@@ -25,7 +25,9 @@ const ENDED: &str = "the process has ended";
 
 fn pid_of(pidfd: &OwnedFd) -> anyhow::Result<i32> {
     let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()))?;
-    let pid = (info.lines()).find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
+    let pid = info
+        .lines()
+        .find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok());
     let pid = pid.context(NO_PROCESS)?;
     ensure!(pid > 0, ENDED);
     Ok(pid)
@@ -94,7 +96,9 @@ impl Process {
     /// A copy of one of its descriptors.
     pub fn descriptor(&self, number: i32) -> anyhow::Result<File> {
         let copy = pidfd_getfd(&self.pidfd, number, PidfdGetfdFlags::empty());
-        Ok((copy.with_context(|| format!("cannot use descriptor {number}"))?).into())
+        Ok(copy
+            .with_context(|| format!("cannot use descriptor {number}"))?
+            .into())
     }
 }
 

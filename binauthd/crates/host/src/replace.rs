@@ -24,7 +24,9 @@ pub fn replace<E: From<io::Error>>(
     write(new.as_file_mut())?;
     match model {
         Some(model) => copy_metadata(model, new.as_file())?,
-        None => (new.as_file()).set_permissions(Permissions::from_mode(0o644))?,
+        None => new
+            .as_file()
+            .set_permissions(Permissions::from_mode(0o644))?,
     }
     new.as_file().sync_all()?;
     new.persist(path).map_err(|failure| failure.error)?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use binauth_policy::{RawPath, Record};
 
-use crate::{disk, processes};
+use crate::{processes, scan_file};
 
 /// Each record with each process that runs its content at its path. The content tells a replaced
 /// version from its successor, and a container's file from the host's.
@@ -13,7 +13,7 @@ pub fn running<'a>(records: &[&'a Record]) -> Vec<(&'a Record, i32)> {
     for &record in records {
         by_path.entry(&record.path).or_default().push(record);
     }
-    let mapped = (processes::mappings().into_iter()).map(|file| {
+    let mapped = processes::mappings().into_iter().map(|file| {
         (
             file.pid,
             file.path,
@@ -21,7 +21,8 @@ pub fn running<'a>(records: &[&'a Record]) -> Vec<(&'a Record, i32)> {
             file.link,
         )
     });
-    let scripts = (processes::scripts().into_iter())
+    let scripts = processes::scripts()
+        .into_iter()
         .map(|(pid, path)| (pid, RawPath::from(&*path), None, path));
     let (mut found, mut digests) = (Vec::new(), HashMap::new());
     for (pid, path, inode, content) in mapped.chain(scripts) {
@@ -30,7 +31,7 @@ pub fn running<'a>(records: &[&'a Record]) -> Vec<(&'a Record, i32)> {
         };
         let digest = *digests
             .entry((path, inode))
-            .or_insert_with(|| Some(disk::measure(&content).ok()?.0));
+            .or_insert_with(|| Some(scan_file::measure(&content).ok()?.0));
         let matching = candidates
             .iter()
             .filter(|record| Some(record.sha256) == digest);

@@ -57,7 +57,7 @@ pub fn require(checks: impl IntoIterator<Item = Check>) -> Result<(), Unfit> {
 }
 
 pub fn btf() -> Check {
-    match crate::Shape::read_for(Features::NONE) {
+    match crate::KernelLayout::read_for(Features::NONE) {
         Ok(_) => Check::passed(
             "btf",
             "the kernel describes every hook and field that binauth needs",

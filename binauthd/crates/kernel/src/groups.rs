@@ -6,7 +6,7 @@ use std::fmt;
 use binauth_common::profile::Features;
 use serde::{Deserialize, Serialize};
 
-use crate::{KernelError, Shape};
+use crate::{KernelError, KernelLayout};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Program {
@@ -111,23 +111,31 @@ impl Group {
     pub fn wanted(features: Features) -> impl Iterator<Item = Self> {
         let has_containers = features.has_any(Features::CONTAINERS);
         let features = features.and_if(has_containers, Features::OVERLAY);
-        (Self::ALL.into_iter()).filter(move |group| features.has_any(group.feature()))
+        Self::ALL
+            .into_iter()
+            .filter(move |group| features.has_any(group.feature()))
     }
 
-    pub(crate) fn programs(self, shape: &Shape) -> Vec<Program> {
-        (OPTIONAL.iter())
+    pub(crate) fn programs(self, layout: &KernelLayout) -> Vec<Program> {
+        OPTIONAL
+            .iter()
             .filter(|(.., groups)| groups.has_any(self.feature()))
-            .map(|&(name, hook, _)| for_kernel(name, hook, shape))
+            .map(|&(name, hook, _)| for_kernel(name, hook, layout))
             .collect()
     }
 
     /// Fails with a field or a hook that the group needs and the kernel lacks.
-    pub fn require_support(self, shape: &Shape) -> Result<(), KernelError> {
-        let mut hooks = self.programs(shape).into_iter().map(|program| program.hook);
-        let lack = match shape.layout.lacks(self.feature()) {
+    pub fn require_support(self, layout: &KernelLayout) -> Result<(), KernelError> {
+        let mut hooks = self
+            .programs(layout)
+            .into_iter()
+            .map(|program| program.hook);
+        let lack = match layout.offsets.lacks(self.feature()) {
             Some(_) if self == Self::Overlay => Some("overlayfs that BTF describes".into()),
             Some(field) => Some(field.into()),
-            None => (hooks.find(|hook| !shape.has_hook(hook))).map(|hook| format!("hook {hook}")),
+            None => hooks
+                .find(|hook| !layout.has_hook(hook))
+                .map(|hook| format!("hook {hook}")),
         };
         lack.map_or(Ok(()), |lack| Err(KernelError::Lacks(lack)))
     }
@@ -168,11 +176,11 @@ impl GroupStatus {
 }
 
 /// Takes the variant that suits this kernel.
-fn for_kernel(name: &'static str, hook: &'static str, shape: &Shape) -> Program {
-    let can_hash = shape.features.has_any(Features::HASH_AT_OPEN);
+fn for_kernel(name: &'static str, hook: &'static str, layout: &KernelLayout) -> Program {
+    let can_hash = layout.features.has_any(Features::HASH_AT_OPEN);
     let (name, hook) = match name {
-        "inode_setattr" if shape.setattr_has_idmap => ("inode_setattr_idmap", hook),
-        "seal_setattr" if shape.setattr_has_idmap => ("seal_setattr_idmap", hook),
+        "inode_setattr" if layout.setattr_has_idmap => ("inode_setattr_idmap", hook),
+        "seal_setattr" if layout.setattr_has_idmap => ("seal_setattr_idmap", hook),
         "pin_open" if can_hash => ("pin_post_open", "file_post_open"),
         "script_open" if can_hash => ("script_post_open", "file_post_open"),
         _ => (name, hook),
@@ -180,6 +188,6 @@ fn for_kernel(name: &'static str, hook: &'static str, shape: &Shape) -> Program 
     Program { name, hook }
 }
 
-pub(crate) fn core(shape: &Shape) -> Vec<Program> {
-    CORE.map(|hook| for_kernel(hook, hook, shape)).into()
+pub(crate) fn core(layout: &KernelLayout) -> Vec<Program> {
+    CORE.map(|hook| for_kernel(hook, hook, layout)).into()
 }

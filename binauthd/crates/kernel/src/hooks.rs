@@ -19,8 +19,8 @@ use bytemuck::Zeroable;
 use ring::rand::{SecureRandom, SystemRandom};
 
 use crate::{
-    Group, GroupStatus, HookStatus, KernelError, Prober, Setup, Shape, groups,
-    object::Object,
+    Group, GroupStatus, HookStatus, KernelError, KernelLayout, Prober, Setup, groups,
+    loader::Object,
     pins::{self, Pins},
     policy_maps::PolicyMaps,
     prehash, seal, self_test,
@@ -61,10 +61,11 @@ impl Hooks {
             .features
             .and_if(has_pins, Features::PINS)
             .without(setup.postponed);
-        let shape = Shape::read_for(wanted)?;
-        let mut features = wanted.and(shape.features);
+        let layout = KernelLayout::read_for(wanted)?;
+        let mut features = wanted.and(layout.features);
         let mut instance = Instance::zeroed();
-        (SystemRandom::new().fill(bytemuck::bytes_of_mut(&mut instance)))
+        SystemRandom::new()
+            .fill(bytemuck::bytes_of_mut(&mut instance))
             .map_err(|_| std::io::Error::other("no random numbers"))?;
         let (least, most) = FIRST_CACHE_ENTRIES;
         // Where the daemon hashes every script in advance, they would crowd the cache at once.
@@ -84,22 +85,25 @@ impl Hooks {
         let implied_bans = view.policy.implied_bans();
         let rules = rules.sum::<usize>() + compiler.directories().rules.len() + implied_bans.len();
         let capacity = (rules + MIN_RULES / 2).next_power_of_two().max(MIN_RULES);
-        let mut object = Object::load(&shape, instance, Some(&pins), capacity as u32)?;
-        let core = groups::core(&shape);
+        let mut object = Object::load(&layout, instance, Some(&pins), capacity as u32)?;
+        let core = groups::core(&layout);
         object.verify(&core)?;
         let (mut verified, mut failed) = (Vec::new(), Vec::new());
         for group in Group::wanted(features) {
-            match object.verify_group(group, &shape) {
+            match object.verify_group(group, &layout) {
                 Ok(()) => verified.push(group),
                 Err(error) => {
-                    failed.push(leave_out(group, &shape, error)?);
+                    failed.push(leave_out(group, &layout, error)?);
                     features = features.without(group.feature());
                 }
             }
         }
 
         let mut maps = PolicyMaps::take(&mut object, capacity)?;
-        let compiled = (view.policy.items().filter_map(|item| compiler.item(item)))
+        let compiled = view
+            .policy
+            .items()
+            .filter_map(|item| compiler.item(item))
             .chain(implied_bans.iter().copied().map(Compiler::ban));
         maps.change(compiled.chain([compiler.directories()]), std::iter::empty())?;
         maps.set_filesystems(view.filesystems.clone())?;
@@ -117,11 +121,11 @@ impl Hooks {
         }
         let mut groups = failed;
         for group in verified {
-            if let Err(error) = object.attach(&group.programs(&shape)) {
-                groups.push(leave_out(group, &shape, error)?);
+            if let Err(error) = object.attach(&group.programs(&layout)) {
+                groups.push(leave_out(group, &layout, error)?);
                 features = features.without(group.feature());
             } else if setup.runs_self_tests {
-                groups.push(self_test::run(group, &shape, &maps, &prober));
+                groups.push(self_test::run(group, &layout, &maps, &prober));
             }
         }
         Ok(Self {
@@ -183,9 +187,15 @@ impl Hooks {
         let compiler = Self::compiler(self.location_key, &self.profiles, mounts);
         let compile = |item: &Item| compiler.item(item);
         self.maps.change(
-            (delta.added.iter().filter_map(compile))
+            delta
+                .added
+                .iter()
+                .filter_map(compile)
                 .chain(self.implied_bans.difference(&earlier).map(ban)),
-            (delta.removed.iter().filter_map(compile))
+            delta
+                .removed
+                .iter()
+                .filter_map(compile)
                 .chain(earlier.difference(&self.implied_bans).map(ban)),
         )
     }
@@ -197,12 +207,18 @@ impl Hooks {
         old: &Mounts,
         new: &Mounts,
     ) -> Result<(), KernelError> {
-        let points = Vec::from_iter(old.differences(new).into_iter().map(RawPath::from));
+        let points: Vec<_> = old
+            .differences(new)
+            .into_iter()
+            .map(RawPath::from)
+            .collect();
         let below = points.iter().flat_map(|point| policy.records_under(point));
-        let moved = Vec::from_iter(below.filter(|record| {
-            !record.any_location
-                && old.place_of(record.path.as_path()) != new.place_of(record.path.as_path())
-        }));
+        let moved: Vec<_> = below
+            .filter(|record| {
+                !record.any_location
+                    && old.place_of(record.path.as_path()) != new.place_of(record.path.as_path())
+            })
+            .collect();
         let compiler = |mounts| Self::compiler(self.location_key, &self.profiles, mounts);
         if points.is_empty()
             || moved.is_empty() && compiler(old).directories() == compiler(new).directories()
@@ -263,8 +279,12 @@ fn is_pinned(item: &Item) -> bool {
 
 /// Goes on without a group, unless the attached hooks have it: this kernel can run it then, and
 /// starving the daemon of memory or descriptors must not be a way to shed it.
-fn leave_out(group: Group, shape: &Shape, error: KernelError) -> Result<GroupStatus, KernelError> {
-    let programs = group.programs(shape);
+fn leave_out(
+    group: Group,
+    layout: &KernelLayout,
+    error: KernelError,
+) -> Result<GroupStatus, KernelError> {
+    let programs = group.programs(layout);
     if !programs.is_empty() && programs.iter().all(|program| pins::has_link(program.name)) {
         return Err(error);
     }

@@ -13,7 +13,7 @@ use binauth_host::{boot::boot_parameter, files};
 use binauth_policy::paths;
 
 use crate::{
-    Group, Shape,
+    Group, KernelLayout,
     fitness::{BETTER_KERNEL, Check},
     kernel_config::KernelConfig,
 };
@@ -65,7 +65,7 @@ impl InstalledKernel {
 
     /// Its configuration, and its BTF for the core and for the groups that `features` call for.
     pub fn checks(&self, features: Features, unpack: Unpack) -> Vec<Check> {
-        let config = (self.check_config()).unwrap_or_else(|| {
+        let config = self.check_config().unwrap_or_else(|| {
             unchecked(
                 "kernel-config",
                 "the kernel's configuration is not installed".into(),
@@ -74,15 +74,15 @@ impl InstalledKernel {
         let mut checks = vec![config];
         match self
             .images(unpack)
-            .map(|(kernel, overlay)| Shape::of_images(&kernel, &overlay))
+            .map(|(kernel, overlay)| KernelLayout::of_images(&kernel, &overlay))
         {
             Err(error) => checks.push(unchecked("btf", format!("{error:#}"))),
             Ok(Err(error)) => checks.push(Check::failed("btf", error.to_string(), BETTER_KERNEL)),
-            Ok(Ok(shape)) => {
+            Ok(Ok(layout)) => {
                 let detail = "the kernel describes every hook and field that the core needs";
                 checks.push(Check::passed("btf", detail));
                 checks.extend(Group::wanted(features).filter_map(|group| {
-                    let lack = group.require_support(&shape).err()?;
+                    let lack = group.require_support(&layout).err()?;
                     let detail = format!("the hooks for `{group}` could not be attached: {lack}");
                     Some(Check::failed("btf", detail, "use another kernel"))
                 }));

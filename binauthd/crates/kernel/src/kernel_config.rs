@@ -35,8 +35,9 @@ impl KernelConfig {
         let modules = setting("lsm", "LSM").unwrap_or_default();
         let hash = setting("ima_hash", "IMA_DEFAULT_HASH").unwrap_or_default();
         // With ftrace built in, hooks attach through it.
-        let direct_calls =
-            (self.has("FUNCTION_TRACER")).then_some("DYNAMIC_FTRACE_WITH_DIRECT_CALLS");
+        let direct_calls = self
+            .has("FUNCTION_TRACER")
+            .then_some("DYNAMIC_FTRACE_WITH_DIRECT_CALLS");
         let mut required = REQUIRED.into_iter().chain(direct_calls);
 
         if let Some(option) = required.find(|option| !self.has(option)) {

@@ -20,14 +20,14 @@ use crate::{
     pins::{self, remove_all_but},
 };
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIMEOUT: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(25);
 
 /// Their programs' IDs, which outlast the links' own.
 #[must_use]
-pub struct Outgoing(HashSet<u32>);
+pub struct OutgoingHooks(HashSet<u32>);
 
-impl Outgoing {
+impl OutgoingHooks {
     /// Those that are pinned now.
     pub fn note() -> Self {
         let describe = |path| FdLink::from(PinnedLink::from_pin(path).ok()?).info().ok();
@@ -39,7 +39,7 @@ impl Outgoing {
         let started = Instant::now();
         let is_ours = |program: ProgramInfo| self.0.contains(&program.id());
         while !self.0.is_empty() && loaded_programs().flatten().any(is_ours) {
-            if started.elapsed() > PATIENCE {
+            if started.elapsed() > TIMEOUT {
                 return tracing::warn!(
                     "the earlier hooks are still loaded, and may refuse what is now allowed; `bpftool link` shows who holds them"
                 );
@@ -51,7 +51,7 @@ impl Outgoing {
 
 /// Ends enforcement, once no daemon holds the links.
 pub fn detach() -> Result<(), KernelError> {
-    let outgoing = Outgoing::note();
+    let outgoing = OutgoingHooks::note();
     remove_all_but(&[])
         .and_then(|()| files::remove(PINS.as_ref()))
         .map(|()| outgoing.wait_until_gone())

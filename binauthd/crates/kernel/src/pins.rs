@@ -103,7 +103,8 @@ impl Pins {
                 .map(FdLink::from)
                 .map_err(io::Error::other)
         });
-        let links = (pinned.collect::<io::Result<_>>())
+        let links = pinned
+            .collect::<io::Result<_>>()
             .and_then(|links| fs::rename(&staging, &hooks).map(|()| links))
             .inspect_err(|_| drop(files::remove(&staging)))?;
         let marks = names()
@@ -112,7 +113,7 @@ impl Pins {
         let kept = marks
             .map(|name| path(&name))
             .chain([hooks, self.cache(), channels()]);
-        remove_all_but(&Vec::from_iter(kept))?;
+        remove_all_but(&kept.into_iter().collect::<Vec<_>>())?;
         Ok(links)
     }
 
@@ -127,7 +128,10 @@ pub(crate) fn remove_all_but(kept: &[PathBuf]) -> io::Result<()> {
         // Renamed first, so that a crash cannot leave half a set that looks complete.
         let leaving = path(&format!("leaving-{}", name.trim_start_matches("leaving-")));
         fs::rename(path(name), &leaving)?;
-        let mut pins = Vec::from_iter(fs::read_dir(&leaving)?.flatten().map(|entry| entry.path()));
+        let mut pins: Vec<_> = fs::read_dir(&leaving)?
+            .flatten()
+            .map(|entry| entry.path())
+            .collect();
         // The reverse of attaching: hooks that decide go before those that invalidate.
         pins.sort();
         pins.iter().rev().try_for_each(fs::remove_file)?;

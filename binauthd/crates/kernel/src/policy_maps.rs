@@ -13,7 +13,7 @@ use bytemuck::Pod;
 
 use crate::{
     KernelError,
-    object::Object,
+    loader::Object,
     sys::{Plain, SharedWords},
 };
 

@@ -7,8 +7,8 @@ use std::{collections::HashMap, io, os::fd::OwnedFd};
 use binauth_common::profile::Features;
 use binauth_host::{
     classify::{Head, Kind},
-    file,
     filesystems::Filesystems,
+    inspect,
 };
 use binauth_policy::{RawPath, Record, State};
 use rustix::fs::{Mode, OFlags};
@@ -43,7 +43,7 @@ impl PrehashedFiles {
         if !is_needed(features) {
             return;
         }
-        file::raise_limit_on_open_files();
+        inspect::raise_limit_on_open_files();
         for record in records.filter(|record| record.state != State::Retired) {
             let place = filesystems.mounts.place_of(record.path.as_path());
             if (record.scope().pin || features.has_any(Features::SCRIPTS))
@@ -64,7 +64,7 @@ impl PrehashedFiles {
 
 fn hash(record: &Record, prober: &Prober) -> io::Result<Option<OwnedFd>> {
     let path = record.path.as_path();
-    let open = file::open_regular(path)?;
+    let open = inspect::open_regular(path)?;
     let is_native = matches!(
         Head::read(&open)?.kind(path, 0),
         Some(Kind::Elf | Kind::Object | Kind::Pe)

@@ -17,7 +17,7 @@ use binauth_common::{
 };
 use binauth_policy::{Device, Digest, FilePlace, Reason};
 
-use crate::{KernelError, pins, probe::CANARY_NAME};
+use crate::{KernelError, pins, prober::CANARY_NAME};
 
 #[derive(Clone, Debug)]
 pub struct KernelEvent {
@@ -88,12 +88,12 @@ fn decode(bytes: &[u8]) -> Option<KernelEvent> {
         exe: place(head.exe, &head.exe_names),
         parent_pid: head.parent_pid,
         parent: text(&head.parent_name),
-        cgroup: (head
+        cgroup: head
             .cgroup_names
             .get(..head.cgroup_length as usize)?
-            .split_inclusive(|&byte| byte == 0))
-        .map(|name| format!("/{}", text(name)))
-        .collect(),
+            .split_inclusive(|&byte| byte == 0)
+            .map(|name| format!("/{}", text(name)))
+            .collect(),
         profile: head.profile,
         layer: Layer(head.layer),
     })

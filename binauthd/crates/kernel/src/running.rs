@@ -7,7 +7,7 @@ use std::{
 
 use binauth_common::{profile::Features, state::ModeWord};
 use binauth_host::{
-    file::open_regular, filesystems::Filesystems, processes, sys::release_free_memory,
+    filesystems::Filesystems, inspect::open_regular, processes, sys::release_free_memory,
 };
 use binauth_policy::{Delta, Item, Mounts, Policy, Preview};
 use tracing::error;
@@ -15,9 +15,9 @@ use tracing::error;
 use crate::{
     Canary, HookStatus, Hooks, Kernel, Prober, SealMark, Setup, SharedProber, Statistics,
     are_hooks_pinned, fitness,
-    outgoing::{Outgoing, detach},
+    layout::is_overlay_loaded,
+    outgoing::{OutgoingHooks, detach},
     prehash::PrehashedFiles,
-    shape::is_overlay_loaded,
 };
 
 /// A cached verdict depends on the sequence numbers of dentries, and those take far longer to wrap.
@@ -44,7 +44,7 @@ impl RunningKernel {
     }
 
     fn replace_hooks(&mut self, setup: &Setup<'_>) -> anyhow::Result<()> {
-        let (mut prehashed, outgoing) = (PrehashedFiles::default(), Outgoing::note());
+        let (mut prehashed, outgoing) = (PrehashedFiles::default(), OutgoingHooks::note());
         let hooks = Hooks::attach(setup, |prober, features| {
             guard_mapped_files(prober, setup.filesystems);
             if features.has_any(Features::BY_PROGRAM) {
@@ -89,7 +89,9 @@ impl Kernel for RunningKernel {
     }
 
     fn can_apply(&self, delta: &Delta, mounts: &Mounts) -> bool {
-        (self.attached.as_ref()).is_none_or(|attached| attached.hooks.can_apply(delta, mounts))
+        self.attached
+            .as_ref()
+            .is_none_or(|attached| attached.hooks.can_apply(delta, mounts))
     }
 
     fn apply(&mut self, change: Preview<'_>, filesystems: &Filesystems) -> anyhow::Result<()> {

@@ -25,7 +25,8 @@ use rustix::{
 };
 
 use crate::{
-    Group, GroupStatus, Prober, Shape, pins, policy_maps::PolicyMaps, sys::self_test as calls,
+    Group, GroupStatus, KernelLayout, Prober, pins, policy_maps::PolicyMaps,
+    sys::self_test as calls,
 };
 
 /// A regular file that is always there, and is no kernel module.
@@ -33,7 +34,12 @@ const OWN_PROGRAM: &str = "/proc/self/exe";
 const NO_ANSWER: u64 = u64::MAX;
 
 /// A group that fails stays attached, since it may still refuse some of what it should.
-pub(crate) fn run(group: Group, shape: &Shape, maps: &PolicyMaps, prober: &Prober) -> GroupStatus {
+pub(crate) fn run(
+    group: Group,
+    layout: &KernelLayout,
+    maps: &PolicyMaps,
+    prober: &Prober,
+) -> GroupStatus {
     let tester = Tester(maps);
     let result = match group {
         Group::Overlay => overlay(prober),
@@ -42,9 +48,9 @@ pub(crate) fn run(group: Group, shape: &Shape, maps: &PolicyMaps, prober: &Probe
         Group::Pins => tester.pins(),
         Group::Scripts => tester.scripts(),
         Group::Memory => tester.memory(),
-        Group::RawMemory => tester.lockdown(shape),
+        Group::RawMemory => tester.lockdown(layout),
         Group::Bpf => tester.bpf(),
-        Group::Sealed => tester.seal(shape),
+        Group::Sealed => tester.seal(layout),
     };
     match result {
         Ok(()) => GroupStatus::working(group),
@@ -130,8 +136,8 @@ impl Tester<'_> {
     }
 
     /// Raw memory takes a capability that the daemon lacks, so this asks about another act.
-    fn lockdown(&self, shape: &Shape) -> anyhow::Result<()> {
-        let act = shape.layout.lockdown_bpf_read.into();
+    fn lockdown(&self, layout: &KernelLayout) -> anyhow::Result<()> {
+        let act = layout.offsets.lockdown_bpf_read.into();
         let load = || calls::load_memory_reader(calls::SOCKET_FILTER);
         self.expect(Test::Lockdown, act, load)
     }
@@ -141,7 +147,7 @@ impl Tester<'_> {
         self.expect(Test::BpfLoad, calls::KPROBE.into(), load)
     }
 
-    fn seal(&self, shape: &Shape) -> anyhow::Result<()> {
+    fn seal(&self, layout: &KernelLayout) -> anyhow::Result<()> {
         let map = pins::channels().join("binauth_events");
         let open = || MapData::from_pin(&map).map_err(io::Error::other);
         self.expect(Test::Seal, Hook::Bpf as u64, open)
@@ -153,7 +159,7 @@ impl Tester<'_> {
         })
         .context("changing the pins")?;
         self.bpf().context("loading a BPF program")?;
-        self.lockdown(shape).context("reading kernel memory")
+        self.lockdown(layout).context("reading kernel memory")
     }
 }
 

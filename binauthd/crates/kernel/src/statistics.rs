@@ -4,7 +4,7 @@ use aya::maps::{Array, MapData, PerCpuArray};
 use binauth_common::{cache::Usage, state::Counters};
 use bytemuck::Zeroable;
 
-use crate::{KernelError, object::Object, sys::Plain};
+use crate::{KernelError, loader::Object, sys::Plain};
 
 pub struct Statistics {
     pub counters: Counters,

@@ -11,7 +11,7 @@ use binauth_common::{
 
 use crate::{
     Compiler, Device, Digest, FilePlace, Mounts, Preview, Privileges, Profiles, RawPath, Reason,
-    Record, State, table::Table,
+    Record, State, rule_table::RuleTable,
 };
 
 /// What is known of a file that was read.
@@ -121,8 +121,10 @@ impl<'a> View<'a> {
                 record: here.into_iter().find(is_same),
             };
         }
-        let same_content = Vec::from_iter(self.policy.records().filter(is_same));
-        let elsewhere = (same_content.iter().copied())
+        let same_content: Vec<_> = self.policy.records().filter(is_same).collect();
+        let elsewhere = same_content
+            .iter()
+            .copied()
             .find(|record| record.state != State::Retired && !here.contains(record));
         let (reason, record) = match self.decide(file, case, &here, &same_content) {
             Ok(()) => (
@@ -161,13 +163,19 @@ impl<'a> View<'a> {
         others: &[&Record],
     ) -> Result<(), Reason> {
         let (compiler, is_in_container) = (self.compiler([0; 2]), self.is_in_container(case));
-        let here = here.iter().filter_map(|record| match is_in_container {
-            true => Some(compiler.image_file(record)),
-            false => compiler.record(record),
+        let here = here.iter().filter_map(|record| {
+            if is_in_container {
+                Some(compiler.image_file(record))
+            } else {
+                compiler.record(record)
+            }
         });
         let others = others.iter().filter_map(|record| compiler.record(record));
-        let ban = (self.policy.is_banned(file.sha256)).then(|| Compiler::ban(file.sha256));
-        let rules = Table::new(here.chain(others).chain(ban), &case.groups);
+        let ban = self
+            .policy
+            .is_banned(file.sha256)
+            .then(|| Compiler::ban(file.sha256));
+        let rules = RuleTable::new(here.chain(others).chain(ban), &case.groups);
         let profile = self.profiles.numbered(case.profile).word;
         let mut subject = Subject {
             size: file.size,
@@ -206,7 +214,7 @@ impl<'a> View<'a> {
 
     pub fn is_in_workspace(&self, place: &FilePlace, profile: u8) -> bool {
         let compiler = self.compiler([0; 2]);
-        let has_rule = |rules: &Table<'_>, location: Location| {
+        let has_rule = |rules: &RuleTable<'_>, location: Location| {
             rules.has(location, &NO_DIGEST, Grant::workspace(profile))
         };
         self.profiles
@@ -214,7 +222,7 @@ impl<'a> View<'a> {
             .word
             .has(Features::WORKSPACES)
             && {
-                let rules = Table::new([compiler.directories()].into_iter(), &[]);
+                let rules = RuleTable::new([compiler.directories()].into_iter(), &[]);
                 place
                     .path
                     .ancestors()
@@ -443,25 +451,27 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded(1024))]
+            #![proptest_config(seeded(1024))]
 
-        #[test]
-        fn allows_exactly_the_unbanned_content_of_a_matching_record(
-            records in prop::collection::vec(("/[ab]", "x{1,2}|y", any::<bool>(), any::<bool>()), 0..4),
-            bans in prop::collection::vec("x{1,2}|y", 0..2),
-            (path, content) in ("/[ab]", "x{1,2}|y"),
-        ) {
-            let mut policy = Policy::default();
-            policy.items.extend(bans.iter().map(|content| Item::Ban(Digest::of(content.as_bytes()))));
-            for (path, content, any_location, sized) in &records {
-                let mut record = Record { any_location: *any_location, ..record(path, content) };
-                record.size = record.size.filter(|_| *sized);
-                policy.items.insert(Item::Record(record));
-            }
-            let expected = !bans.contains(&content)
-                && records.iter().any(|record| record.1 == content && (record.2 || record.0 == path));
-            let reason = verdict(&policy, &path, &content, Privileges::default());
-            prop_assert_eq!(reason == Reason::Enrolled, expected);
-        }
+            #[test]
+            fn allows_exactly_the_unbanned_content_of_a_matching_record(
+                records in prop::collection::vec(("/[ab]", "x{1,2}|y", any::<bool>(), any::<bool>()), 0..4),
+                bans in prop::collection::vec("x{1,2}|y", 0..2),
+                (path, content) in ("/[ab]", "x{1,2}|y"),
+            ) {
+                let mut policy = Policy::default();
+                policy.items.extend(bans.iter().map(|content| Item::Ban(Digest::of(content.as_bytes()))));
+                for (path, content, any_location, sized) in &records {
+                    let mut record = Record { any_location: *any_location, ..record(path, content) };
+                    if !sized {
+    record.size = None;
     }
+                    policy.items.insert(Item::Record(record));
+                }
+                let expected = !bans.contains(&content)
+                    && records.iter().any(|record| record.1 == content && (record.2 || record.0 == path));
+                let reason = verdict(&policy, &path, &content, Privileges::default());
+                prop_assert_eq!(reason == Reason::Enrolled, expected);
+            }
+        }
 }

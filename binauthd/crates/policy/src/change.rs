@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State, set::records_at,
+    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State, policy::records_at,
 };
 
 /// The difference between two policies.
@@ -74,10 +74,11 @@ impl Policy {
                 Edit::RemoveFromImage(record) => (vec![Item::ImageFile(record)], None),
                 Edit::Replace(record) => {
                     let record = self.with_scope(record);
-                    let others = (self.records_at(&record.path))
+                    let others = self
+                        .records_at(&record.path)
                         .chain(records_at(&delta.added, &record.path))
                         // Records with no path have nothing in common.
-                        .filter(|_| !record.path.is_empty());
+                        .filter(|other| !other.path.is_empty());
                     (
                         others.cloned().map(Item::Record).collect(),
                         Some(Item::Record(record)),
@@ -87,9 +88,9 @@ impl Policy {
                 Edit::Ban(digest) => (vec![], Some(Item::Ban(digest))),
                 Edit::Unban(digest) => (vec![Item::Ban(digest)], None),
                 Edit::SetDocument { name, content } => {
-                    let earlier = (self
+                    let earlier = self
                         .non_record_items()
-                        .chain(delta.added.range(Item::AFTER_RECORDS..)))
+                        .chain(delta.added.range(Item::AFTER_RECORDS..))
                     .filter(
                         |item| matches!(item, Item::Document { name: other, .. } if *other == name),
                     );
@@ -178,7 +179,8 @@ impl Policy {
         // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
         if delta.added.len() > self.items.len() / 8 {
             // A plain clone would scatter the paths among nodes that are about to be freed.
-            (self.items).append(&mut delta.added.iter().cloned().collect());
+            self.items
+                .append(&mut delta.added.iter().cloned().collect());
         } else {
             self.items.extend(delta.added.iter().cloned());
         }

@@ -63,7 +63,10 @@ impl Compiler<'_> {
     }
 
     fn locate_on(&self, device: u32, path: &Path) -> Location {
-        let names = (path.as_os_str().as_bytes().split(|&byte| byte == b'/'))
+        let names = path
+            .as_os_str()
+            .as_bytes()
+            .split(|&byte| byte == b'/')
             .filter(|name| !name.is_empty());
         Location::of(self.key, device, names)
     }
@@ -96,8 +99,10 @@ impl Compiler<'_> {
     pub fn directories(&self) -> Compiled {
         let of_profiles = self.profiles.iter().flat_map(|profile| {
             let (settings, number) = (&profile.settings, profile.word.number());
-            let workspaces =
-                (settings.workspaces.iter()).map(move |path| (path, Grant::workspace(number)));
+            let workspaces = settings
+                .workspaces
+                .iter()
+                .map(move |path| (path, Grant::workspace(number)));
             let for_scripts = settings.script_directories.iter();
             workspaces.chain(for_scripts.map(move |path| (path, Grant::script_directory(number))))
         });
@@ -168,9 +173,8 @@ impl Compiler<'_> {
                 self.grants(record, Grant::RUN_COPY),
             );
         }
-        if let Some(size) = record
-            .size
-            .filter(|_| features.has_any(Features::ANY_LOCATION))
+        if features.has_any(Features::ANY_LOCATION)
+            && let Some(size) = record.size
         {
             compiled.places.push((Location::roaming_sized(size), place));
             compiled.grant(Location::ROAMING, digest, self.grants(record, run));
@@ -183,7 +187,9 @@ impl Compiler<'_> {
                 self.grants(record, Grant::RUN),
             );
         }
-        if let Some(name) = record.path.as_path().file_name().filter(|_| scope.pin) {
+        if scope.pin
+            && let Some(name) = record.path.as_path().file_name()
+        {
             let mut start = [0; 8];
             start
                 .iter_mut()

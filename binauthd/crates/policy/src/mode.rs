@@ -84,7 +84,11 @@ impl ModeSetting {
         };
         Self {
             mode,
-            revert: deadline.filter(|_| to != mode).map(|at| Revert { at, to }),
+            revert: if to == mode {
+                None
+            } else {
+                deadline.map(|at| Revert { at, to })
+            },
         }
     }
 }

@@ -60,7 +60,9 @@ impl Mount {
         let (id, parent) = (text()?.parse().ok()?, text()?.parse().ok()?);
         let (major, minor) = text()?.split_once(':')?;
         let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
-        let shared = (fields.clone()).find_map(|field| field.strip_prefix(b"shared:"));
+        let shared = fields
+            .clone()
+            .find_map(|field| field.strip_prefix(b"shared:"));
         let peer_group = shared.and_then(|number| str::from_utf8(number).ok()?.parse().ok());
         let mut rest = fields.skip_while(|&field| field != b"-").skip(1);
         Some(Self {
@@ -182,7 +184,9 @@ impl Mounts {
 
     /// Every path whose records apply to `place`, shortest first.
     pub fn paths_of(&self, place: &FilePlace) -> Vec<RawPath> {
-        let mut paths: Vec<RawPath> = (self.iter().filter_map(|mount| mount.path_of(place)))
+        let mut paths: Vec<RawPath> = self
+            .iter()
+            .filter_map(|mount| mount.path_of(place))
             .filter(|path| self.place_of(path).as_ref() == Some(place))
             .map(RawPath::from)
             .collect();
@@ -194,13 +198,17 @@ impl Mounts {
     /// The outermost mount points below which `other` may place files differently.
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a Path> {
         let (ours, theirs) = (
-            BTreeSet::from_iter(self.iter()),
-            BTreeSet::from_iter(other.iter()),
+            self.iter().collect::<BTreeSet<_>>(),
+            other.iter().collect::<BTreeSet<_>>(),
         );
         let changed = ours
             .symmetric_difference(&theirs)
             .map(|mount| mount.point.as_path());
-        let mut points = Vec::from_iter(BTreeSet::from_iter(changed));
+        let mut points: Vec<_> = changed
+            .into_iter()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         points.dedup_by(|inner, outer| inner.starts_with(outer));
         points
     }
@@ -242,7 +250,7 @@ mod tests {
         let mounts = Mounts::parse(TABLE.as_bytes());
         let paths = mounts.paths_of(&mounts.place_of("/usr/bin/ls".as_ref()).unwrap());
         assert_eq!(
-            Vec::from_iter(paths.iter().map(RawPath::to_string)),
+            paths.iter().map(RawPath::to_string).collect::<Vec<_>>(),
             ["/usr/bin/ls", "/my tools/ls"]
         );
     }

@@ -14,10 +14,14 @@ impl Profile {
         let units = units
             .iter()
             .filter_map(|unit| Some((&*unit.name, unit.flaw()?)));
-        let padded = (cgroups.iter().chain(except).map(CgroupPattern::as_str))
+        let padded = cgroups
+            .iter()
+            .chain(except)
+            .map(CgroupPattern::as_str)
             .filter(|name| name.trim() != *name)
             .map(|name| (name, "it starts or ends with a blank"));
-        (units.chain(padded))
+        units
+            .chain(padded)
             .map(|(name, why)| format!("{name:?} in [profile.{}] binds nothing: {why}", self.name))
     }
 }

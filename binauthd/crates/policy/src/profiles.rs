@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use binauth_common::profile::{self, Features, MAX_BINDINGS, MAX_CGROUP_LEVELS, Pattern};
 
-use crate::{AbsolutePath, CgroupPattern, Door, Doors, Mode, Name, Settings, programs::Programs};
+use crate::{
+    AbsolutePath, CgroupPattern, Mode, Name, Protection, Protections, Settings, programs::Programs,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Profile {
     pub name: Name,
     pub settings: Settings,
-    pub doors: Doors,
+    pub protections: Protections,
     pub word: profile::Profile,
 }
 
@@ -23,7 +25,7 @@ impl Profile {
             (Features::BPF, Features::AUDIT_BPF),
             (Features::RAW_MEMORY, Features::AUDIT_RAW_MEMORY),
         ];
-        let doors = Doors::of(&settings, host);
+        let protections = Protections::of(&settings, host);
         let mut features = Features::NONE
             .and_if(
                 settings.mode == Some(Mode::Enforce),
@@ -34,13 +36,17 @@ impl Profile {
             .and_if(!settings.roles.is_empty(), Features::ROLES)
             .and_if(settings.any_location, Features::ANY_LOCATION)
             .and_if(!settings.workspaces.is_empty(), Features::WORKSPACES);
-        for ((door, _, is_shut), (on, on_trial)) in doors.each().into_iter().zip(ON_AND_ON_TRIAL) {
-            features = (features.and_if(is_shut, on)).and_if(doors.audit.contains(&door), on_trial);
+        for ((protection, _, is_on), (on, on_trial)) in
+            protections.each().into_iter().zip(ON_AND_ON_TRIAL)
+        {
+            features = features
+                .and_if(is_on, on)
+                .and_if(protections.audit.contains(&protection), on_trial);
         }
         Self {
             name,
             settings,
-            doors,
+            protections,
             word: profile::Profile::new(number, features),
         }
     }
@@ -80,7 +86,7 @@ impl Profiles {
         let all = (0..)
             .zip(named)
             .map(|(number, (name, own))| Profile::new(number, name, own, &host));
-        let mut all = Vec::from_iter(all);
+        let mut all: Vec<_> = all.into_iter().collect();
         // The list must have every module, and only the kernel rule's hooks see those.
         for Profile { word, .. } in all
             .iter_mut()
@@ -97,14 +103,15 @@ impl Profiles {
 
     fn of(all: Vec<Profile>) -> Self {
         let host = &all[0];
-        let features = (all.iter())
+        let features = all
+            .iter()
             .fold(Features::NONE, |sum, profile| {
                 sum.and(profile.word.features())
             })
             .and_if(all.len() > 1, Features::BINDINGS)
             .and_if(host.settings.sealed, Features::SEAL)
             .and_if(
-                host.doors.audit.contains(&Door::Sealed),
+                host.protections.audit.contains(&Protection::Sealed),
                 Features::AUDIT_SEAL,
             );
         Self {
@@ -175,7 +182,11 @@ impl Profiles {
         let found = self.iter().find(|profile| profile.name == *name);
         found.ok_or_else(|| NoSuchProfile {
             name: name.clone(),
-            known: Vec::from_iter(self.iter().map(|profile| profile.name.as_str())).join(", "),
+            known: self
+                .iter()
+                .map(|profile| profile.name.as_str())
+                .collect::<Vec<_>>()
+                .join(", "),
         })
     }
 
@@ -201,7 +212,9 @@ impl Profiles {
             .take(MAX_CGROUP_LEVELS as usize)
             .map(|end| &path[..end])
         {
-            let ranked = (self.bindings.iter())
+            let ranked = self
+                .bindings
+                .iter()
                 .filter_map(|(pattern, number)| Some((pattern.rank(level)?, *number)));
             if let Some((_, Some(number))) = ranked.max()
                 && !profile.settings.containers
@@ -240,7 +253,7 @@ mod tests {
     use super::*;
     use crate::{
         config::Config,
-        settings::{Memory, Scripts},
+        profile_settings::{Memory, Scripts},
     };
 
     fn profiles(text: &str) -> Result<Profiles, String> {
@@ -277,12 +290,12 @@ mod tests {
         let text = "[profile.host]\nmemory = 'no-new-code'\nscripts = 'interpreters'\n\
                     audit = ['memory', 'scripts']\n[profile.web]\nscripts = 'shebang'";
         let profiles = profiles(text).unwrap();
-        let web = &profiles.numbered(1).doors;
+        let web = &profiles.numbered(1).protections;
         assert_eq!(
             (web.memory, web.scripts),
             (Memory::NoNewCode, Scripts::Shebang)
         );
-        assert_eq!(web.audit, [Door::Memory]);
+        assert_eq!(web.audit, [Protection::Memory]);
     }
 
     #[test]

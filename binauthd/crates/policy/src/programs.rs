@@ -61,16 +61,22 @@ impl Programs {
         };
         if features.has_any(Features::SCRIPTS) {
             let usual = USUAL_INTERPRETERS.map(|(language, path)| (language, Path::new(path)));
-            let added = (interpreters.0.iter())
+            let added = interpreters
+                .0
+                .iter()
                 .flat_map(|(&language, paths)| paths.iter().map(move |path| (language, &*path.0)));
-            programs.interpreters = (usual.into_iter().chain(added))
+            programs.interpreters = usual
+                .into_iter()
+                .chain(added)
                 .map(|(language, path)| (path.into(), Marks::interpreter(language)))
                 .collect();
         }
         if features.has_any(Features::BPF.and(Features::SEAL)) {
             let loaders = bpf_loaders.iter().map(|path| path.0.clone());
             let loaders = loaders.chain([USUAL_BPF_LOADER.into()]);
-            (programs.on_the_host).extend(loaders.map(|path| (path, Marks::BPF_LOADER)));
+            programs
+                .on_the_host
+                .extend(loaders.map(|path| (path, Marks::BPF_LOADER)));
         }
         programs.on_the_host.extend([
             (crate::paths::DAEMON.into(), Marks::DAEMON),
@@ -83,12 +89,16 @@ impl Programs {
         let fits = |(pattern, _): &&(PathBuf, Marks)| matches(pattern, path);
         // The last wins, so that the configuration overrides the usual.
         let language = self.interpreters.iter().rfind(fits);
-        let rights = self
-            .on_the_host
-            .iter()
-            .filter(|_| !is_in_image)
-            .filter(fits);
-        (language.into_iter().chain(rights)).fold(Marks::NONE, |all, (_, marks)| all.and(*marks))
+        let on_the_host = if is_in_image {
+            &[]
+        } else {
+            &self.on_the_host[..]
+        };
+        let rights = on_the_host.iter().filter(fits);
+        language
+            .into_iter()
+            .chain(rights)
+            .fold(Marks::NONE, |all, (_, marks)| all.and(*marks))
     }
 
     pub(crate) fn copies_itself(&self, path: &RawPath) -> bool {
@@ -109,7 +119,8 @@ fn matches(pattern: &Path, path: &RawPath) -> bool {
         names
             .next()
             .is_some_and(|name| match memchr::memchr(b'*', wanted) {
-                Some(star) => (name.strip_prefix(&wanted[..star]))
+                Some(star) => name
+                    .strip_prefix(&wanted[..star])
                     .is_some_and(|rest| rest.ends_with(&wanted[star + 1..])),
                 None => name == wanted,
             })

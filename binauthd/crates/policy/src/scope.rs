@@ -61,7 +61,9 @@ impl Scope {
             .profiles
             .iter()
             .map(|name| format!(" --profile {name}"));
-        let roles = (self.roles.iter())
+        let roles = self
+            .roles
+            .iter()
             .map(|role| format!(" --role {}", crate::text::shell_word(role.as_bytes())));
         let flags = [(self.jit, " --jit"), (self.pin, " --pin")];
         let flags = flags

@@ -95,7 +95,7 @@ mod tests {
 
         #[test]
         fn json_keeps_text_and_holds_no_controls(characters: Vec<char>) {
-            let text = String::from_iter(characters) + "\u{9b}\u{7f}";
+            let text = characters.into_iter().collect::<String>() + "\u{9b}\u{7f}";
             let line = json_line(&text).unwrap();
             prop_assert!(!line.contains(is_disruptive));
             prop_assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);

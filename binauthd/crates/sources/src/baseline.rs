@@ -5,7 +5,7 @@ use binauth_policy::{Edit, ModeSetting, Policy, RawPath, Record};
 use indicatif::ProgressBar;
 use tracing::warn;
 
-use crate::{Skipped, completion::complete, installed, tree};
+use crate::{Skipped, installed, record_details::complete, tree};
 
 pub struct Baseline {
     pub policy: Policy,
@@ -16,19 +16,23 @@ pub struct Baseline {
 impl Baseline {
     /// The installed packages' code that matches their checksums, and binauth itself.
     pub fn of_packages(progress: &ProgressBar) -> anyhow::Result<Self> {
-        let mut harvest = installed::harvest(progress)?;
+        let mut scanned = installed::scan(progress)?;
         // No package owns binauth itself after `cargo install`.
         let exe = std::env::current_exe()?;
-        if (harvest.records.iter()).all(|record| record.path.as_path() != exe) {
+        if scanned
+            .records
+            .iter()
+            .all(|record| record.path.as_path() != exe)
+        {
             let own = ["binauth", "binauthd"].map(|name| exe.with_file_name(name));
-            let own = tree::harvest(&own, None, &ProgressBar::hidden());
-            harvest.records.extend(own.records);
+            let own = tree::scan(&own, None, &ProgressBar::hidden());
+            scanned.records.extend(own.records);
         }
         let mut baseline = Self {
             policy: Policy::default(),
-            skipped: harvest.skipped,
+            skipped: scanned.skipped,
         };
-        baseline.add(harvest.records)?;
+        baseline.add(scanned.records)?;
         Ok(baseline)
     }
 
@@ -37,7 +41,7 @@ impl Baseline {
     pub fn set_mode(&mut self, setting: ModeSetting) -> anyhow::Result<Vec<RawPath>> {
         let mut unvouched = Vec::new();
         if setting.ever_enforces() {
-            unvouched = tree::harvest(&essentials::find(), None, &ProgressBar::hidden()).records;
+            unvouched = tree::scan(&essentials::find(), None, &ProgressBar::hidden()).records;
             unvouched.retain(|record| self.policy.records_at(&record.path).next().is_none());
         }
         let paths: Vec<_> = unvouched.iter().map(|record| record.path.clone()).collect();

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::ensure;
-use binauth_host::{classify, disk::OpenFile, layout};
+use binauth_host::{classify, path_resolver, scan_file::OpenFile};
 use binauth_policy::{
     Record,
     software::package::{Manager, Package},
@@ -16,7 +16,7 @@ use md5::{Digest as _, Md5};
 use rayon::prelude::*;
 
 use crate::{
-    Harvest, Skipped,
+    ScanResult, Skipped,
     database::{Listed, Phase, Sum},
     dpkg, rpmdb,
 };
@@ -31,7 +31,7 @@ pub fn managers() -> impl Iterator<Item = Manager> {
     .filter_map(|(manager, program)| Path::new(program).exists().then_some(manager))
 }
 
-pub fn harvest(progress: &ProgressBar) -> anyhow::Result<Harvest> {
+pub fn scan(progress: &ProgressBar) -> anyhow::Result<ScanResult> {
     let mut files = Vec::new();
     for manager in managers() {
         files.extend(listed(manager, None)?);
@@ -63,26 +63,29 @@ fn listed(manager: Manager, name: Option<&str>) -> anyhow::Result<Vec<Listed>> {
     }
 }
 
-pub(crate) fn check_all(files: &[Listed], progress: &ProgressBar) -> Harvest {
+pub(crate) fn check_all(files: &[Listed], progress: &ProgressBar) -> ScanResult {
     progress.set_length(files.len() as u64);
-    let items: Vec<_> = (files.par_iter().with_max_len(16))
+    let items: Vec<_> = files
+        .par_iter()
+        .with_max_len(16)
         .filter_map(|listed| {
             let item = check(listed).map_err(|error| Skipped::unreadable(&listed.path, &error));
             progress.inc(1);
             item.transpose()
         })
         .collect();
-    let mut harvest = Harvest::default();
-    harvest.extend(items);
-    harvest
+    let mut scanned = ScanResult::default();
+    scanned.extend(items);
+    scanned
 }
 
 fn check(Listed { path, sum, origin }: &Listed) -> io::Result<Option<Record>> {
     if !is_regular(path)? {
         let is_lost = *sum != Sum::Absent && classify::is_named_like_code(path);
-        return match is_lost && !path.exists() {
-            true => Err(io::ErrorKind::NotFound.into()),
-            false => Ok(None),
+        return if is_lost && !path.exists() {
+            Err(io::ErrorKind::NotFound.into())
+        } else {
+            Ok(None)
         };
     }
     let file = OpenFile::open(path)?;
@@ -105,9 +108,10 @@ fn check(Listed { path, sum, origin }: &Listed) -> io::Result<Option<Record>> {
             ));
         }
     };
-    match is_intact {
-        true => Ok(Some(layout::packaged(path, content, origin))),
-        false => Err(io::Error::other("altered since its package was installed")),
+    if is_intact {
+        Ok(Some(path_resolver::packaged(path, content, origin)))
+    } else {
+        Err(io::Error::other("altered since its package was installed"))
     }
 }
 

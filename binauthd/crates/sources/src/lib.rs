@@ -1,20 +1,20 @@
-//! Where records come from. Every source yields a [`Harvest`].
+//! Where records come from. Every source yields a [`ScanResult`].
 
 #![forbid(unsafe_code)]
 
 pub mod archive;
 pub mod baseline;
-pub mod completion;
 pub mod database;
 pub mod download;
 pub mod dpkg;
-mod embedded;
+mod embedded_id;
 pub mod image;
 pub mod installed;
 pub mod kernel_image;
 pub mod lists;
 pub mod module;
 pub mod osv;
+pub mod record_details;
 mod rpmdb;
 #[cfg(test)]
 mod samples;
@@ -30,7 +30,7 @@ use serde::Serialize;
 
 /// The records that a source offers, and what it had to leave out.
 #[derive(Debug, Default)]
-pub struct Harvest {
+pub struct ScanResult {
     pub records: Vec<Record>,
     pub skipped: Vec<Skipped>,
 }
@@ -59,7 +59,7 @@ impl Skipped {
     }
 }
 
-impl Extend<Result<Record, Skipped>> for Harvest {
+impl Extend<Result<Record, Skipped>> for ScanResult {
     fn extend<I: IntoIterator<Item = Result<Record, Skipped>>>(&mut self, items: I) {
         for item in items {
             // One invalid record would make the daemon turn down the whole change.

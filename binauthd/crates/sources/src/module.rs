@@ -8,14 +8,14 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use binauth_host::file::open_regular;
+use binauth_host::inspect::open_regular;
 use binauth_policy::{
     Digest, RawPath,
     module::{Risk, is_module},
 };
 use goblin::elf::{Elf, header::ET_REL, section_header::SHN_UNDEF};
 
-use crate::archive::stream::{Hashed, Rationed, decompress};
+use crate::archive::stream::{Hashed, SizeLimited, decompress};
 
 const MAX_LEN: u64 = 1 << 30;
 
@@ -25,13 +25,15 @@ pub fn is_compressed(path: &Path) -> bool {
 
 fn compression(path: &Path) -> &str {
     let suffix = path.extension().and_then(|suffix| suffix.to_str());
-    (suffix.filter(|suffix| is_module(path) && *suffix != "ko")).unwrap_or_default()
+    suffix
+        .filter(|suffix| is_module(path) && *suffix != "ko")
+        .unwrap_or_default()
 }
 
 fn decompressed<'a>(path: &Path, file: impl Read + 'a) -> anyhow::Result<impl Read + 'a> {
     let module = decompress(compression(path), BufReader::with_capacity(1 << 16, file))?;
     let complaint = "it expands to more than 1 GiB";
-    Ok(Rationed::new(module, Cell::new(MAX_LEN), complaint))
+    Ok(SizeLimited::new(module, Cell::new(MAX_LEN), complaint))
 }
 
 /// Digests and sizes.
@@ -63,11 +65,17 @@ pub fn risky_imports(path: &Path) -> anyhow::Result<Vec<(Risk, String)>> {
             elf.header.e_type == ET_REL && !elf.syms.is_empty(),
             "it is not a kernel module"
         );
-        let risky = (elf.syms.iter())
+        let risky = elf
+            .syms
+            .iter()
             .filter(|symbol| symbol.st_shndx == SHN_UNDEF as usize)
             .filter_map(|symbol| elf.strtab.get_at(symbol.st_name))
             .filter_map(|name| Some((Risk::of(name)?, name.to_owned())));
-        Ok(Vec::from_iter(BTreeSet::from_iter(risky)))
+        Ok(risky
+            .into_iter()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>())
     };
     attempt().with_context(|| format!("cannot read the module {}", RawPath::from(path)))
 }

@@ -84,7 +84,7 @@ pub fn serve_unzip() -> io::Result<()> {
 }
 
 fn has_suffix(path: &Path, suffixes: &[&str]) -> bool {
-    (path.extension()).is_some_and(|actual| {
+    path.extension().is_some_and(|actual| {
         suffixes
             .iter()
             .any(|suffix| actual.eq_ignore_ascii_case(suffix))
@@ -104,7 +104,7 @@ struct Answer {
 
 impl Reader<'_> {
     fn note(&mut self, path: &Path, result: anyhow::Result<()>) {
-        (self.skipped).extend(
+        self.skipped.extend(
             result
                 .err()
                 .map(|error| Skipped::new(path, format!("{error:#}"))),
@@ -143,15 +143,16 @@ impl Reader<'_> {
         }
         for value in Deserializer::from_slice(&text).into_iter::<&RawValue>() {
             let json = value?.get();
-            let advisories = match json.starts_with('[') {
-                true => serde_json::from_str(json),
-                false => serde_json::from_str(json)
+            let advisories = if json.starts_with('[') {
+                serde_json::from_str(json)
+            } else {
+                serde_json::from_str(json)
                     .map(|one| vec![one])
                     .or_else(|error| {
                         serde_json::from_str(json)
                             .map(|Answer { vulns }| vulns)
                             .map_err(|_| error)
-                    }),
+                    })
             };
             match advisories {
                 Ok(advisories) => advisories.into_iter().for_each(&mut *self.visit),

@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, os::unix::ffi::OsStrExt, process::Command, sync::Arc};
 
 use anyhow::Context;
-use binauth_host::{layout::Layout, os_release::distribution};
+use binauth_host::{os_release::distribution, path_resolver::PathResolver};
 use binauth_policy::software::package::{Manager, Package};
 use hex::FromHex;
 
@@ -26,7 +26,7 @@ pub fn packages() -> anyhow::Result<Vec<(Package, Phase)>> {
 
 /// The files of the packages called `name`, or of all.
 pub(crate) fn files(name: Option<&str>) -> anyhow::Result<Vec<Listed>> {
-    let mut layout = Layout::default();
+    let mut resolver = PathResolver::default();
     let mut files = Vec::new();
     for record in query(FILES, name)?.split(|&byte| byte == 0x1e) {
         let Some(package) = parse_package(record) else {
@@ -37,12 +37,13 @@ pub(crate) fn files(name: Option<&str>) -> anyhow::Result<Vec<Listed>> {
             // Other states are for files that were left out or belong to another package now.
             // Links, directories and files that scriptlets make have no digest.
             if let [b"0", digest @ [_, ..], path] =
-                Vec::from_iter(file.splitn(3, |&byte| byte == 0x1f))[..]
+                file.splitn(3, |&byte| byte == 0x1f).collect::<Vec<_>>()[..]
             {
-                let sum = (FromHex::from_hex(digest).map(Sum::Sha256))
+                let sum = FromHex::from_hex(digest)
+                    .map(Sum::Sha256)
                     .or_else(|_| FromHex::from_hex(digest).map(Sum::Md5));
                 files.push(Listed {
-                    path: layout.locate(OsStr::from_bytes(path).as_ref()),
+                    path: resolver.locate(OsStr::from_bytes(path).as_ref()),
                     sum: sum.unwrap_or(Sum::Absent),
                     origin: origin.clone(),
                 });
@@ -65,7 +66,7 @@ fn query(files: &str, name: Option<&str>) -> anyhow::Result<Vec<u8>> {
 
 fn parse_package(record: &[u8]) -> Option<Package> {
     let text = String::from_utf8_lossy(record.split(|&byte| byte == 0x1d).next()?);
-    match Vec::from_iter(text.split('\x1f'))[..] {
+    match text.split('\x1f').collect::<Vec<_>>()[..] {
         [name, epoch, version, architecture, source] => Some(package(
             name,
             epoch.parse().ok()?,

@@ -80,7 +80,7 @@ fn version_orders() {
             .lines()
             .filter(|line| !line.is_empty() && !line.starts_with('#'))
         {
-            let words = Vec::from_iter(line.split(' '));
+            let words: Vec<_> = line.split(' ').collect();
             let sign = match manager.compare(words[0], words[2]) {
                 Ordering::Less => "<",
                 Ordering::Equal => "=",

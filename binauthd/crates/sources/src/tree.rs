@@ -6,13 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use binauth_host::disk::{self, OpenFile};
+use binauth_host::scan_file::{self, OpenFile};
 use binauth_policy::{Origin, Record, software::naming::Naming};
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 use walkdir::WalkDir;
 
-use crate::{Harvest, Skipped, embedded};
+use crate::{ScanResult, Skipped, embedded_id};
 
 /// `statfs` types whose files are interfaces to the kernel: reading one can block or have effects.
 const PSEUDO_FILESYSTEMS: [u32; 12] = [
@@ -55,8 +55,11 @@ impl Walk {
         }
         // Of overlapping arguments the closest wins, whatever their order.
         let depth = |found: &Found| walk.roots[found.root].as_os_str().len();
-        (walk.files).sort_by(|a, b| {
-            (a.path.as_os_str().cmp(b.path.as_os_str())).then(depth(b).cmp(&depth(a)))
+        walk.files.sort_by(|a, b| {
+            a.path
+                .as_os_str()
+                .cmp(b.path.as_os_str())
+                .then(depth(b).cmp(&depth(a)))
         });
         walk.files.dedup_by(|a, b| a.path == b.path);
         walk
@@ -74,7 +77,8 @@ impl Walk {
                 }
                 Ok(_) => {}
                 Err(error) => self.skipped.extend(
-                    (error.io_error())
+                    error
+                        .io_error()
                         .map(|cause| Skipped::unreadable(error.path().unwrap_or(&root), cause)),
                 ),
             }
@@ -105,8 +109,10 @@ pub fn runnable_files(
 ) -> (Vec<PathBuf>, Vec<Skipped>) {
     let mut walk = Walk::new(paths);
     walk.files.retain(|found| wanted(&found.path));
-    let kinds: Vec<_> = (walk.files.par_iter())
-        .map(|found| disk::kind_of(&found.path))
+    let kinds: Vec<_> = walk
+        .files
+        .par_iter()
+        .map(|found| scan_file::kind_of(&found.path))
         .collect();
     let mut code = Vec::new();
     for (Found { path, .. }, kind) in walk.files.into_iter().zip(kinds) {
@@ -119,29 +125,33 @@ pub fn runnable_files(
 }
 
 /// Records for the files in `paths`, whatever they hold, and for the code in its directories.
-pub fn harvest(paths: &[PathBuf], id: Option<&str>, progress: &ProgressBar) -> Harvest {
-    harvest_as(paths, id, &Naming::default(), progress)
+pub fn scan(paths: &[PathBuf], id: Option<&str>, progress: &ProgressBar) -> ScanResult {
+    scan_as(paths, id, &Naming::default(), progress)
 }
 
-/// As [`harvest`]. Without an `id`, `naming` and the files' own notes make one.
-pub fn harvest_as(
+/// As [`scan`]. Without an `id`, `naming` and the files' own notes make one.
+pub fn scan_as(
     paths: &[PathBuf],
     id: Option<&str>,
     naming: &Naming,
     progress: &ProgressBar,
-) -> Harvest {
+) -> ScanResult {
     let walk = Walk::new(paths);
-    let origins = Vec::from_iter(walk.roots.iter().map(|root| {
-        let id = id.map_or_else(|| naming.generic_id(root).to_string(), String::from);
-        Arc::new(Origin::new(id, "file"))
-    }));
+    let origins: Vec<_> = walk
+        .roots
+        .iter()
+        .map(|root| {
+            let id = id.map_or_else(|| naming.generic_id(root).to_string(), String::from);
+            Arc::new(Origin::new(id, "file"))
+        })
+        .collect();
     let read = |Found { path, root }: &Found| -> io::Result<Option<Record>> {
         let file = OpenFile::open(path)?;
         if file.kind.is_none() && *path != walk.roots[*root] {
             return Ok(None);
         }
         let (sha256, size) = file.hash(|_| ())?;
-        let own_id = id.is_none().then(|| embedded::id(&file)).flatten();
+        let own_id = id.is_none().then(|| embedded_id::id(&file)).flatten();
         let origin = match own_id {
             Some(own_id) => Arc::new(Origin::new(naming.amend(own_id).to_string(), "file")),
             None => origins[*root].clone(),
@@ -155,19 +165,22 @@ pub fn harvest_as(
     };
     progress.set_length(walk.files.len() as u64);
     // One file a task, so that neighbouring large files do not queue on one thread.
-    let items: Vec<_> = (walk.files.par_iter().with_max_len(1))
+    let items: Vec<_> = walk
+        .files
+        .par_iter()
+        .with_max_len(1)
         .filter_map(|found| {
             let item = read(found).map_err(|error| Skipped::unreadable(&found.path, &error));
             progress.inc(1);
             item.transpose()
         })
         .collect();
-    let mut harvest = Harvest {
+    let mut scanned = ScanResult {
         records: Vec::new(),
         skipped: walk.skipped,
     };
-    harvest.extend(items);
-    harvest
+    scanned.extend(items);
+    scanned
 }
 
 #[cfg(test)]
@@ -192,16 +205,24 @@ mod tests {
         symlink("app", at("link")).unwrap();
         let paths = ["link", "app/named", "gone", "/dev/null", "/proc"].map(at);
 
-        let found = harvest(&paths, None, &ProgressBar::hidden());
+        let found = scan(&paths, None, &ProgressBar::hidden());
 
-        let enrolled = Vec::from_iter(found.records.iter().map(|record| record.path.as_path()));
+        let enrolled: Vec<_> = found
+            .records
+            .iter()
+            .map(|record| record.path.as_path())
+            .collect();
         assert_eq!(enrolled, ["app/named", "app/run", "app/twin"].map(at));
         assert_eq!(found.records[1].sha256, Digest::of(script.as_bytes()));
         assert_eq!(
-            Vec::from_iter(found.skipped.iter().map(|skipped| &skipped.reason)),
+            found
+                .skipped
+                .iter()
+                .map(|skipped| &skipped.reason)
+                .collect::<Vec<_>>(),
             ["missing", "not a regular file", "on a pseudo filesystem"]
         );
-        let again = harvest(&paths, None, &ProgressBar::hidden());
+        let again = scan(&paths, None, &ProgressBar::hidden());
         assert_eq!(again.records, found.records);
         fs::set_permissions(at("app/run"), fs::Permissions::from_mode(0o755)).unwrap();
         assert_eq!(

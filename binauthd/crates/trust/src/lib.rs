@@ -2,13 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-pub mod authority;
-pub mod basis;
 pub mod bundle;
+pub mod bundle_signers;
 pub mod floors;
 mod limits;
 pub mod signature;
-mod store;
+pub mod signed_record;
+mod trust_store;
 
 pub use limits::Limits;
-pub use store::{Entry, Store};
+pub use trust_store::{TrustStore, TrustedSigner};

@@ -18,7 +18,10 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(mut paths: Vec<RawPath>, ids: &[Purl]) -> Self {
-        let mut ids = Vec::from_iter(ids.iter().map(|id| id.to_string().replace("%2A", ANY_NAME)));
+        let mut ids: Vec<_> = ids
+            .iter()
+            .map(|id| id.to_string().replace("%2A", ANY_NAME))
+            .collect();
         paths.sort();
         ids.sort();
         Self { paths, ids }
@@ -42,9 +45,12 @@ fn selects(limit: &str, id: &str) -> Option<bool> {
 
 impl fmt::Display for Limits {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let or = |items: Vec<String>, otherwise: &str| match items.is_empty() {
-            true => otherwise.to_owned(),
-            false => items.join(", "),
+        let or = |items: Vec<String>, otherwise: &str| {
+            if items.is_empty() {
+                otherwise.to_owned()
+            } else {
+                items.join(", ")
+            }
         };
         let paths = self.paths.iter().map(|path| format!("under {path}"));
         let (ids, paths) = (

@@ -49,7 +49,7 @@ impl Advisories {
         // They stay, or the package could be neither upgraded nor removed.
         records.retain(|record| !record.path.as_path().starts_with(dpkg::DIRECTORY));
         if self.release.is_empty() {
-            (self.release).push(distribution().advisory_release());
+            self.release.push(distribution().advisory_release());
         }
         let mut matcher = Matcher::new(software(&records)?.iter(), &self.release);
         let skipped = osv::read(&self.files, &mut |advisory| matcher.consider(&advisory))?;
@@ -58,7 +58,9 @@ impl Advisories {
         }
         ensure!(matcher.read > 0, "no OSV record could be read");
         let is_complete = report_coverage(&matcher)? && skipped.is_empty();
-        let findings = (matcher.findings.into_values())
+        let findings = matcher
+            .findings
+            .into_values()
             .filter(|finding| !self.fixable || finding.fixed.is_some());
         let reports = reports(findings.collect(), &records);
         let affected: HashSet<_> = reports.iter().map(|report| &report.finding.id).collect();
@@ -107,8 +109,10 @@ fn report_coverage(matcher: &Matcher) -> anyhow::Result<bool> {
             others.join(", ")
         ));
     }
-    let (covered, uncovered): (Vec<_>, Vec<_>) =
-        (matcher.platforms.iter()).partition(|(_, is_covered)| **is_covered);
+    let (covered, uncovered): (Vec<_>, Vec<_>) = matcher
+        .platforms
+        .iter()
+        .partition(|(_, is_covered)| **is_covered);
     for (platform, _) in &uncovered {
         let platform = escaped(platform.to_string());
         warn(format_args!(
@@ -129,7 +133,9 @@ fn report_coverage(matcher: &Matcher) -> anyhow::Result<bool> {
     }
     let host = &distribution().id;
     let [checks_own, lacks_own] = [covered, uncovered].map(|platforms| {
-        (platforms.iter()).any(|(platform, _)| platform.vendor.eq_ignore_ascii_case(host))
+        platforms
+            .iter()
+            .any(|(platform, _)| platform.vendor.eq_ignore_ascii_case(host))
     });
     Ok(matcher.undecided.is_empty() && (checks_own || !lacks_own))
 }
@@ -151,7 +157,8 @@ fn withdrawals(records: &[Record], affected: &HashSet<&String>) -> Vec<Edit> {
         files.contains(&(&record.path, record.sha256))
             && !record.origin.attributes.contains_key(SOURCE_PACKAGE)
     };
-    (live().filter(|record| is_affected(record) || is_duplicate(record)))
+    live()
+        .filter(|record| is_affected(record) || is_duplicate(record))
         .cloned()
         .map(Edit::Remove)
         .collect()

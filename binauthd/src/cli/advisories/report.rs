@@ -27,11 +27,10 @@ struct Running {
 /// Adds each finding's files. A version that was replaced counts only while it still runs.
 pub(super) fn reports(findings: Vec<Finding>, records: &[Record]) -> Vec<Report> {
     let ids: HashSet<_> = findings.iter().map(|finding| &finding.id).collect();
-    let affected = Vec::from_iter(
-        records
-            .iter()
-            .filter(|record| ids.contains(&record.origin.id)),
-    );
+    let affected: Vec<_> = records
+        .iter()
+        .filter(|record| ids.contains(&record.origin.id))
+        .collect();
     let mut enrolled = HashMap::<_, HashSet<_>>::new();
     for record in affected
         .iter()
@@ -53,7 +52,10 @@ pub(super) fn reports(findings: Vec<Finding>, records: &[Record]) -> Vec<Report>
     }
     let reports = findings.into_iter().map(|finding| Report {
         files: enrolled.get(&finding.id).map_or(0, HashSet::len),
-        running: (processes.get(&finding.id).into_iter().flatten())
+        running: processes
+            .get(&finding.id)
+            .into_iter()
+            .flatten()
             .map(|(&path, pids)| Running {
                 path: path.clone(),
                 pids: pids.clone(),

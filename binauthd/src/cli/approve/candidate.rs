@@ -6,7 +6,7 @@ use std::{
     os::unix::fs::MetadataExt,
 };
 
-use binauth_host::file::user_writable_part;
+use binauth_host::inspect::user_writable_part;
 use binauth_policy::{
     Digest, Policy, RawPath, Reason, Record, State,
     text::{Escaped, counted},
@@ -64,7 +64,8 @@ pub(super) fn gather(events: Vec<Event>, policy: &Policy) -> Vec<Candidate> {
             by_file.entry(event.path.clone()).or_default().push(event);
         }
     }
-    (by_file.into_par_iter())
+    by_file
+        .into_par_iter()
         .filter_map(|(path, events)| Candidate::new(path, &events, policy))
         .collect()
 }
@@ -76,23 +77,22 @@ impl Candidate {
             .symlink_metadata()
             .ok()
             .filter(|metadata| metadata.is_file());
-        let harvest = metadata
+        let scanned = metadata
             .as_ref()
-            .map(|_| tree::harvest(&[file.into()], None, &ProgressBar::hidden()));
+            .map(|_| tree::scan(&[file.into()], None, &ProgressBar::hidden()));
         // A link put among its directories since then leads to another file.
-        let record = harvest.and_then(|harvest| {
-            harvest
+        let record = scanned.and_then(|scanned| {
+            scanned
                 .records
                 .into_iter()
                 .find(|record| record.path == path)
         });
         let sha256 = events.iter().rev().find_map(|event| event.sha256);
         let now = record.as_ref().map(|record| record.sha256);
-        let enrolled = Vec::from_iter(
-            policy
-                .records_at(&path)
-                .map(|record| (record.sha256, record.state)),
-        );
+        let enrolled: Vec<_> = policy
+            .records_at(&path)
+            .map(|record| (record.sha256, record.state))
+            .collect();
         let is_settled = |now| {
             policy.is_banned(now)
                 || enrolled
@@ -109,11 +109,10 @@ impl Candidate {
             (Obstacle::UserWritable, user_writable_part(file).is_some()),
             (Obstacle::Modified, !enrolled.is_empty()),
         ];
-        let obstacles = Vec::from_iter(
-            obstacles
-                .into_iter()
-                .filter_map(|(obstacle, holds)| holds.then_some(obstacle)),
-        );
+        let obstacles: Vec<_> = obstacles
+            .into_iter()
+            .filter_map(|(obstacle, holds)| holds.then_some(obstacle))
+            .collect();
         Some(Self {
             sha256,
             count: events.iter().map(|event| event.count).sum(),
@@ -141,7 +140,7 @@ impl Candidate {
 impl fmt::Display for Candidate {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         fn listed<T: ToString>(items: &BTreeSet<T>) -> String {
-            let words = Vec::from_iter(items.iter().take(5).map(T::to_string));
+            let words: Vec<_> = items.iter().take(5).map(T::to_string).collect();
             Escaped(words.join(", ").as_bytes()).to_string()
         }
         write!(out, "{}", self.path)?;

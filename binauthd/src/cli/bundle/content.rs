@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use binauth_host::{layout::packaged, os_release::distribution};
+use binauth_host::{os_release::distribution, path_resolver::packaged};
 use binauth_policy::{
     Digest, Item, Origin, RawPath, Record, Scope, State,
     module::Risk,
@@ -17,9 +17,9 @@ use binauth_policy::{
 use binauth_sources::{
     Skipped,
     archive::{self, Archive},
-    completion::complete,
     installed,
     lists::{Format, List, for_other_hosts},
+    record_details::complete,
     transaction::Provenance,
     tree,
 };
@@ -76,8 +76,11 @@ pub(super) struct Content {
 
 impl Content {
     pub(super) fn gather(&self) -> anyhow::Result<BTreeSet<Item>> {
-        let (archives, files): (Vec<_>, Vec<_>) =
-            (self.paths.iter().cloned()).partition(|path| archive::is_package(path));
+        let (archives, files): (Vec<_>, Vec<_>) = self
+            .paths
+            .iter()
+            .cloned()
+            .partition(|path| archive::is_package(path));
         if files.is_empty() && (self.any_location || *self.scope.resolve()? != *Scope::OPEN) {
             let message = "--any-location and the options that limit or mark a record are for files, and none is named";
             bail!(Stop::Usage(message.into()));
@@ -106,18 +109,18 @@ impl Content {
                 .filter(|record| record.state == State::Current),
         );
         if self.packages {
-            let mut harvest = installed::harvest(&progress("Checking packages"))?;
-            report_skipped(&harvest.skipped);
-            is_complete &= harvest.skipped.is_empty();
-            complete(harvest.records.iter_mut());
-            records.extend(harvest.records);
+            let mut scanned = installed::scan(&progress("Checking packages"))?;
+            report_skipped(&scanned.skipped);
+            is_complete &= scanned.skipped.is_empty();
+            complete(scanned.records.iter_mut());
+            records.extend(scanned.records);
         }
         if !is_complete && !self.allow_skipped {
             bail!(Stop::Declined(format!(
                 "{INCOMPLETE}; --allow-skipped accepts that"
             )));
         }
-        let mut items = BTreeSet::from_iter(records.into_iter().map(Item::Record));
+        let mut items: BTreeSet<_> = records.into_iter().map(Item::Record).collect();
         items.extend(self.ban.iter().copied().chain(list.bans).map(Item::Ban));
         let images = image::read(&self.image)?.into_iter();
         items.extend(images.flat_map(|image| image.records).map(Item::ImageFile));
@@ -126,32 +129,33 @@ impl Content {
 
     fn of_files(&self, paths: &[PathBuf]) -> anyhow::Result<Vec<Record>> {
         let id = self.id.as_ref().map(Purl::to_string);
-        let mut harvest = tree::harvest(paths, id.as_deref(), &progress("Hashing"));
-        report_skipped(&harvest.skipped);
-        if !harvest.skipped.is_empty() {
+        let mut scanned = tree::scan(paths, id.as_deref(), &progress("Hashing"));
+        report_skipped(&scanned.skipped);
+        if !scanned.skipped.is_empty() {
             bail!(INCOMPLETE);
         }
         for path in paths {
             let real = path.canonicalize()?;
-            let mut found = harvest.records.iter().map(|record| record.path.as_path());
+            let mut found = scanned.records.iter().map(|record| record.path.as_path());
             require_content(path, found.any(|found| found.starts_with(&real)))?;
         }
-        modules::require_tame(&harvest.records, &self.allow_imports)?;
-        complete(harvest.records.iter_mut());
+        modules::check_module_imports(&scanned.records, &self.allow_imports)?;
+        complete(scanned.records.iter_mut());
         let scope = Some(self.scope.resolve()?).filter(|scope| **scope != *Scope::OPEN);
-        for record in &mut harvest.records {
+        for record in &mut scanned.records {
             record.scope = scope.clone();
             record.any_location = self.any_location;
         }
         if let Some(root) = self.real_root()? {
-            unstage(&mut harvest.records, paths, &root)?;
+            unstage(&mut scanned.records, paths, &root)?;
         }
-        Ok(harvest.records)
+        Ok(scanned.records)
     }
 
     fn real_root(&self) -> anyhow::Result<Option<PathBuf>> {
         let real = self.root.as_deref().map(|root| {
-            (root.canonicalize()).with_context(|| format!("cannot use {}", RawPath::from(root)))
+            root.canonicalize()
+                .with_context(|| format!("cannot use {}", RawPath::from(root)))
         });
         real.transpose()
     }

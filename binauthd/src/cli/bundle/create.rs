@@ -14,7 +14,7 @@ use binauth_policy::{
 };
 use binauth_sources::signed::files;
 use binauth_trust::{
-    Store,
+    TrustStore,
     bundle::{Bundle, Envelope, Manifest, SIGNER_NOTICE, Stage},
 };
 use flate2::{Compression, write::GzEncoder};
@@ -106,7 +106,7 @@ impl Create {
         let envelope = Envelope::open(&file).map_err(declined(&self.destination))?;
         let bundle = envelope.bundle().map_err(declined(&self.destination))?;
         if !bundle.manifest.signers.is_empty() {
-            let mut store = Store::default();
+            let mut store = TrustStore::default();
             store.set_bundle_signers(&bundle.manifest.signers);
             envelope.verify(&store, now).map_err(|refusal| {
                 Stop::Declined(format!(
@@ -148,7 +148,10 @@ fn profiles(paths: &[PathBuf]) -> anyhow::Result<String> {
 }
 
 fn write(path: &Path, mut file: Vec<u8>) -> io::Result<()> {
-    if (path.extension()).is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
+    if path
+        .extension()
+        .is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+    {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
         encoder.write_all(&file)?;
         file = encoder.finish()?;
@@ -168,7 +171,10 @@ fn whole_seconds(time: Timestamp) -> Timestamp {
 
 fn after(delay: &str) -> Result<Timestamp, String> {
     let delay = SignedDuration::from_secs(time::seconds(delay)?.into());
-    (Timestamp::now().checked_add(delay).map(whole_seconds)).map_err(|error| error.to_string())
+    Timestamp::now()
+        .checked_add(delay)
+        .map(whole_seconds)
+        .map_err(|error| error.to_string())
 }
 
 fn expiry(text: &str) -> Result<Timestamp, String> {
@@ -185,7 +191,8 @@ fn stage(text: &str) -> Result<Stage, String> {
         .map_or((text, None), |(a, b)| (a, Some(b)));
     let percent = percent.trim().trim_end_matches('%').parse().ok();
     Ok(Stage {
-        percent: (percent.filter(|&percent| percent <= 100))
+        percent: percent
+            .filter(|&percent| percent <= 100)
             .ok_or("expected a whole percentage from 0 to 100, such as 10 or 50@2h")?,
         from: delay.map(|delay| after(delay.trim())).transpose()?,
     })

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use binauth_host::{child::Parent, layout::Layout, os_release::distribution};
+use binauth_host::{child::Parent, os_release::distribution, path_resolver::PathResolver};
 use binauth_policy::{Digest, Item, text::counted};
 use binauth_service::{bundle_file, control::Client};
 use binauth_sources::signed::files;
 use binauth_trust::{
-    Store,
+    TrustStore,
     bundle::{
         Applied, Bundle, Envelope, Manifest,
         diff::{self, Difference},
@@ -46,7 +46,9 @@ pub(super) struct Description<'a> {
 
 impl<'a> Description<'a> {
     pub(super) fn new(bundle: &'a Bundle, envelope: &Envelope, signer: &Certificate) -> Self {
-        let bans = (bundle.items.iter())
+        let bans = bundle
+            .items
+            .iter()
             .filter(|item| matches!(item, Item::Ban(_)))
             .count();
         Self {
@@ -72,13 +74,14 @@ impl Show {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let declined = declined(&self.file);
         let envelope = bundle_file::open(Parent::Cli, &read(&self.file)?)?.map_err(&declined)?;
-        let mut store = Store::default();
+        let mut store = TrustStore::default();
         let (signers, crls) = files::certificates_with_crls(&self.trust)?;
         store.set_bundle_signers(&signers);
         store.crls = crls;
-        let (signer, verdict) = match self.trust.is_empty() {
-            true => (envelope.claimed_signer(), "not checked; see --trust"),
-            false => (envelope.verify(&store, Timestamp::now()), "trusted"),
+        let (signer, verdict) = if self.trust.is_empty() {
+            (envelope.claimed_signer(), "not checked; see --trust")
+        } else {
+            (envelope.verify(&store, Timestamp::now()), "trusted")
         };
         let signer = signer.map_err(&declined)?;
         let bundle = envelope.bundle().map_err(&declined)?;
@@ -96,7 +99,10 @@ impl Show {
         ]);
         let lines =
             facts.filter_map(|(name, value)| Some(format!("{:12}{}", format!("{name}:"), value?)));
-        output.item(&description, Vec::from_iter(lines).join("\n"))?;
+        output.item(
+            &description,
+            lines.into_iter().collect::<Vec<_>>().join("\n"),
+        )?;
         if self.records {
             for line in diff::between(None, &bundle) {
                 if !matches!(line, Difference::Setting { .. }) {
@@ -122,13 +128,13 @@ pub(crate) struct Diff {
 impl Diff {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let (mut new, new_signer) = intact(&self.new)?;
-        let mut layout = Layout::default();
+        let mut resolver = PathResolver::default();
         let old = match &self.old {
             Some(path) => Some(intact(path)?),
             None => {
                 new = Bundle {
                     manifest: new.manifest.clone(),
-                    items: new.into_local_items(distribution(), |path| layout.locate(path)),
+                    items: new.into_local_items(distribution(), |path| resolver.locate(path)),
                 };
                 of_this_host()?
             }

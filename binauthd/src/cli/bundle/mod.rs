@@ -45,9 +45,10 @@ impl Action {
             Self::Show(command) => return command.run(output),
             Self::Diff(command) => return command.run(output),
             Self::Apply { file, change } => {
-                let chunks = Vec::from_iter(
-                    (read(&file)?.chunks(CHUNK_LEN)).map(|chunk| BASE64_STANDARD.encode(chunk)),
-                );
+                let chunks: Vec<_> = read(&file)?
+                    .chunks(CHUNK_LEN)
+                    .map(|chunk| BASE64_STANDARD.encode(chunk))
+                    .collect();
                 let request = Request::Bundle {
                     count: chunks.len(),
                     options: change,

@@ -69,7 +69,7 @@ fn verify(mut args: Verify, output: Output) -> anyhow::Result<Outcome> {
     let anchors = [Usage::Code, Usage::Timestamps]
         .into_iter()
         .flat_map(|usage| {
-            (known.iter().cloned()).map(move |certificate| Anchor {
+            known.iter().cloned().map(move |certificate| Anchor {
                 certificate,
                 usage,
                 pinned: false,

@@ -93,9 +93,17 @@ pub(crate) fn describe(
     }: &Signature,
 ) -> String {
     let mut rows = vec![("signer", credentials.signer.leaf.to_string())];
-    rows.extend((credentials.signer.issuers.iter()).map(|issuer| ("issuer", issuer.to_string())));
     rows.extend(
-        (credentials.timestamp.iter())
+        credentials
+            .signer
+            .issuers
+            .iter()
+            .map(|issuer| ("issuer", issuer.to_string())),
+    );
+    rows.extend(
+        credentials
+            .timestamp
+            .iter()
             .map(|(time, by)| ("timestamp", format!("{time} by {}", by.leaf))),
     );
     rows.extend(claims.id.iter().map(|id| ("software", id.clone())));
@@ -118,10 +126,9 @@ pub(crate) fn describe(
             .iter()
             .map(|name| ("may have", name.clone())),
     );
-    (rows
-        .iter()
-        .map(|(label, value)| format!("\n  {label:<10} {value}")))
-    .collect()
+    rows.iter()
+        .map(|(label, value)| format!("\n  {label:<10} {value}"))
+        .collect()
 }
 
 /// Returns whether every CRL was used. `met` are the certificates that the signatures carried.

@@ -9,7 +9,7 @@ use anyhow::{Context, bail};
 use binauth_policy::{RawPath, software::Purl};
 use binauth_sources::signed::files;
 use binauth_trust::{
-    Entry, Limits, Store,
+    Limits, TrustStore, TrustedSigner,
     signature::{Anchor, Usage},
 };
 use jiff::Timestamp;
@@ -84,12 +84,12 @@ impl Add {
             }
             for &usage in &self.usages {
                 // An authority that may not issue for this usage may still sign for it, and so on.
-                (certificate
+                certificate
                     .check_usage(usage, !pinned)
-                    .or_else(|_| certificate.check_usage(usage, false)))
-                .map_err(|fault| Stop::Declined(fault.detail))?;
+                    .or_else(|_| certificate.check_usage(usage, false))
+                    .map_err(|fault| Stop::Declined(fault.detail))?;
                 let (certificate, limits) = (certificate.clone(), limits.clone());
-                entries.push(Entry {
+                entries.push(TrustedSigner {
                     anchor: Anchor {
                         certificate,
                         usage,
@@ -100,7 +100,7 @@ impl Add {
             }
         }
 
-        let add = |store: &mut Store| {
+        let add = |store: &mut TrustStore| {
             entries.iter().for_each(|entry| store.add(entry.clone()));
             for crl in &crls {
                 store

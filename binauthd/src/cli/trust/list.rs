@@ -3,7 +3,7 @@
 use binauth_policy::Digest;
 use binauth_service::control::Client;
 use binauth_trust::{
-    Entry, Limits, Store,
+    Limits, TrustStore, TrustedSigner,
     signature::{Anchor, Crl, Usage},
 };
 use jiff::Timestamp;
@@ -36,7 +36,7 @@ enum Line<'a> {
 }
 
 pub(super) fn run(output: Output) -> anyhow::Result<Outcome> {
-    let store = Store::of(&Client::connect()?.policy_without_records()?)?;
+    let store = TrustStore::of(&Client::connect()?.policy_without_records()?)?;
     if store.entries.is_empty() {
         output.prose("No signer is trusted.")?;
     }
@@ -74,7 +74,7 @@ pub(super) fn run(output: Output) -> anyhow::Result<Outcome> {
     Ok(Outcome::Success)
 }
 
-pub(super) fn describe_entry(Entry { anchor, limits }: &Entry) -> String {
+pub(super) fn describe_entry(TrustedSigner { anchor, limits }: &TrustedSigner) -> String {
     let Anchor {
         certificate,
         usage,

@@ -9,7 +9,7 @@ use anyhow::bail;
 use binauth_policy::{Digest, RawPath, software::Purl};
 use binauth_sources::signed::files;
 use binauth_trust::{
-    Store, floors,
+    TrustStore, floors,
     signature::{Certificate, Crl},
 };
 
@@ -41,7 +41,7 @@ impl Remove {
             .iter()
             .map(|item| Target::parse(item))
             .collect::<Result<_, _>>()?;
-        let remove_all = |store: &mut Store| {
+        let remove_all = |store: &mut TrustStore| {
             let mut absent = Vec::new();
             for (item, target) in self.items.iter().zip(&targets) {
                 let before = store.clone();
@@ -85,7 +85,7 @@ impl Target {
         })
     }
 
-    fn remove_from(&self, store: &mut Store) -> anyhow::Result<()> {
+    fn remove_from(&self, store: &mut TrustStore) -> anyhow::Result<()> {
         let unwanted = match self {
             Self::Floor(id) => {
                 store.floors.0.remove(&floors::software(id));

@@ -6,7 +6,7 @@ use binauth_host::config;
 use binauth_policy::text::counted;
 use binauth_service::control::{Client, ClientError, protocol::Summary};
 use binauth_sources::signed::Session;
-use binauth_trust::Store;
+use binauth_trust::TrustStore;
 
 use crate::cli::{
     change::{self, ChangeArgs},
@@ -23,7 +23,7 @@ const MAX_ATTEMPTS: usize = 100;
 pub(super) fn commit<T>(
     options: ChangeArgs,
     output: Output,
-    edit: impl Fn(&mut Store) -> anyhow::Result<T>,
+    edit: impl Fn(&mut TrustStore) -> anyhow::Result<T>,
     report: impl FnOnce(T) -> io::Result<()>,
 ) -> anyhow::Result<Outcome> {
     let (summary, (edited, withdrawn)) = change(options, |session| {
@@ -34,7 +34,7 @@ pub(super) fn commit<T>(
         output.prose(format_args!("{}: {fault}", record.path))?;
     }
     if !withdrawn.is_empty() && !options.dry_run {
-        let records = Vec::from_iter(withdrawn.into_iter().map(|(record, _)| record));
+        let records: Vec<_> = withdrawn.into_iter().map(|(record, _)| record).collect();
         for (pid, path) in still_running(&records, &[])? {
             warn(format_args!("process {pid} still runs {path}"));
         }

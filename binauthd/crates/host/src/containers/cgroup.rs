@@ -49,7 +49,7 @@ fn is_identifier(text: &str) -> bool {
 impl Claim {
     /// The outermost container, since one may name the cgroups beneath its own as it likes.
     pub(super) fn of(cgroup: &str) -> Option<Self> {
-        let names = Vec::from_iter(cgroup.split('/').filter(|name| !name.is_empty()));
+        let names: Vec<_> = cgroup.split('/').filter(|name| !name.is_empty()).collect();
         let claim = |runtime, id: &str| Self {
             runtime,
             id: id.into(),
@@ -66,9 +66,10 @@ impl Claim {
         names.iter().enumerate().find_map(|(depth, name)| {
             let above = &names[..depth];
             let (runtime, id) = named(name, above)?;
-            Some(match above.iter().any(|name| name.starts_with("user@")) {
-                true => claim(Runtime::Rootless, id),
-                false => claim(runtime, id),
+            Some(if above.iter().any(|name| name.starts_with("user@")) {
+                claim(Runtime::Rootless, id)
+            } else {
+                claim(runtime, id)
             })
         })
     }

@@ -44,14 +44,15 @@ impl Containers {
             return earlier.flatten();
         }
         // A container that has just gone is still what it was.
-        let container = (runtimes::describe(&self.root, &claim))
+        let container = runtimes::describe(&self.root, &claim)
             .or(earlier.flatten())
             .or_else(|| claim.unconfirmed());
         if asked.is_none() && self.known.len() >= Self::CAPACITY {
             let oldest = self.known.values().map(|(asked, _)| *asked).min();
             self.known.retain(|_, (asked, _)| Some(*asked) > oldest);
         }
-        (self.known).insert(claim, (Instant::now(), container.clone()));
+        self.known
+            .insert(claim, (Instant::now(), container.clone()));
         container
     }
 }

@@ -14,7 +14,7 @@ use super::{
     Container,
     cgroup::{Claim, Runtime},
 };
-use crate::{bolt, file::open_regular};
+use crate::{boltdb, inspect::open_regular};
 
 const MAX_FILE: u64 = 8 << 20;
 const MAX_TEXT: usize = 512;
@@ -37,7 +37,8 @@ pub(super) fn describe(root: &Path, Claim { runtime, id }: &Claim) -> Option<Con
         Runtime::Containerd {
             namespace: Some(namespace),
         } => containerd(root, namespace, id),
-        Runtime::Containerd { namespace: None } => (CONTAINERD_TASKS.iter())
+        Runtime::Containerd { namespace: None } => CONTAINERD_TASKS
+            .iter()
             .flat_map(|tasks| fs::read_dir(root.join(tasks)).into_iter().flatten())
             .take(MAX_NAMESPACES)
             .find_map(|entry| containerd(root, entry.ok()?.file_name().to_str()?, id)),
@@ -77,7 +78,8 @@ fn podman(root: &Path, id: &str) -> Option<Labels> {
         #[serde(default)]
         names: Vec<String>,
     }
-    let stored = (PODMAN_LISTS.iter())
+    let stored = PODMAN_LISTS
+        .iter()
         .filter_map(|list| json::<Vec<Stored>>(&root.join(list)))
         .flatten()
         .find(|stored| stored.id == id)?;
@@ -113,7 +115,7 @@ fn containerd(root: &Path, namespace: &str, id: &str) -> Option<Labels> {
     let image = text(cri("image-name")).or_else(|| {
         let database = open_regular(&root.join(CONTAINERD_DATABASE)).ok()?;
         let keys = ["v1", namespace, "containers", id, "image"];
-        String::from_utf8(bolt::get(&database, &keys)?).ok()
+        String::from_utf8(boltdb::get(&database, &keys)?).ok()
     });
     (bundle.is_some() || image.is_some()).then(|| {
         let name = text(cri("container-name")).or_else(|| text(note("nerdctl/name")));

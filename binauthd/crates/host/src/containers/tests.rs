@@ -3,7 +3,7 @@ use std::fs;
 use serde_json::json;
 
 use super::*;
-use crate::bolt;
+use crate::boltdb;
 
 const TASKS: &str = "run/containerd/io.containerd.runtime.v2.task";
 
@@ -97,7 +97,8 @@ fn names_pods_under_either_cgroup_driver() {
 
 #[test]
 fn names_plain_containerd_and_nerdctl_containers() {
-    let database = bolt::tests::database(&["v1", "default", "containers", "job", "image"], "app:1");
+    let database =
+        boltdb::tests::database(&["v1", "default", "containers", "job", "image"], "app:1");
     let bundle = json!({"annotations": {"nerdctl/name": "web"}}).to_string();
     let (_root, mut containers) = host(&[
         (

@@ -33,9 +33,8 @@ impl Emulator {
 
     pub fn set_owner_password(&self) {
         let (change, password) = (Command("HierarchyChangeAuth", 0x129), b"secret");
-        (self
-            .open()
-            .run(change, &[OWNER], Fields::new().sized(password)))
-        .unwrap();
+        self.open()
+            .run(change, &[OWNER], Fields::new().sized(password))
+            .unwrap();
     }
 }

@@ -32,7 +32,9 @@ pub(super) struct Object<'a> {
 impl Drop for Object<'_> {
     fn drop(&mut self) {
         // The kernel flushes it anyway when the device is closed.
-        let _ = (self.tpm).run(FLUSH_CONTEXT, &[], Fields::new().u32(self.handle));
+        let _ = self
+            .tpm
+            .run(FLUSH_CONTEXT, &[], Fields::new().u32(self.handle));
     }
 }
 

@@ -82,13 +82,16 @@ impl Tpm {
             [] => (0x8001, &[][..]),
             _ => (0x8002, &EMPTY_PASSWORD[..]),
         };
-        let body = (handles.iter()).fold(Fields::new().u32(code), |body, handle| body.u32(*handle));
+        let body = handles
+            .iter()
+            .fold(Fields::new().u32(code), |body, handle| body.u32(*handle));
         let body = body.raw(session).raw(&parameters);
         let message = Fields::new().u16(tag).u32(6 + body.len() as u32).raw(&body);
         let mut code = 0;
         for _ in 0..ATTEMPTS {
             let mut response = vec![0; 4096];
-            let length = ((&self.0).write_all(&message))
+            let length = (&self.0)
+                .write_all(&message)
                 .and_then(|()| (&self.0).read(&mut response))
                 .map_err(TpmError::Io)?;
             let mut response = wire::Reader(&response[..length]);

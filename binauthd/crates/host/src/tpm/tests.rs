@@ -61,5 +61,8 @@ fn a_question_outlasts_a_glitch_but_not_a_dead_bus() {
 #[test]
 fn a_resettable_pcr_is_refused() {
     let accepted = (0..24).filter(|number| Pcr::try_from(*number).is_ok());
-    assert_eq!(Vec::from_iter(accepted), [8, 9, 11, 12, 13, 14, 15]);
+    assert_eq!(
+        accepted.into_iter().collect::<Vec<_>>(),
+        [8, 9, 11, 12, 13, 14, 15]
+    );
 }

@@ -49,7 +49,9 @@ impl TryFrom<String> for Source {
         if path.starts_with('/') {
             return Ok(Self::File(path.into()));
         }
-        (text.trim().parse::<Uri>().ok())
+        text.trim()
+            .parse::<Uri>()
+            .ok()
             .filter(|url| matches!(url.scheme_str(), Some("http" | "https")))
             .map(Self::Url)
             .ok_or("expected an https:// or http:// URL, or an absolute path")
@@ -91,7 +93,8 @@ fn interval<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::E
     let duration = String::deserialize(deserializer)?
         .to_lowercase()
         .parse::<SignedDuration>();
-    (duration.ok())
+    duration
+        .ok()
         .filter(|duration| (1..=86_400).contains(&duration.as_secs()))
         .map(SignedDuration::unsigned_abs)
         .ok_or_else(|| D::Error::custom(r#"expected a duration from "1s" to "24h", such as "5m""#))

@@ -27,13 +27,16 @@ pub fn inventory(records: &[Record], host_name: &str, host: &Distribution) -> Va
             "tools": {"components": [{"type": "application", "name": "binauth", "version": env!("CARGO_PKG_VERSION")}]},
             "component": {"type": "device", "name": host_name},
         },
-        "components": Vec::from_iter([system].into_iter().chain(software)),
+        "components": std::iter::once(system).chain(software).collect::<Vec<_>>(),
     })
 }
 
 fn component(records: &[&Record], host: &Distribution) -> Value {
     let origin = &records[0].origin;
-    let files = BTreeSet::from_iter(records.iter().map(|record| (&record.path, record.sha256)));
+    let files: BTreeSet<_> = records
+        .iter()
+        .map(|record| (&record.path, record.sha256))
+        .collect();
     let files = files.into_iter().map(|(path, sha256)| {
         let name = if path.is_empty() {
             sha256.to_string()
@@ -42,13 +45,15 @@ fn component(records: &[&Record], host: &Distribution) -> Value {
         };
         json!({"type": "file", "name": name, "hashes": [{"alg": "SHA-256", "content": sha256}]})
     });
-    let properties = (origin.attributes.iter())
+    let properties = origin
+        .attributes
+        .iter()
         .map(|(name, value)| json!({"name": format!("binauth:{name}"), "value": value}));
     let mut component = json!({
         "type": "application",
         "name": origin.id,
-        "properties": Vec::from_iter(properties),
-        "components": Vec::from_iter(files),
+        "properties": properties.into_iter().collect::<Vec<_>>(),
+        "components": files.into_iter().collect::<Vec<_>>(),
     });
     let Ok(mut id) = origin.id.parse::<Purl>() else {
         return component;

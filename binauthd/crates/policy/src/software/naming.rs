@@ -24,7 +24,7 @@ impl Naming {
     /// without a salt of the administrator's, the directory does that.
     pub fn generic_id(&self, path: &Path) -> Purl {
         let file_name = path.file_name().unwrap_or("root".as_ref());
-        let short_name = String::from_iter(file_name.to_string_lossy().chars().take(64));
+        let short_name: String = file_name.to_string_lossy().chars().take(64).collect();
         let product = self.product.as_deref().unwrap_or(&short_name);
         let url = self.vendor_url.as_deref().unwrap_or("local");
         let directory = path.parent().unwrap_or(path).as_os_str().as_bytes();

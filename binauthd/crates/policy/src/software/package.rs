@@ -66,7 +66,9 @@ impl Package {
         ]);
         let signed = self.signed_sources();
         if !signed.is_empty() {
-            (origin.attributes).insert(BUILT_USING.into(), signed.join(","));
+            origin
+                .attributes
+                .insert(BUILT_USING.into(), signed.join(","));
         }
         origin
     }
@@ -94,7 +96,9 @@ impl Package {
 /// The names and versions of the sources whose code a signed package holds.
 pub fn built_using(origin: &Origin) -> impl Iterator<Item = (&str, &str)> {
     let sources = origin.attributes.get(BUILT_USING).into_iter();
-    (sources.flat_map(|sources| sources.split(','))).filter_map(|source| source.split_once('='))
+    sources
+        .flat_map(|sources| sources.split(','))
+        .filter_map(|source| source.split_once('='))
 }
 
 /// Gives a package that was read on another machine this host's distribution for its vendor.

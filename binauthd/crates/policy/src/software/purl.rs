@@ -24,9 +24,12 @@ impl Purl {
 
     pub fn new(kind: &str, vendor: &str, name: &str, version: &str) -> Self {
         let kind = kind.to_ascii_lowercase();
-        let fold = |text: &str, folded: bool| match folded {
-            true => text.to_ascii_lowercase(),
-            false => text.to_owned(),
+        let fold = |text: &str, folded: bool| {
+            if folded {
+                text.to_ascii_lowercase()
+            } else {
+                text.to_owned()
+            }
         };
         Self {
             vendor: fold(&segments(vendor), kind == "deb" || kind == "rpm"),
@@ -40,7 +43,8 @@ impl Purl {
     /// Adds a qualifier, unless its value is empty.
     pub fn with(mut self, key: &str, value: &str) -> Self {
         if !value.is_empty() {
-            (self.qualifiers).insert(key.to_ascii_lowercase(), value.to_owned());
+            self.qualifiers
+                .insert(key.to_ascii_lowercase(), value.to_owned());
         }
         self
     }
@@ -57,24 +61,34 @@ impl Purl {
                 && agrees(&self.vendor, &id.vendor)
                 && agrees(&self.version, &id.version)
                 && agrees(&self.subpath, &id.subpath)
-                && (self.qualifiers.iter()).all(|(key, value)| id.qualifier(key) == value)
+                && self
+                    .qualifiers
+                    .iter()
+                    .all(|(key, value)| id.qualifier(key) == value)
         })
     }
 }
 
 fn segments(path: &str) -> String {
     let names = path.split('/');
-    Vec::from_iter(names.filter(|name| !matches!(*name, "" | "." | ".."))).join("/")
+    names
+        .filter(|name| !matches!(*name, "" | "." | ".."))
+        .collect::<Vec<_>>()
+        .join("/")
 }
 
 fn decode(text: &str) -> Result<String, InvalidPurl> {
     let decoded = percent_decode_str(text).decode_utf8();
-    (decoded.map(String::from)).map_err(|_| InvalidPurl("a percent escape is not UTF-8"))
+    decoded
+        .map(String::from)
+        .map_err(|_| InvalidPurl("a percent escape is not UTF-8"))
 }
 
 fn is_word(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphabetic())
-        && (text.bytes()).all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
 }
 
 impl FromStr for Purl {
@@ -84,12 +98,16 @@ impl FromStr for Purl {
         if text.len() > Self::MAX_LEN {
             return Err(InvalidPurl("it is longer than 1024 bytes"));
         }
-        let (_, rest) = (text.trim().split_once(':'))
+        let (_, rest) = text
+            .trim()
+            .split_once(':')
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("pkg"))
             .ok_or(InvalidPurl("it does not start with \"pkg:\""))?;
         let (rest, subpath) = rest.rsplit_once('#').unwrap_or((rest, ""));
         let (rest, qualifiers) = rest.rsplit_once('?').unwrap_or((rest, ""));
-        let (kind, rest) = (rest.trim_matches('/').split_once('/'))
+        let (kind, rest) = rest
+            .trim_matches('/')
+            .split_once('/')
             .filter(|(kind, _)| is_word(kind))
             .ok_or(InvalidPurl("it needs a type and a name"))?;
         let (vendor, rest) = rest.rsplit_once('/').unwrap_or(("", rest));
@@ -104,7 +122,9 @@ impl FromStr for Purl {
         let mut purl = Self::new(kind, &decode(vendor)?, &decode(name)?, &decode(version)?);
         purl.subpath = segments(&decode(subpath)?);
         for pair in qualifiers.split('&').filter(|pair| !pair.is_empty()) {
-            let (key, value) = (pair.split_once('=').filter(|(key, _)| is_word(key)))
+            let (key, value) = pair
+                .split_once('=')
+                .filter(|(key, _)| is_word(key))
                 .ok_or(InvalidPurl("a qualifier is not KEY=VALUE"))?;
             purl = purl.with(key, &decode(value)?);
         }

@@ -24,7 +24,7 @@ impl Manager {
 
 /// The order of `ls -v`, for names that are not hidden: dpkg's, with extensions counting last.
 pub fn compare_file_names(a: &[u8], b: &[u8]) -> Ordering {
-    (compare_dpkg(without_extensions(a), without_extensions(b)))
+    compare_dpkg(without_extensions(a), without_extensions(b))
         .then_with(|| compare_dpkg(a, b))
         .then_with(|| a.cmp(b))
 }
@@ -49,7 +49,8 @@ struct Version<'a> {
 
 impl<'a> Version<'a> {
     fn parse(text: &'a str) -> Self {
-        let (epoch, rest) = (text.split_once(':'))
+        let (epoch, rest) = text
+            .split_once(':')
             .filter(|(epoch, _)| epoch.bytes().all(|byte| byte.is_ascii_digit()))
             .unwrap_or(("", text));
         let parts = rest.rsplit_once('-');
@@ -92,11 +93,12 @@ fn compare_dpkg(mut a: &[u8], mut b: &[u8]) -> Ordering {
                     _ if byte.is_ascii_alphabetic() => i32::from(byte),
                     _ => i32::from(byte) + 256,
                 });
-        Vec::from_iter(ranks.chain([0]))
+        ranks.chain([0]).collect::<Vec<_>>()
     };
     let mut order = Equal;
     while order == Equal && !(a.is_empty() && b.is_empty()) {
-        order = (ranks(&mut a).cmp(&ranks(&mut b)))
+        order = ranks(&mut a)
+            .cmp(&ranks(&mut b))
             .then_with(|| compare_leading_numbers(&mut a, &mut b));
     }
     order

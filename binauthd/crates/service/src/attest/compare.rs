@@ -40,7 +40,11 @@ impl Reference {
     /// An older bundle's records excuse what ran under it, and its bans have been lifted or repeated.
     pub fn add_bundle(&mut self, sha256: Digest, Bundle { manifest, items }: Bundle) {
         let bans = self.add_records(items);
-        if (self.newest.as_ref()).is_none_or(|(newest, _)| newest.serial < manifest.serial) {
+        if self
+            .newest
+            .as_ref()
+            .is_none_or(|(newest, _)| newest.serial < manifest.serial)
+        {
             (self.newest, self.bundle_bans) = (Some((manifest, sha256)), bans);
         }
     }
@@ -89,8 +93,9 @@ impl Reference {
         let of_policy = policy.zip(self.newest.as_ref()).into_iter();
         let of_policy = of_policy.flat_map(|(entry, (manifest, sha256))| {
             let other_bundle = entry.sha256 != Some(*sha256);
-            let other_mode =
-                (manifest.mode).is_some_and(|mode| entry.mode != Some(mode.to_string()));
+            let other_mode = manifest
+                .mode
+                .is_some_and(|mode| entry.mode != Some(mode.to_string()));
             let found = [
                 other_bundle.then_some("other-bundle"),
                 other_mode.then_some("other-mode"),
@@ -98,18 +103,21 @@ impl Reference {
             found.into_iter().map(move |difference| (difference, entry))
         });
         let banned = self.banned();
-        (entries()
+        entries()
             .map(|entry| (self.judge(entry, &banned), entry))
-            .chain(of_policy))
-        .filter_map(|(difference, entry)| {
-            difference.map(|difference| Difference { difference, entry })
-        })
-        .collect()
+            .chain(of_policy)
+            .filter_map(|(difference, entry)| {
+                difference.map(|difference| Difference { difference, entry })
+            })
+            .collect()
     }
 
     /// Content decides: a container's files have no path on the host.
     fn judge(&self, entry: &Entry, banned: &HashSet<Digest>) -> Option<&'static str> {
-        let is_expected_here = (entry.path.as_ref()).is_some_and(|path| self.paths.contains(path));
+        let is_expected_here = entry
+            .path
+            .as_ref()
+            .is_some_and(|path| self.paths.contains(path));
         match (entry.kind, entry.sha256) {
             (Kind::Start, _) if entry.uptime > Some(self.max_delay) => Some("late-start"),
             (Kind::Start | Kind::Policy | Kind::Config, _) => None,

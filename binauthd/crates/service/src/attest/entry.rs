@@ -112,7 +112,9 @@ impl Entry {
             ("version", text(&self.version)),
             ("detail", text(&self.detail)),
         ];
-        (fields.into_iter()).filter_map(|(key, value)| Some((key, value?)))
+        fields
+            .into_iter()
+            .filter_map(|(key, value)| Some((key, value?)))
     }
 
     /// What is extended into the PCR: the hash of `KEY=LENGTH:VALUE,` for each field that it has.

@@ -150,7 +150,8 @@ impl List {
         let line = Line { entry, chain };
         let mut text = serde_json::to_vec(&line)?;
         text.push(b'\n');
-        (self.file.write_all_at(&text, self.length))
+        self.file
+            .write_all_at(&text, self.length)
             .inspect_err(|_| drop(self.file.set_len(self.length)))?;
         self.note(&line, text.len());
         Ok(())
@@ -160,7 +161,9 @@ impl List {
     /// `None` if the list never led there.
     pub fn pending(&self, value: Digest) -> Option<(Vec<Digest>, usize)> {
         let reached = self.links.iter().rposition(|(_, chain)| *chain == value);
-        let done = (reached.map(|index| index + 1)).or((value == self.start).then_some(0))?;
+        let done = reached
+            .map(|index| index + 1)
+            .or((value == self.start).then_some(0))?;
         let digests = self.links[done..].iter().map(|(digest, _)| *digest);
         Some((digests.collect(), self.links.len()))
     }

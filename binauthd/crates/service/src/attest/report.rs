@@ -81,7 +81,8 @@ impl Expected {
         // With measured boot, systemd extends this word in the initrd. No entry has its digest, so
         // it cannot hide an earlier list.
         let separated = extended(ZEROS, Digest::of(b"os-separator"));
-        (self.start).map_or([ZEROS, separated].contains(&value), |start| start == value)
+        self.start
+            .map_or([ZEROS, separated].contains(&value), |start| start == value)
     }
 }
 
@@ -131,7 +132,9 @@ impl Report {
         let quote = quote.context("it has no quote; make it with `binauth attest --nonce`")?;
         let first = self.lines.first().map(|line| &line.entry);
         let start = first.filter(|entry| entry.kind == Kind::Start);
-        let start = (start.and_then(|entry| entry.sha256)).context("its first entry is missing")?;
+        let start = start
+            .and_then(|entry| entry.sha256)
+            .context("its first entry is missing")?;
         ensure!(
             expected.may_start_at(start),
             "the PCR held {start} before the list began, so an earlier list may be hidden; if \

@@ -105,13 +105,17 @@ fn only_the_quoted_list_is_genuine() {
     };
     let quote = tpm.quote(pcr, &expected.nonce.0).unwrap();
     let parts = Report::new(list.lines().unwrap(), Some(quote)).into_parts();
-    let lines = Vec::from_iter(parts.map(|part| json_line(&part).unwrap()));
+    let lines: Vec<_> = parts.map(|part| json_line(&part).unwrap()).collect();
     let check = |text: &[u8], expected: &Expected| {
         let report = Report::read(text)?;
         report.authenticate(expected)?;
-        anyhow::Ok(Vec::from_iter(
-            report.lines.into_iter().map(|line| line.entry),
-        ))
+        anyhow::Ok(
+            report
+                .lines
+                .into_iter()
+                .map(|line| line.entry)
+                .collect::<Vec<_>>(),
+        )
     };
     let text = format!("\u{feff}{}\r\n\r\n", lines.join("\r\n"));
     let genuine = check(text.as_bytes(), &expected).unwrap();
@@ -182,7 +186,10 @@ fn differences_are_named() {
         let lines = started(entries).1.lines().unwrap();
         let found = reference.differences(&lines);
         assert_eq!(
-            Vec::from_iter(found.iter().map(|found| found.difference)),
+            found
+                .iter()
+                .map(|found| found.difference)
+                .collect::<Vec<_>>(),
             expected
         );
     }
@@ -221,6 +228,6 @@ fn only_the_bans_that_still_hold_count() {
         let mut found = reference.differences(&lines);
         found.retain(|found| found.difference == "revoked");
         let paths = found.iter().flat_map(|found| &found.entry.path);
-        assert_eq!(Vec::from_iter(paths.map(ToString::to_string)), expected);
+        assert_eq!(paths.map(ToString::to_string).collect::<Vec<_>>(), expected);
     }
 }

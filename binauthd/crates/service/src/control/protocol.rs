@@ -1,7 +1,7 @@
 //! What the CLI and the daemon say to each other. Not a public interface, but during an upgrade
 //! a new CLI may meet the previous daemon, so add to it rather than change it.
 
-use binauth_policy::{Digest, Doors, Mode, Name, Privileges, RawPath, Reason, Record};
+use binauth_policy::{Digest, Mode, Name, Privileges, Protections, RawPath, Reason, Record};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -259,5 +259,5 @@ pub struct ProfileStatus {
     pub name: Name,
     pub mode: Mode,
     #[serde(flatten)]
-    pub doors: Doors,
+    pub protections: Protections,
 }

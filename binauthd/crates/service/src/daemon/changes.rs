@@ -1,6 +1,8 @@
 //! Hands changes to the enforcer, and does on the caller's thread what need not hold that up.
 
-use binauth_host::{config, layout::Layout, os_release::distribution, sys::release_free_memory};
+use binauth_host::{
+    config, os_release::distribution, path_resolver::PathResolver, sys::release_free_memory,
+};
 use binauth_policy::paths;
 use binauth_trust::bundle::{Envelope, plan::admit};
 use tracing::{error, info};
@@ -52,11 +54,11 @@ pub(super) fn apply_bundle(
     let host = this_host(&daemon.enforcer.state().config.bundle);
     // The enforcer checks again. This keeps the records of a forged bundle from being parsed.
     let admitted = admit(&daemon.enforcer.policy(), &envelope, &host)?;
-    let mut layout = Layout::default();
+    let mut resolver = PathResolver::default();
     let items = envelope
         .bundle()?
-        .into_local_items(distribution(), |path| layout.locate(path));
-    drop(layout);
+        .into_local_items(distribution(), |path| resolver.locate(path));
+    drop(resolver);
     let applied = submit(
         daemon,
         Change::new(

@@ -26,7 +26,7 @@ const INIT: &str = "BINAUTH_INIT";
 
 /// Returns only if this process is not standing in for init.
 pub fn stand_in_for_init() {
-    let Some(init) = env::var_os(INIT).filter(|_| std::process::id() == 1) else {
+    let (1, Some(init)) = (std::process::id(), env::var_os(INIT)) else {
         return;
     };
     // In a child, because the kernel panics when process 1 dies.
@@ -34,10 +34,10 @@ pub fn stand_in_for_init() {
     if !attached.is_ok_and(|status| status.success()) {
         say("enforcement will not start before binauthd.service does");
     }
-    let error = (Command::new(&init)
+    let error = Command::new(&init)
         .args(env::args_os().skip(1))
-        .env_remove(INIT))
-    .exec();
+        .env_remove(INIT)
+        .exec();
     say(&format!(
         "cannot run {}: {error}. Boot with binauth=audit on the kernel command line to mend that",
         Escaped(init.as_encoded_bytes())

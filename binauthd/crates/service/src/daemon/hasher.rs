@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use binauth_host::{file, sync::lock};
+use binauth_host::{inspect, sync::lock};
 use binauth_policy::{Delta, FileFacts, Item, Privileges, RawPath, Reason, State, paths};
 use tracing::warn;
 
@@ -75,7 +75,13 @@ impl BackgroundHasher {
             return;
         };
         let paths = Mutex::new(self.used_at_boot.paths());
-        let next = || lock(&paths).pop().filter(|_| Instant::now() < boot_end);
+        let next = || {
+            if Instant::now() < boot_end {
+                lock(&paths).pop()
+            } else {
+                None
+            }
+        };
         thread::scope(|scope| {
             for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
                 scope
@@ -166,7 +172,7 @@ impl BackgroundHasher {
     }
 
     fn authenticate(&self, path: RawPath, attempts: u32) {
-        match hand_over(&self.enforcer, &path) {
+        match hash_for_kernel(&self.enforcer, &path) {
             Ok(Some(Reason::Modified)) if lock(&self.journal_limit).allows(1) => {
                 warn!("the enrolled file {path} was modified, and no longer matches its record");
             }
@@ -182,7 +188,7 @@ impl BackgroundHasher {
 }
 
 /// Gives the verdict on the file, if it is one that the kernel could cache.
-fn hand_over(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reason>> {
+fn hash_for_kernel(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reason>> {
     let filesystems = enforcer.state().filesystems.clone();
     let place = filesystems
         .mounts
@@ -191,7 +197,7 @@ fn hand_over(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reason>> {
     let (Some(place), Some(prober)) = (place, enforcer.prober.get()) else {
         return Ok(None);
     };
-    let file = file::open_regular(path.as_path())?;
+    let file = inspect::open_regular(path.as_path())?;
     let digest = prober.authenticate(&file)?;
     let size = file.metadata()?.len();
     drop(file);

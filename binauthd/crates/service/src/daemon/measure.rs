@@ -7,8 +7,8 @@ use binauth_common::{
     state::Counters,
 };
 use binauth_host::{
-    file::{self, open_regular},
     filesystems::{Filesystems, local_magic},
+    inspect::{self, open_regular},
     processes::{self, Mapping},
 };
 use binauth_kernel::Group;
@@ -90,7 +90,7 @@ fn open_list(measurer: &Measurer, state: &State) {
 /// memfd's or the initramfs, and a server's could stall the daemon.
 fn hash_mapped(filesystems: &Filesystems, mapping: &Mapping) -> io::Result<Digest> {
     if filesystems.is_local(mapping.device) {
-        return file::sha256(&open_regular(&mapping.link)?);
+        return inspect::sha256(&open_regular(&mapping.link)?);
     }
     let own = Mounts::parse(&fs::read(format!("/proc/{}/mountinfo", mapping.pid))?);
     let mut mounts = own.iter().chain(filesystems.mounts.iter());
@@ -103,7 +103,7 @@ fn hash_mapped(filesystems: &Filesystems, mapping: &Mapping) -> io::Result<Diges
     if file.metadata()?.len() > MAX_FOREIGN_FILE {
         return Err(io::ErrorKind::FileTooLarge.into());
     }
-    file::sha256(&file)
+    inspect::sha256(&file)
 }
 
 /// Notes what has changed since it was last called, and what the kernel could not report.

@@ -50,7 +50,9 @@ impl Default for Measurer {
 /// Logs a fault when it is new, and keeps it for `status`.
 fn set_fault(slot: &Mutex<Option<String>>, fault: Option<String>) {
     let mut slot = lock(slot);
-    if let Some(fault) = fault.as_ref().filter(|_| *slot != fault) {
+    if *slot != fault
+        && let Some(fault) = &fault
+    {
         error!("{fault}");
     }
     *slot = fault;
@@ -127,7 +129,9 @@ impl Measurer {
     }
 
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
-        let gaps = (lock(&self.list).as_ref().map(|list| list.gaps.join("; ")))
+        let gaps = lock(&self.list)
+            .as_ref()
+            .map(|list| list.gaps.join("; "))
             .filter(|gaps| !gaps.is_empty())
             .map(|gaps| format!("the measurement list is incomplete until the next boot: {gaps}"));
         let faults = [&self.list_fault, &self.tpm_fault].map(|fault| lock(fault).clone());
@@ -164,7 +168,9 @@ impl Measurer {
                 || format!("something else extended PCR {pcr}; set `attestation.pcr` and reboot");
             list.pending(value).with_context(foreign)
         })?;
-        (pending.into_iter()).try_for_each(|digest| tpm.extend(pcr, digest))?;
+        pending
+            .into_iter()
+            .try_for_each(|digest| tpm.extend(pcr, digest))?;
         Ok((pcr, count))
     }
 

@@ -31,17 +31,18 @@ const MAX_CONNECTIONS_PER_USER: usize = 16;
 const MAX_USER_CONNECTIONS: usize = 128;
 const MAX_USER_LINE: u64 = 4096;
 /// How long a peer may stay silent, or leave an answer unread.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) fn bind() -> anyhow::Result<UnixListener> {
     // We hold the store's lock, so no other daemon is listening there.
     let listener =
         files::remove(paths::SOCKET.as_ref()).and_then(|()| UnixListener::bind(paths::SOCKET));
     // Anyone may connect; each request is authorised by the peer's credentials.
-    (listener.and_then(|listener| {
-        fs::set_permissions(paths::SOCKET, fs::Permissions::from_mode(0o666)).map(|()| listener)
-    }))
-    .with_context(|| format!("cannot listen on {}", paths::SOCKET))
+    listener
+        .and_then(|listener| {
+            fs::set_permissions(paths::SOCKET, fs::Permissions::from_mode(0o666)).map(|()| listener)
+        })
+        .with_context(|| format!("cannot listen on {}", paths::SOCKET))
 }
 
 /// Open connections by user. Root's are not counted, so nobody can crowd root out.
@@ -103,8 +104,8 @@ pub(super) async fn serve(daemon: Arc<Daemon>, listener: UnixListener) {
 
 fn converse(daemon: &Daemon, caller: Caller, stream: &UnixStream) -> anyhow::Result<()> {
     stream.set_nonblocking(false)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    stream.set_write_timeout(Some(PATIENCE))?;
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
     let mut reader = BufReader::with_capacity(1 << 16, stream);
     let request: Request = wire::receive(
         &mut reader,

@@ -32,7 +32,11 @@ pub(super) fn claim_host() -> anyhow::Result<File> {
         fs::create_dir_all(paths::RUN_DIR)?;
         fs::set_permissions(paths::RUN_DIR, fs::Permissions::from_mode(0o755))?;
         // Root's alone, or any user could take the lock.
-        (File::options().create(true).append(true).mode(0o600)).open(paths::LOCK)
+        File::options()
+            .create(true)
+            .append(true)
+            .mode(0o600)
+            .open(paths::LOCK)
     };
     let lock = open().with_context(|| format!("cannot write to {}", paths::RUN_DIR))?;
     match lock.try_lock() {
@@ -83,7 +87,7 @@ pub(super) fn start(
     if !may_lack_hooks {
         attached?;
     }
-    enforcer.keep_house(is_boot, Now::read());
+    enforcer.do_housekeeping(is_boot, Now::read());
     Ok(enforcer)
 }
 

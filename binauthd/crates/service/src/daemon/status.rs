@@ -7,7 +7,7 @@ use binauth_host::{
 use binauth_kernel::{Canary, KernelError, Statistics, installed_kernel};
 use binauth_policy::{Mode, Policy, Profile};
 use binauth_trust::{
-    Store,
+    TrustStore,
     bundle::{Applied, SIGNER_NOTICE},
 };
 use jiff::Timestamp;
@@ -39,7 +39,7 @@ pub(super) fn status(daemon: &Daemon) -> Status {
     let profile_status = |profile: &Profile| ProfileStatus {
         name: profile.name.clone(),
         mode: Mode::enforce_if(state.profile_enforces(profile, now)),
-        doors: profile.doors.clone(),
+        protections: profile.protections.clone(),
     };
     let mut status = Status {
         mode: mode_name(&state),
@@ -123,7 +123,7 @@ fn add_bundle(status: &mut Status, policy: &Policy, now: Timestamp) {
         Ok(applied) => status.bundle = applied.map(|applied| applied.status(policy, now)),
         Err(error) => status.warnings.push(format!("{error:#}")),
     }
-    status.signers_expire = Store::of(policy)
+    status.signers_expire = TrustStore::of(policy)
         .ok()
         .and_then(|trust| trust.bundle_signers_expiry());
     if let Some(at) = status.signers_expire

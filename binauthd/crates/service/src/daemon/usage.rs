@@ -22,7 +22,9 @@ impl UsageList {
     /// Forgets the paths that are no longer enrolled.
     pub(super) fn load(file: &'static str, policy: &Policy) -> Self {
         let saved = fs::read(file).unwrap_or_default();
-        let paths = (saved.split(|&byte| byte == 0).map(RawPath::from))
+        let paths = saved
+            .split(|&byte| byte == 0)
+            .map(RawPath::from)
             .filter(|path| path.is_normal() && policy.records_at(path).next().is_some());
         Self {
             file: file.as_ref(),

@@ -1,6 +1,6 @@
 //! Reads the files that the lock-out check protects.
 
-use binauth_host::{essentials, file, node};
+use binauth_host::{essentials, inspect, node};
 use binauth_kernel::SharedProber;
 use binauth_policy::Mounts;
 
@@ -13,12 +13,12 @@ pub(crate) fn read(mounts: &Mounts, prober: &SharedProber) -> Essentials {
         let cached = prober
             .as_ref()
             .and_then(|prober| prober.authenticate(open).ok()?);
-        cached.map_or_else(|| file::sha256(open), Ok)
+        cached.map_or_else(|| inspect::sha256(open), Ok)
     };
     // A file that cannot be read cannot be run either, whatever the policy says.
     let of_host = essentials::find().into_iter().filter_map(|path| {
         Some(Essential {
-            facts: file::facts(&path, mounts, hash).ok()?,
+            facts: inspect::facts(&path, mounts, hash).ok()?,
             path: path.into(),
             container: None,
         })

@@ -8,7 +8,7 @@ use binauth_common::{
     rules::Trust,
 };
 use binauth_policy::{Circumstances, FileFacts, Preview, RawPath, Reason, View, config::Config};
-use binauth_trust::authority;
+use binauth_trust::bundle_signers;
 
 use super::{Environment, Refusal, refusal::LockOut, seal};
 
@@ -49,7 +49,7 @@ impl Essential {
             None => (Layer::NONE, None),
         };
         let may_refuse = self.profiles(view).filter(|profile| profile.enforces(true));
-        let numbers = BTreeSet::from_iter(may_refuse.map(Profile::number));
+        let numbers: BTreeSet<_> = may_refuse.map(Profile::number).collect();
         let reasons = numbers.into_iter().map(|number| {
             let case = Circumstances {
                 layer,
@@ -113,7 +113,7 @@ pub(crate) fn require_way_out(
     }
     if !seal::is_configured(config) {
         Ok(())
-    } else if !authority::has_signer(policy) {
+    } else if !bundle_signers::has_signer(policy) {
         Err(Refusal::SealNeeds(
             "a key that can unseal: run `binauth trust add --for bundles CERT` first",
         ))

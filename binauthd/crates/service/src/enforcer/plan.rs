@@ -3,7 +3,7 @@
 use binauth_policy::{
     Delta, Edit, Item, Mode, ModeSetting, Policy, Preview, State as RecordState, config::Config,
 };
-use binauth_trust::{Store, bundle};
+use binauth_trust::{TrustStore, bundle};
 use jiff::SignedDuration;
 
 use super::{
@@ -185,7 +185,7 @@ impl Planner<'_> {
             let cause = "no request is open; make one with `binauth unseal --for TIME`";
             return Err(Refusal::SealStays(cause.into()));
         };
-        Store::of(self.policy)
+        TrustStore::of(self.policy)
             .and_then(|signers| {
                 signers.verify_for_bundles(text.as_bytes(), signature, self.now.wall)
             })

@@ -24,7 +24,7 @@ impl<K: Kernel> Enforcer<K> {
         attached
     }
 
-    pub(crate) fn keep_house(&mut self, is_boot: bool, now: Now) {
+    pub(crate) fn do_housekeeping(&mut self, is_boot: bool, now: Now) {
         let before = self.state.clone();
         let change = Change::new(Action::Housekeeping { is_boot }, Options::default());
         // Even if this fails, the hooks keep to the deadlines that they were given.
@@ -61,7 +61,7 @@ impl<K: Kernel> Enforcer<K> {
         }
         self.publish(next);
         if self.state.has_mode_ended(now) && !self.has_housekeeping_failed {
-            self.keep_house(false, now);
+            self.do_housekeeping(false, now);
         }
     }
 
@@ -118,7 +118,7 @@ impl<K: Kernel> Enforcer<K> {
 
     /// Does all upkeep, and tries again whatever has failed.
     pub(super) fn periodic_check(&mut self, now: Now) {
-        self.keep_house(false, now);
+        self.do_housekeeping(false, now);
         self.check_hooks(self.kernel.canary());
         if self.state.lacks_hooks() {
             // `status` shows a failure.

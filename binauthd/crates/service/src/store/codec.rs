@@ -66,7 +66,9 @@ impl Writer {
     }
 
     fn each(self, tag: u8, values: impl IntoIterator<Item: AsRef<[u8]>>) -> Self {
-        (values.into_iter()).fold(self, |writer, value| writer.put(tag, value))
+        values
+            .into_iter()
+            .fold(self, |writer, value| writer.put(tag, value))
     }
 
     fn flag(self, tag: u8, is_set: bool) -> Self {
@@ -136,9 +138,13 @@ fn encode_record(kind: u8, record: &Record) -> Writer {
         )
         .put(tag::ID, &record.origin.id)
         .put(tag::SOURCE, &record.origin.source);
-    (record.origin.attributes.iter()).fold(writer, |writer, (name, value)| {
-        writer.put(tag::NAME, name).put(tag::VALUE, value)
-    })
+    record
+        .origin
+        .attributes
+        .iter()
+        .fold(writer, |writer, (name, value)| {
+            writer.put(tag::NAME, name).put(tag::VALUE, value)
+        })
 }
 
 /// Takes fields in the order that they were written. Whatever it cannot take stays behind, and so

@@ -32,7 +32,7 @@ impl Copies {
             },
             _ => elsewhere().unwrap_or_else(|_| in_place()),
         };
-        let (snapshot, index, policy) = match sort_out(snapshot, index) {
+        let (snapshot, index, policy) = match choose_latest(snapshot, index) {
             (Ok((snapshot, policy)), index) => (Ok(snapshot), index, policy),
             (Err(snapshot), index) => match index.and_then(|index| Ok((index.policy()?, index))) {
                 Ok((policy, index)) => (Err(snapshot), Ok(index), policy),
@@ -79,7 +79,7 @@ impl Copies {
 }
 
 /// Faults whichever copy is not known to hold the latest policy.
-fn sort_out(
+fn choose_latest(
     snapshot: Result<(Snapshot, Policy, Tail), Fault>,
     index: Result<Index, Fault>,
 ) -> (Result<(Snapshot, Policy), Fault>, Result<Index, Fault>) {
@@ -88,7 +88,7 @@ fn sort_out(
         Err(fault) => return (Err(fault), index),
     };
     match index {
-        Ok(index) if index.serial < policy.serial => sort_out(
+        Ok(index) if index.serial < policy.serial => choose_latest(
             Ok((snapshot, policy, tail)),
             Err(Fault::Behind(index.serial)),
         ),

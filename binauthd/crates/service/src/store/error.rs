@@ -53,7 +53,7 @@ pub enum StoreError {
     )]
     Unusable { snapshot: Fault, index: Fault },
     #[error("{0}. If you know why, and trust the store, run `binauth init --accept-store`")]
-    Disowned(Mismatch),
+    RejectedByTpm(Mismatch),
     #[error(
         "cannot use the host key {}: {error}. Put that right and run `binauth init`. If the key \
          is lost, run {START_AFRESH}",
@@ -79,7 +79,7 @@ pub enum StoreError {
 impl StoreError {
     /// Whether the TPM is late or busy, so that the store may yet open by itself.
     pub fn awaits_tpm(&self) -> bool {
-        matches!(self, Self::Unseal(error) | Self::Disowned(Mismatch::Tpm(error)) if error.may_pass())
+        matches!(self, Self::Unseal(error) | Self::RejectedByTpm(Mismatch::Tpm(error)) if error.may_pass())
     }
 }
 

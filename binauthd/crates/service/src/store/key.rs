@@ -24,7 +24,7 @@ pub(super) enum Purpose {
     Membership = 2,
     Seal = 3,
     Frame = 4,
-    Anchor = 5,
+    RollbackGuard = 5,
     Fingerprint = 6,
 }
 

@@ -1,7 +1,6 @@
 //! The policy on disk, twice and under the host key: a snapshot with a chained tail, and sled.
 //! A change is durable once it is in the snapshot. Either copy can rebuild the other.
 
-mod anchor;
 mod codec;
 mod copies;
 mod error;
@@ -9,6 +8,7 @@ mod index;
 mod key;
 mod mode_note;
 mod paths;
+mod rollback_guard;
 #[cfg(test)]
 mod samples;
 mod snapshot;
@@ -22,13 +22,13 @@ use binauth_policy::{Delta, Policy};
 
 pub use self::paths::{KeyProtection, StorePaths};
 use self::{
-    anchor::Anchor,
     codec::{FORMAT_VERSION, MAX_ITEM_LEN},
     copies::Copies,
     error::{Fault, failed},
     index::Index,
     key::Key,
     paths::Lock,
+    rollback_guard::RollbackGuard,
     snapshot::{Snapshot, Tail},
 };
 
@@ -37,7 +37,7 @@ pub use self::error::StoreError;
 pub struct Store {
     paths: StorePaths,
     key: Key,
-    anchor: Anchor,
+    guard: RollbackGuard,
     /// For each copy, the reason while it cannot be written.
     snapshot: io::Result<Snapshot>,
     index: io::Result<Index>,
@@ -51,10 +51,10 @@ impl Store {
     pub fn create(paths: StorePaths, policy: &Policy) -> Result<Self, StoreError> {
         files::create_private_dir(&paths.directory).map_err(failed("create", &paths.directory))?;
         let lock = paths.lock()?;
-        let (mut anchor, mut repairs) = (Anchor::unset(&paths.tpm), Vec::new());
+        let (mut guard, mut repairs) = (RollbackGuard::unset(&paths.tpm), Vec::new());
         let mut create_key = |protection| {
             let key = paths.create_key(&paths.key, protection)?;
-            anchor.reset(&key, policy.serial)?;
+            guard.reset(&key, policy.serial)?;
             Ok::<_, StoreError>(key)
         };
         let key = create_key(KeyProtection::TpmIfPresent).or_else(|error| {
@@ -67,7 +67,7 @@ impl Store {
         Ok(Self {
             paths,
             key,
-            anchor,
+            guard,
             snapshot: Ok(snapshot),
             index,
             repairs,
@@ -81,8 +81,8 @@ impl Store {
     }
 
     pub fn open(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
-        Self::load(paths, |anchor, key, serial| {
-            anchor.check(key, serial).map_err(StoreError::Disowned)
+        Self::load(paths, |guard, key, serial| {
+            guard.check(key, serial).map_err(StoreError::RejectedByTpm)
         })
     }
 
@@ -94,20 +94,22 @@ impl Store {
         if tail == Tail::Damaged {
             return Err(StoreError::Snapshot(Fault::Altered));
         }
-        (Anchor::unset(&paths.tpm).check(&key, policy.serial)).map_err(StoreError::Disowned)?;
+        RollbackGuard::unset(&paths.tpm)
+            .check(&key, policy.serial)
+            .map_err(StoreError::RejectedByTpm)?;
         Ok(policy)
     }
 
     /// Has the TPM take the store as it is, whatever it remembers.
     pub fn accept(paths: StorePaths) -> Result<(), StoreError> {
-        Self::load(paths, |anchor, key, serial| Ok(anchor.reset(key, serial)?)).map(drop)
+        Self::load(paths, |guard, key, serial| Ok(guard.reset(key, serial)?)).map(drop)
     }
 
-    /// Takes the newest good copy and, only once `vet` has passed its serial, rebuilds the other.
+    /// Takes the newest good copy and, only once `check` has passed its serial, rebuilds the other.
     /// A disk that cannot be written is no reason to fail.
     fn load(
         paths: StorePaths,
-        vet: impl FnOnce(&mut Anchor, &Key, u64) -> Result<(), StoreError>,
+        check: impl FnOnce(&mut RollbackGuard, &Key, u64) -> Result<(), StoreError>,
     ) -> Result<(Self, Policy), StoreError> {
         if !paths.hold_a_store() {
             return Err(StoreError::Absent);
@@ -115,13 +117,13 @@ impl Store {
         let lock = paths.lock()?;
         let key = paths.read_key()?;
         let (copies, policy) = Copies::read(&paths, &key)?;
-        let mut anchor = Anchor::unset(&paths.tpm);
-        vet(&mut anchor, &key, policy.serial)?;
+        let mut guard = RollbackGuard::unset(&paths.tpm);
+        check(&mut guard, &key, policy.serial)?;
         let (snapshot, index, repair) = copies.mend(&paths, &key, &policy);
         paths.note_stored_mode(policy.serial, policy.mode());
         let store = Self {
             repairs: repair.into_iter().chain(key::hide(&paths.key)).collect(),
-            anchor,
+            guard,
             paths,
             key,
             snapshot,
@@ -166,7 +168,7 @@ impl Store {
         if let Some(setting) = delta.new_mode() {
             self.paths.note_stored_mode(serial, setting);
         }
-        self.anchor.advance(&self.key, serial);
+        self.guard.advance(&self.key, serial);
         if self.update_index(serial, delta).is_err() {
             self.rebuild_index(policy);
             if let Err(error) = self.update_index(serial, delta) {
@@ -203,12 +205,12 @@ impl Store {
     pub fn rekey(&mut self, policy: &Policy, protection: KeyProtection) -> Result<(), StoreError> {
         let next = self.paths.next_key();
         let key = self.paths.create_key(&next, protection)?;
-        self.anchor.admit(&self.key, &key, policy.serial)?;
+        self.guard.admit(&self.key, &key, policy.serial)?;
         self.snapshot = Ok(write_snapshot(&self.paths, &key, policy)?);
         self.key = key;
         self.rebuild_index(policy);
         files::rename(&next, &self.paths.key).map_err(failed("rename", &next))?;
-        Ok(self.anchor.reset(&self.key, policy.serial)?)
+        Ok(self.guard.reset(&self.key, policy.serial)?)
     }
 
     pub fn is_key_sealed(&self) -> bool {
@@ -225,7 +227,11 @@ impl Store {
             )),
             _ => None,
         };
-        (self.repairs.iter().chain(&self.anchor.warning).cloned()).chain(unwritable)
+        self.repairs
+            .iter()
+            .chain(&self.guard.warning)
+            .cloned()
+            .chain(unwritable)
     }
 }
 

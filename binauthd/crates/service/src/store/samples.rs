@@ -22,7 +22,9 @@ const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/sampl
 /// Every kind of item, and every field of each.
 fn policy() -> Policy {
     let mut origin = Origin::new("pkg:deb/debian/tool@1?arch=amd64", "dpkg");
-    (origin.attributes).insert("provenance".into(), "signed".into());
+    origin
+        .attributes
+        .insert("provenance".into(), "signed".into());
     let records = [
         Record {
             privileges: Some(Privileges {
@@ -134,5 +136,5 @@ fn a_tpm_keeps_the_keys_and_the_count_of_version_1() {
 fn a_backup_of_version_1_is_read() {
     let bytes = fs::read(format!("{SAMPLES}/backup-v1.jsonl")).unwrap();
     let items = backup::read(&bytes[..]).unwrap();
-    assert_eq!(items, Vec::from_iter(policy().items));
+    assert_eq!(items, policy().items.into_iter().collect::<Vec<_>>());
 }

@@ -16,7 +16,7 @@ use tar::EntryType;
 
 use super::{
     Archive, Payload, Scripts,
-    stream::{Exactly, Observed, Observer, Rationed, decompress, drain},
+    stream::{Exactly, Observed, Observer, SizeLimited, decompress, drain},
 };
 use crate::dpkg;
 
@@ -68,17 +68,19 @@ fn member_header(file: &mut impl Read) -> anyhow::Result<(String, u64)> {
     file.read_exact(&mut header)?;
     let name = String::from_utf8_lossy(&header[..16]);
     let size = String::from_utf8_lossy(&header[48..58]).trim().parse().ok();
-    let size = (size.filter(|_| header.ends_with(b"`\n"))).context("an ar header is damaged")?;
+    let (Some(size), true) = (size, header.ends_with(b"`\n")) else {
+        bail!("an ar header is damaged");
+    };
     Ok((name.trim_end_matches([' ', '/']).to_owned(), size))
 }
 
 /// Visits every entry, then reads on to the end, where compressed streams keep their checksum.
 fn for_each_entry<R: Read>(
     data: R,
-    mut visit: impl FnMut(&mut tar::Entry<'_, Rationed<R, &Cell<u64>>>) -> anyhow::Result<()>,
+    mut visit: impl FnMut(&mut tar::Entry<'_, SizeLimited<R, &Cell<u64>>>) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let allowance = Cell::new(MAX_TAR_HEADER);
-    let mut tar = tar::Archive::new(Rationed::new(
+    let mut tar = tar::Archive::new(SizeLimited::new(
         data,
         &allowance,
         "a tar header exceeds 64 KiB",
@@ -152,7 +154,9 @@ fn describe(files: &ControlFiles) -> anyhow::Result<(Package, Scripts)> {
     let mut scripts = Scripts::default();
     for (name, content) in files.iter().filter(|(name, _)| *name != "control") {
         let path = Path::new(dpkg::DIRECTORY).join(format!("info/{stem}.{name}"));
-        (scripts.code).insert(path, (Digest::of(content), content.len() as u64));
+        scripts
+            .code
+            .insert(path, (Digest::of(content), content.len() as u64));
         scripts.note_what_moves(&String::from_utf8_lossy(content));
     }
     Ok((package, scripts))

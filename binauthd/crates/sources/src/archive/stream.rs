@@ -27,7 +27,7 @@ pub fn decompress<'a>(method: &str, data: impl BufRead + 'a) -> anyhow::Result<i
         }
         _ => bail!("its compression {method:?} is unknown"),
     };
-    let limited = Rationed::new(decoder, Cell::new(MAX_EXPANDED), TOO_LARGE);
+    let limited = SizeLimited::new(decoder, Cell::new(MAX_EXPANDED), TOO_LARGE);
     Ok(BufReader::with_capacity(1 << 16, limited))
 }
 
@@ -67,13 +67,13 @@ impl<R: Read> Read for Exactly<R> {
 }
 
 /// Fails once an allowance is spent. Whoever shares the allowance may renew it.
-pub struct Rationed<R, A> {
+pub struct SizeLimited<R, A> {
     data: R,
     allowance: A,
     complaint: &'static str,
 }
 
-impl<R, A> Rationed<R, A> {
+impl<R, A> SizeLimited<R, A> {
     pub fn new(data: R, allowance: A, complaint: &'static str) -> Self {
         Self {
             data,
@@ -83,7 +83,7 @@ impl<R, A> Rationed<R, A> {
     }
 }
 
-impl<R: Read, A: std::borrow::Borrow<Cell<u64>>> Read for Rationed<R, A> {
+impl<R: Read, A: std::borrow::Borrow<Cell<u64>>> Read for SizeLimited<R, A> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let length = self.data.read(buffer)?;
         let allowance = self.allowance.borrow();

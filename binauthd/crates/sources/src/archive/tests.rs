@@ -95,7 +95,7 @@ fn reads_debs_in_every_compression() {
             ["1:2+b1", "tools", "2"]
         );
         assert_eq!(
-            Vec::from_iter(scripts.code.keys()),
+            scripts.code.keys().collect::<Vec<_>>(),
             [
                 "/var/lib/dpkg/info/tool:amd64.config",
                 "/var/lib/dpkg/info/tool:amd64.postinst"
@@ -141,7 +141,7 @@ fn a_name_must_stay_below_the_root() {
         ("tool", "1")
     );
     assert_eq!(
-        Vec::from_iter(archive.payload.code.keys()),
+        archive.payload.code.keys().collect::<Vec<_>>(),
         [Path::new("/bin/a..b")]
     );
     assert_eq!(

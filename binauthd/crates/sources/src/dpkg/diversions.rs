@@ -20,7 +20,7 @@ pub struct Diversion {
 impl Diversions {
     pub fn read(database: &Path) -> anyhow::Result<Self> {
         let table = read_optional(&database.join("diversions"))?;
-        let lines = Vec::from_iter(lines(&table));
+        let lines: Vec<_> = lines(&table).collect();
         let diversions = lines.as_chunks().0.iter().map(|[from, to, holder]| {
             let diversion = Diversion {
                 to: as_path(to).into(),

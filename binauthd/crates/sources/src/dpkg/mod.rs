@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::Context;
-use binauth_host::{layout::Layout, os_release::distribution};
+use binauth_host::{os_release::distribution, path_resolver::PathResolver};
 use binauth_policy::software::package::{Manager, Package};
 use hex::FromHex;
 
@@ -64,7 +64,8 @@ impl Database {
     }
 
     pub(super) fn packages(self) -> Vec<(Package, Phase)> {
-        (self.entries.into_iter())
+        self.entries
+            .into_iter()
             .map(|entry| (entry.package, entry.phase))
             .collect()
     }
@@ -72,18 +73,19 @@ impl Database {
     /// Every path that a package owns, where it is on disk, and the maintainer scripts.
     pub(super) fn files(&self) -> anyhow::Result<Vec<Listed>> {
         let diversions = Diversions::read(&self.directory)?;
-        let mut layout = Layout::default();
+        let mut resolver = PathResolver::default();
         let mut files = Vec::new();
         let mut seen_without_sum = HashSet::new();
         for entry in &self.entries {
             let origin = Arc::new(entry.package.origin(distribution()));
             let info = |suffix| self.directory.join(format!("info/{}.{suffix}", entry.stem));
             let md5sums = read_optional(&info("md5sums"))?;
-            let sums: HashMap<_, _> = (lines(&md5sums).filter_map(md5sums_line))
+            let sums: HashMap<_, _> = lines(&md5sums)
+                .filter_map(md5sums_line)
                 .chain(lines(&entry.conffiles).filter_map(conffiles_line))
                 .collect();
             let mut list = |path: &Path, sum| {
-                let (path, origin) = (layout.locate(path), origin.clone());
+                let (path, origin) = (resolver.locate(path), origin.clone());
                 files.push(Listed { path, sum, origin });
             };
             for name in lines(&read_optional(&info("list"))?) {
@@ -138,7 +140,10 @@ pub(super) fn info_stem(package: &Package, multi_arch: &str) -> String {
 /// `MD5  usr/bin/ls`
 fn md5sums_line(line: &[u8]) -> Option<(&[u8], [u8; 16])> {
     let name = line.get(34..)?;
-    let name = (name.strip_prefix(b"./").or(name.strip_prefix(b"/"))).unwrap_or(name);
+    let name = name
+        .strip_prefix(b"./")
+        .or(name.strip_prefix(b"/"))
+        .unwrap_or(name);
     Some((name, FromHex::from_hex(&line[..32]).ok()?))
 }
 

@@ -58,10 +58,14 @@ fn enrols_intact_code_where_it_is_and_names_the_rest() {
         .unwrap()
         .files()
         .unwrap();
-    let harvest = check_all(&files, &ProgressBar::hidden());
+    let scanned = check_all(&files, &ProgressBar::hidden());
 
     assert_eq!(
-        Vec::from_iter(harvest.records.iter().map(|record| record.path.as_path())),
+        scanned
+            .records
+            .iter()
+            .map(|record| record.path.as_path())
+            .collect::<Vec<_>>(),
         [
             "etc/my job",
             "db/info/gone.postrm",
@@ -70,16 +74,18 @@ fn enrols_intact_code_where_it_is_and_names_the_rest() {
         ]
         .map(|name| root.join(name))
     );
-    let origin = &harvest.records[2].origin;
+    let origin = &scanned.records[2].origin;
     assert!(origin.id.ends_with("/tool@2%2Bb1?arch=amd64"));
-    assert_eq!(Vec::from_iter(origin.attributes.values()), ["tools", "2"]);
     assert_eq!(
-        Vec::from_iter(
-            harvest
-                .skipped
-                .iter()
-                .map(|item| (item.path.as_path(), &*item.reason))
-        ),
+        origin.attributes.values().collect::<Vec<_>>(),
+        ["tools", "2"]
+    );
+    assert_eq!(
+        scanned
+            .skipped
+            .iter()
+            .map(|item| (item.path.as_path(), &*item.reason))
+            .collect::<Vec<_>>(),
         [
             (
                 &*root.join("usr/bin/altered"),

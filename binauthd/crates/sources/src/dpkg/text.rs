@@ -5,7 +5,8 @@ use std::{ffi::OsStr, fs, io, os::unix::ffi::OsStrExt, path::Path};
 use anyhow::Context;
 
 pub(super) fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    (text.split(|&byte| byte == b'\n')).filter(|line| !line.is_empty())
+    text.split(|&byte| byte == b'\n')
+        .filter(|line| !line.is_empty())
 }
 
 pub(super) fn as_path(bytes: &[u8]) -> &Path {

@@ -12,7 +12,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use binauth_host::file::{open_regular, raise_limit_on_open_files};
+use binauth_host::inspect::{open_regular, raise_limit_on_open_files};
 use binauth_policy::{Digest, text::Escaped};
 use indicatif::ProgressBar;
 use serde::de::DeserializeOwned;
@@ -183,7 +183,9 @@ impl Blobs {
         let mut data = progress.wrap_read(data);
         let mut tar = expanded(first_block(&mut data)?, data)?;
         let walked = members::for_each(&mut tar, |member, content| {
-            (blobs.budget).spend(member.name.len() * 2 + member.target.len())?;
+            blobs
+                .budget
+                .spend(member.name.len() * 2 + member.target.len())?;
             let name = within(Path::new(OsStr::from_bytes(&member.name)));
             let target = Path::new(OsStr::from_bytes(&member.target));
             match member.kind {
@@ -201,7 +203,9 @@ impl Blobs {
             Ok(())
         });
         // A compressed stream keeps its checksum at the very end.
-        (walked.and_then(|()| Ok(drain(tar)?))).map_err(name_truncation)?;
+        walked
+            .and_then(|()| Ok(drain(tar)?))
+            .map_err(name_truncation)?;
         Ok(blobs)
     }
 
@@ -223,7 +227,9 @@ impl Blobs {
     /// The file, if it is there and is what `reference` says.
     pub(super) fn get(&mut self, reference: &Reference) -> anyhow::Result<Rc<Blob>> {
         let name = Escaped(reference.name.as_bytes());
-        let blob = (self.find(&reference.name)).with_context(|| format!("cannot read {name}"))?;
+        let blob = self
+            .find(&reference.name)
+            .with_context(|| format!("cannot read {name}"))?;
         let blob = blob.with_context(|| format!("it is incomplete: {name} is missing"))?;
         if let Some(size) = reference.size.filter(|size| *size != blob.size) {
             bail!("{name} has {} bytes and should have {size}", blob.size);

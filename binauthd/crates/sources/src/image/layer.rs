@@ -62,11 +62,13 @@ pub(super) struct Tree(BTreeMap<PathBuf, Node>);
 
 impl Tree {
     fn empty(&mut self, directory: &Path) {
-        let inside = (self.0.range(directory.to_owned()..))
+        let inside = self
+            .0
+            .range(directory.to_owned()..)
             .map(|(path, _)| path)
             .take_while(|path| path.starts_with(directory))
             .filter(|path| *path != directory);
-        for path in Vec::from_iter(inside.cloned()) {
+        for path in inside.cloned().collect::<Vec<_>>() {
             self.0.remove(&path);
         }
     }
@@ -90,7 +92,9 @@ impl Tree {
         let mut located = PathBuf::from("/");
         for component in path.components() {
             while let Some(Node::Symlink(target)) = self.0.get(&located) {
-                *links_left = (links_left.checked_sub(1)).context("its symbolic links loop")?;
+                *links_left = links_left
+                    .checked_sub(1)
+                    .context("its symbolic links loop")?;
                 located.pop();
                 located = self.locate(&located.join(target), links_left)?;
             }
@@ -192,7 +196,7 @@ impl Layer {
                 lower.0.remove(path);
             }
         }
-        (self.tree.0.iter()).try_for_each(|(path, node)| {
+        self.tree.0.iter().try_for_each(|(path, node)| {
             lower.put(path, linked.get(path).unwrap_or(node).clone(), budget)
         })
     }

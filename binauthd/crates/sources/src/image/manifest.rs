@@ -108,11 +108,14 @@ impl Descriptor {
 
     fn is_attestation(&self) -> bool {
         self.annotation("vnd.docker.reference.type").is_some()
-            || (self.platform.as_ref()).is_some_and(|platform| platform.os == "unknown")
+            || self
+                .platform
+                .as_ref()
+                .is_some_and(|platform| platform.os == "unknown")
     }
 
     fn runs_here(&self) -> bool {
-        (self.platform.as_ref()).is_none_or(|platform| {
+        self.platform.as_ref().is_none_or(|platform| {
             platform.os == "linux" && platform.architecture == architecture()
         })
     }
@@ -167,8 +170,10 @@ struct Listing<'a> {
 
 impl Listing<'_> {
     fn top_level<T: DeserializeOwned>(&mut self, name: &str) -> anyhow::Result<Option<T>> {
-        let parsed =
-            (self.blobs.find(name)).and_then(|blob| blob.map(|blob| blob.json()).transpose());
+        let parsed = self
+            .blobs
+            .find(name)
+            .and_then(|blob| blob.map(|blob| blob.json()).transpose());
         parsed.with_context(|| format!("cannot read {name}"))
     }
 
@@ -205,7 +210,10 @@ impl Listing<'_> {
         for entry in entries {
             let reference = entry.reference()?;
             // A store keeps only one of the variants that an index lists for an architecture.
-            let is_variant = (entry.platform.as_ref()).is_some_and(|on| !on.variant.is_empty());
+            let is_variant = entry
+                .platform
+                .as_ref()
+                .is_some_and(|on| !on.variant.is_empty());
             if is_variant && self.visited > before && self.blobs.find(&reference.name)?.is_none() {
                 continue;
             }
@@ -217,7 +225,11 @@ impl Listing<'_> {
                 (None, Some(config)) if is_image(&config, &layers) => {
                     let layers = layers.iter().map(Descriptor::reference);
                     let layers = layers.collect::<Result<_, _>>()?;
-                    self.add(&config.reference()?, layers, Vec::from_iter(name))?;
+                    self.add(
+                        &config.reference()?,
+                        layers,
+                        name.into_iter().collect::<Vec<_>>(),
+                    )?;
                 }
                 (None, Some(_)) => {}
                 (None, None) => bail!("{} is neither a manifest nor an index", reference.name),
@@ -241,7 +253,9 @@ impl Listing<'_> {
             super::names::extend(&mut known.names, names);
             return Ok(());
         }
-        (layers.iter()).try_for_each(|layer| self.blobs.budget.spend(layer.name.len()))?;
+        layers
+            .iter()
+            .try_for_each(|layer| self.blobs.budget.spend(layer.name.len()))?;
         let diff_ids = rootfs.diff_ids.iter().flatten().map(|id| sha256(id));
         self.images.push(Listed {
             digest,

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, bail, ensure};
-use binauth_host::file::capability_mask;
+use binauth_host::inspect::capability_mask;
 use binauth_policy::Privileges;
 use tar::{EntryType, Header};
 
@@ -124,9 +124,10 @@ fn describe(header: &Header, extensions: Extensions) -> anyhow::Result<Member> {
             id("gid", header.gid()),
             capability_mask(&capabilities),
         ),
-        size: match has_content {
-            true => extended("size").unwrap_or(header.entry_size()?),
-            false => 0,
+        size: if has_content {
+            extended("size").unwrap_or(header.entry_size()?)
+        } else {
+            0
         },
     })
 }

@@ -140,7 +140,9 @@ fn assemble(image: Listed, blobs: &mut Blobs) -> anyhow::Result<Image> {
             "{} does not match the digest in the image's configuration",
             named()
         );
-        (layer.apply_to(&mut tree, &blobs.budget)).with_context(named)?;
+        layer
+            .apply_to(&mut tree, &blobs.budget)
+            .with_context(named)?;
     }
     let origin = Arc::new(names::origin(image.digest, &image.names)?);
     let records = tree.records(&origin);

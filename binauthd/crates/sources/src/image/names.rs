@@ -35,7 +35,8 @@ pub fn names_of(origin: &Origin) -> Vec<String> {
 pub(super) fn origin(digest: Digest, names: &[String]) -> anyhow::Result<Origin> {
     let (name, others) = names.split_first().context("it has no name")?;
     let reference = name.split('@').next().unwrap_or(name);
-    let (repository, tag) = (reference.rsplit_once(':'))
+    let (repository, tag) = reference
+        .rsplit_once(':')
         .filter(|(_, tag)| !tag.contains('/'))
         .unwrap_or((reference, ""));
     let last = repository.rsplit('/').find(|part| !part.is_empty());

@@ -70,7 +70,9 @@ fn fapolicyd_configuration(directory: &Path) -> io::Result<Vec<Found>> {
     if let Some(trust) = existing("trust.d") {
         found.extend(all_below(&trust, Role::Trust)?);
     }
-    let mut rules = (existing("rules.d").as_deref()).map_or(Ok(Vec::new()), fapolicyd_rules)?;
+    let mut rules = existing("rules.d")
+        .as_deref()
+        .map_or(Ok(Vec::new()), fapolicyd_rules)?;
     if let Some(old) = existing("fapolicyd.rules") {
         for (_, role) in &mut rules {
             *role = Err("fapolicyd reads fapolicyd.rules instead");

@@ -61,7 +61,7 @@ pub(super) fn read(text: &[u8], role: Role, list: &mut List) -> anyhow::Result<(
 
 /// `PATH SIZE DIGEST`, split from the right because the path may hold spaces.
 fn fields(line: &[u8]) -> Result<(&[u8], u64, Digest), &'static str> {
-    let [digest, size, path] = Vec::from_iter(line.rsplitn(3, |&byte| byte == b' '))[..] else {
+    let [digest, size, path] = line.rsplitn(3, |&byte| byte == b' ').collect::<Vec<_>>()[..] else {
         return Err(MALFORMED);
     };
     let size = String::from_utf8_lossy(size)

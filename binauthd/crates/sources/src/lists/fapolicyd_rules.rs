@@ -5,7 +5,7 @@ use binauth_policy::Digest;
 
 use super::{
     List, MALFORMED, Parsed,
-    fapolicyd_state::{Earlier, Permission},
+    fapolicyd_state::{Permission, RulesSoFar},
     parse_digest,
 };
 
@@ -14,7 +14,7 @@ const UNREACHED: &str = "an earlier rule decides first";
 
 const ANY: &[Permission] = &[Permission::Open, Permission::Execute];
 
-impl Earlier {
+impl RulesSoFar {
     fn verdict(&self, permission: Permission, digest: Option<Digest>) -> Option<bool> {
         let of = |digest| self.verdicts.get(&(permission, digest)).copied();
         of(digest).or_else(|| of(None))
@@ -42,7 +42,8 @@ impl Earlier {
             None => value,
         };
         let items = value.split(',').map(|item| item.trim().trim_matches('"'));
-        let digests: Vec<_> = (items.filter(|item| !item.is_empty()))
+        let digests: Vec<_> = items
+            .filter(|item| !item.is_empty())
             .map(|item| parse_digest(item.as_bytes()))
             .collect();
         if digests.is_empty() {
@@ -65,7 +66,9 @@ struct Rule<'a> {
 
 impl<'a> Rule<'a> {
     fn parse(line: &'a str) -> Result<Self, &'static str> {
-        let mut words = (line.split_whitespace()).take_while(|word| !word.starts_with('#'));
+        let mut words = line
+            .split_whitespace()
+            .take_while(|word| !word.starts_with('#'));
         let decision = words.next().unwrap_or_default();
         let (verb, report) = decision.split_once('_').unwrap_or((decision, "log"));
         if !matches!(
@@ -145,7 +148,9 @@ pub(super) fn read(line: &[u8], list: &mut List) -> Parsed {
 fn apply(rule: &Rule<'_>, digest: Digest, list: &mut List) -> Parsed {
     let earlier = &mut list.earlier_rules;
     let is_denied = earlier.partly_denied.contains(&digest)
-        || (ANY.iter()).any(|&permission| earlier.verdict(permission, Some(digest)) == Some(false));
+        || ANY
+            .iter()
+            .any(|&permission| earlier.verdict(permission, Some(digest)) == Some(false));
     let is_reached = earlier.decide(rule, Some(digest));
     if !rule.allows {
         let has_ban =

@@ -13,7 +13,7 @@ pub(super) enum Permission {
 
 /// What the rules so far have said. It spans files, since fapolicyd reads them as one.
 #[derive(Debug, Default)]
-pub(super) struct Earlier {
+pub(super) struct RulesSoFar {
     pub(super) sets: HashMap<String, String>,
     /// Whether the first rule to match allows. Without a digest, it is about every file.
     pub(super) verdicts: HashMap<(Permission, Option<Digest>), bool>,

@@ -14,7 +14,9 @@ pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
         let fields = line
             .split(|&byte| byte == b' ')
             .filter(|field| !field.is_empty());
-        let [pcr, _, template, digest, name, ref extra @ ..] = Vec::from_iter(fields)[..] else {
+        let [pcr, _, template, digest, name, ref extra @ ..] =
+            fields.into_iter().collect::<Vec<_>>()[..]
+        else {
             return Err(MALFORMED);
         };
         let digest = match template {
@@ -23,7 +25,8 @@ pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
             b"ima-buf" => return Err("it measures a buffer, not a file"),
             b"ima-ng" | b"ima-ngv2" if !extra.is_empty() => return Err(MALFORMED),
             b"ima-ng" | b"ima-sig" | b"ima-modsig" | b"evm-sig" => digest,
-            b"ima-ngv2" | b"ima-sigv2" => (digest.strip_prefix(b"ima:"))
+            b"ima-ngv2" | b"ima-sigv2" => digest
+                .strip_prefix(b"ima:")
                 .ok_or("an fs-verity digest is not the file's SHA-256")?,
             _ => return Err("its template is unknown"),
         };
@@ -43,7 +46,7 @@ pub(super) fn allow_measured(list: &mut List, name: &[u8], digest: &[u8]) -> Par
 
 /// A name as IMA prints it.
 pub(super) fn measured_name(path: &[u8]) -> Vec<u8> {
-    (path.iter())
+    path.iter()
         .map(|&byte| if byte == b' ' { b'_' } else { byte })
         .collect()
 }

@@ -5,7 +5,7 @@ use std::{collections::HashSet, sync::Arc};
 use binauth_policy::{Digest, Origin, RawPath, Record};
 use serde_json::Value;
 
-use super::{fapolicyd_state::Earlier, format::Format};
+use super::{fapolicyd_state::RulesSoFar, format::Format};
 
 /// An entry that could not be carried over.
 #[derive(Debug, PartialEq, Eq)]
@@ -47,7 +47,7 @@ pub struct List {
     pub(super) file: String,
     /// The paths that were written relative to the working directory.
     pub(super) relative: HashSet<RawPath>,
-    pub(super) earlier_rules: Earlier,
+    pub(super) earlier_rules: RulesSoFar,
 }
 
 impl List {
@@ -82,7 +82,8 @@ impl List {
 
     pub(super) fn note(&mut self, place: impl std::fmt::Display, parsed: Parsed) {
         if let Err(reason) = parsed {
-            (self.omitted).push(Omitted::new(format_args!("{}, {place}", self.file), reason));
+            self.omitted
+                .push(Omitted::new(format_args!("{}, {place}", self.file), reason));
         }
     }
 
@@ -94,7 +95,8 @@ impl List {
         {
             return Err(NOT_A_FILE);
         }
-        (self.records).push(Record::new(path.into(), sha256, size, self.origin.clone()));
+        self.records
+            .push(Record::new(path.into(), sha256, size, self.origin.clone()));
         Ok(())
     }
 
@@ -114,11 +116,10 @@ pub(super) fn parse_digest(text: &[u8]) -> Result<Digest, &'static str> {
     if digits.len() < 32 || !digits.bytes().all(|digit| digit.is_ascii_hexdigit()) {
         return Err(MALFORMED);
     }
-    let digest = digits
-        .parse()
-        .ok()
-        .filter(|_| algorithm.eq_ignore_ascii_case("sha256"));
-    digest.ok_or(OTHER_ALGORITHM)
+    if !algorithm.eq_ignore_ascii_case("sha256") {
+        return Err(OTHER_ALGORITHM);
+    }
+    digits.parse().map_err(|_| OTHER_ALGORITHM)
 }
 
 /// The text before and after the first blank.

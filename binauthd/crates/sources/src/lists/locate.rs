@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_host::{disk, layout::Layout};
+use binauth_host::{path_resolver::PathResolver, scan_file};
 use binauth_policy::Record;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
@@ -17,7 +17,7 @@ use crate::Skipped;
 /// Resolves the links in the list's paths and fills in sizes. Returns the files that are present
 /// and have none of their listed digests; the listed digests stay.
 pub fn compare_with_disk(list: &mut List, progress: &ProgressBar) -> Vec<Skipped> {
-    let mut layout = Layout::default();
+    let mut resolver = PathResolver::default();
     for record in list
         .records
         .iter_mut()
@@ -31,19 +31,23 @@ pub fn compare_with_disk(list: &mut List, progress: &ProgressBar) -> Vec<Skipped
         let followed = (list.format == Format::Sha256sum).then(|| path.canonicalize().ok());
         record.path = followed
             .flatten()
-            .unwrap_or_else(|| layout.locate(&path))
+            .unwrap_or_else(|| resolver.locate(&path))
             .into();
     }
     let invalid = list
         .records
         .extract_if(.., |record| record.validate().is_err());
-    (list.omitted).extend(invalid.map(|record| Omitted::new(record.path, NOT_A_FILE)));
+    list.omitted
+        .extend(invalid.map(|record| Omitted::new(record.path, NOT_A_FILE)));
     let is_link = |record: &mut Record| !record.any_location && record.path.as_path().is_symlink();
     let links = list.records.extract_if(.., is_link);
-    (list.omitted).extend(links.map(|record| Omitted::new(record.path, IS_LINK)));
+    list.omitted
+        .extend(links.map(|record| Omitted::new(record.path, IS_LINK)));
     list.records.sort();
     progress.set_length(list.records.len() as u64);
-    let differing = (list.records.par_chunk_by_mut(|a, b| a.path == b.path))
+    let differing = list
+        .records
+        .par_chunk_by_mut(|a, b| a.path == b.path)
         .filter_map(|records| {
             progress.inc(records.len() as u64);
             compare(records)
@@ -55,7 +59,7 @@ pub fn compare_with_disk(list: &mut List, progress: &ProgressBar) -> Vec<Skipped
 
 fn compare(records: &mut [Record]) -> Option<Skipped> {
     let path = records[0].path.clone();
-    let (sha256, size) = match disk::measure(path.as_path()) {
+    let (sha256, size) = match scan_file::measure(path.as_path()) {
         Ok(content) => content,
         Err(error) if error.kind() == io::ErrorKind::NotFound => {
             let is_padded = path.as_bytes().last().is_some_and(u8::is_ascii_whitespace);
@@ -91,7 +95,10 @@ fn with_spaces(path: &Path) -> Option<PathBuf> {
         let entries = fs::read_dir(&found).ok()?.flatten();
         let mut fitting = entries
             .filter(|entry| ima::measured_name(entry.file_name().as_bytes()) == name.as_bytes());
-        found = fitting.next().filter(|_| fitting.next().is_none())?.path();
+        let (Some(only), None) = (fitting.next(), fitting.next()) else {
+            return None;
+        };
+        found = only.path();
     }
     found.exists().then_some(found)
 }

@@ -93,8 +93,10 @@ impl Format {
                 bans.iter()
                     .map(|ban| Omitted::new(ban, "the format cannot express a ban")),
             );
-            let mut located =
-                Vec::from_iter(records.iter().filter(|record| !record.path.is_empty()));
+            let mut located: Vec<_> = records
+                .iter()
+                .filter(|record| !record.path.is_empty())
+                .collect();
             located.dedup_by_key(|record| (&record.path, record.sha256));
             located
         };

@@ -97,14 +97,16 @@ pub(super) fn write(
     bans: &[Digest],
     out: &mut dyn Write,
 ) -> anyhow::Result<()> {
-    let allowed = (records.iter()).map(|record| (record.sha256, ("ALLOWLIST", &*record.origin.id)));
+    let allowed = records
+        .iter()
+        .map(|record| (record.sha256, ("ALLOWLIST", &*record.origin.id)));
     let blocked = bans.iter().map(|&ban| (ban, ("BLOCKLIST", "")));
-    let rules = BTreeMap::from_iter(allowed.chain(blocked)).into_iter().map(|(digest, (policy, id))| {
+    let rules = allowed.chain(blocked).collect::<BTreeMap<_, _>>().into_iter().map(|(digest, (policy, id))| {
         json!({"identifier": digest, "policy": policy, "rule_type": "BINARY", "comment": id})
     });
     Ok(writeln!(
         out,
         "{}",
-        json_line(&json!({"rules": Vec::from_iter(rules)}))?
+        json_line(&json!({"rules": rules.into_iter().collect::<Vec<_>>()}))?
     )?)
 }

@@ -74,16 +74,16 @@ fn unescape(line: &[u8]) -> Option<Vec<u8>> {
 pub(super) fn write(records: &[&Record], out: &mut dyn Write) -> io::Result<()> {
     for record in records {
         let path = record.path.as_bytes();
-        let name = Vec::from_iter(
-            path.iter()
-                .flat_map(|byte| match byte {
-                    b'\\' => br"\\",
-                    b'\n' => br"\n",
-                    b'\r' => br"\r",
-                    _ => std::slice::from_ref(byte),
-                })
-                .copied(),
-        );
+        let name: Vec<_> = path
+            .iter()
+            .flat_map(|byte| match byte {
+                b'\\' => br"\\",
+                b'\n' => br"\n",
+                b'\r' => br"\r",
+                _ => std::slice::from_ref(byte),
+            })
+            .copied()
+            .collect();
         let marker = if name == path { "" } else { "\\" };
         write!(out, "{marker}{}  ", record.sha256)?;
         out.write_all(&name)?;

@@ -5,7 +5,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use binauth_host::layout::Layout;
+use binauth_host::path_resolver::PathResolver;
 
 use super::{Format, IS_LINK, List, NOT_A_FILE, Omitted};
 
@@ -15,7 +15,7 @@ pub fn for_other_hosts(list: &mut List, root: Option<&Path>) {
     let mut stage = Stage {
         root,
         follows_links: list.format == Format::Sha256sum,
-        layout: Layout::default(),
+        resolver: PathResolver::default(),
     };
     for mut record in mem::take(&mut list.records) {
         if record.path.is_empty() {
@@ -39,16 +39,17 @@ struct Stage<'a> {
     root: Option<&'a Path>,
     /// Whether the list's tool hashed what a link leads to.
     follows_links: bool,
-    layout: Layout,
+    resolver: PathResolver,
 }
 
 impl Stage<'_> {
     fn place(&mut self, listed: &Path, is_relative: bool) -> Result<PathBuf, &'static str> {
         const OUTSIDE: &str = "it names a file of this machine that is not below --root";
-        let located = self.layout.locate(listed);
+        let located = self.resolver.locate(listed);
         let climbs = listed.components().any(|part| part == Component::ParentDir);
-        let is_staged =
-            (self.root).is_some_and(|root| located.starts_with(root) || listed.starts_with(root));
+        let is_staged = self
+            .root
+            .is_some_and(|root| located.starts_with(root) || listed.starts_with(root));
         if !is_staged && !is_relative {
             // Only the host knows where `..` leads, and its records cannot hold one.
             return if climbs {

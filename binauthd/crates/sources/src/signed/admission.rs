@@ -8,9 +8,9 @@ use binauth_policy::{
     software::{Purl, naming::Naming},
 };
 use binauth_trust::{
-    basis::{self, signed_id},
     floors,
     signature::{Examined, Signature},
+    signed_record::{self, signed_id},
 };
 
 use super::{Session, privileges};
@@ -30,15 +30,18 @@ impl Session {
     /// were before, so their order does not matter.
     pub fn admit(&mut self, files: &[Candidate], allow_downgrade: bool) -> Vec<Verdict> {
         let mut ids = Vec::new();
-        let verdicts = Vec::from_iter(files.iter().map(|(path, examined)| {
-            let examined = examined.as_ref().map_err(String::clone);
-            let verdict =
-                examined.and_then(|examined| self.admit_one(path, examined, allow_downgrade));
-            if let Ok(Verdict::New(signature)) = &verdict {
-                ids.extend(signature.claims.id.iter().flat_map(|id| id.parse::<Purl>()));
-            }
-            verdict.unwrap_or_else(Verdict::Refused)
-        }));
+        let verdicts: Vec<_> = files
+            .iter()
+            .map(|(path, examined)| {
+                let examined = examined.as_ref().map_err(String::clone);
+                let verdict =
+                    examined.and_then(|examined| self.admit_one(path, examined, allow_downgrade));
+                if let Ok(Verdict::New(signature)) = &verdict {
+                    ids.extend(signature.claims.id.iter().flat_map(|id| id.parse::<Purl>()));
+                }
+                verdict.unwrap_or_else(Verdict::Refused)
+            })
+            .collect();
         if allow_downgrade {
             ids.iter().for_each(|id| self.store.floors.set(id));
         }
@@ -66,7 +69,7 @@ impl Session {
             )
             .map_err(|fault| fault.to_string())?;
         let fallback_id = Naming::default().generic_id(path.as_path()).to_string();
-        let origin = Arc::new(basis::origin(&signature, fallback_id, self.now));
+        let origin = Arc::new(signed_record::origin(&signature, fallback_id, self.now));
         let record = Record {
             privileges: Some(privileges::of(&signature.claims)?),
             ..Record::new(path.clone(), examined.sha256, Some(examined.size), origin)
@@ -74,7 +77,10 @@ impl Session {
         record.validate().map_err(|error| error.to_string())?;
 
         let present = self.records.get(path).map_or(&[][..], Vec::as_slice);
-        if present.iter().any(|old| basis::is_repeated(old, &record)) {
+        if present
+            .iter()
+            .any(|old| signed_record::is_repeated(old, &record))
+        {
             return Ok(Verdict::Unchanged);
         }
         if !allow_downgrade {
@@ -115,7 +121,11 @@ impl Session {
             purl(record).is_some_and(|id| self.store.floors.above(&id).is_some())
         };
         let is_deleted = |record: &&Record| {
-            (record.path.as_path().symlink_metadata()).is_err_and(|error| error.kind() == NotFound)
+            record
+                .path
+                .as_path()
+                .symlink_metadata()
+                .is_err_and(|error| error.kind() == NotFound)
         };
         let stale = self
             .records

@@ -9,7 +9,7 @@ use std::{
 use binauth_host::{
     child::{self, Child, Parent},
     confine,
-    file::open_regular,
+    inspect::open_regular,
 };
 use binauth_trust::signature::{Certificate, Examined, Fault};
 use indicatif::ProgressBar;

@@ -10,9 +10,9 @@ use std::{
 
 use anyhow::{Context, ensure};
 use binauth_host::{
-    disk,
-    file::open_regular,
     files::{read_at_most, read_small},
+    inspect::open_regular,
+    scan_file,
 };
 use binauth_policy::RawPath;
 use binauth_trust::signature::{self, Certificate, Crl, Examined, Fault, MAX_LEN, is_der};
@@ -69,9 +69,10 @@ pub fn certificates_and_crls(paths: &[PathBuf]) -> anyhow::Result<(Vec<Certifica
             (Err(_), Ok(crls)) if is_der(file) => (Vec::new(), crls),
             (_, Err(fault)) | (Err(fault), _) => return Err(fault),
         };
-        Ok(Vec::from_iter(
-            (found != Default::default()).then_some(found),
-        ))
+        Ok((found != Default::default())
+            .then_some(found)
+            .into_iter()
+            .collect::<Vec<_>>())
     })?;
     let (certificates, crls): (Vec<_>, Vec<_>) = files.into_iter().unzip();
     Ok((certificates.concat(), crls.concat()))
@@ -102,15 +103,15 @@ pub fn detached_path(path: &Path) -> PathBuf {
 pub fn is_worth_examining(path: &Path) -> bool {
     path.extension()
         .is_none_or(|extension| extension != DETACHED_EXTENSION)
-        && (detached_path(path).exists() || !matches!(disk::kind_of(path), Ok(None)))
+        && (detached_path(path).exists() || !matches!(scan_file::kind_of(path), Ok(None)))
 }
 
 /// The files that `paths` name and the code below them, without the detached signatures that a
 /// shell pattern would have matched too.
 pub fn candidates(paths: &[PathBuf]) -> (Vec<PathBuf>, Vec<Skipped>) {
     let (mut files, skipped) = tree::files(paths);
-    let named = BTreeSet::from_iter(paths.iter().flat_map(fs::canonicalize));
-    let signatures = BTreeSet::from_iter(files.iter().map(|path| detached_path(path)));
+    let named: BTreeSet<_> = paths.iter().flat_map(fs::canonicalize).collect();
+    let signatures: BTreeSet<_> = files.iter().map(|path| detached_path(path)).collect();
     files.retain(|path| {
         !signatures.contains(path) && (named.contains(path) || is_worth_examining(path))
     });

@@ -24,6 +24,8 @@ fn number(name: &str, file: &str) -> Result<u32, String> {
             fields.split(':').nth(1)?.parse().ok()
         })
     };
-    (name.parse().ok().or_else(listed))
+    name.parse()
+        .ok()
+        .or_else(listed)
         .ok_or_else(|| format!("it may be set-ID to {name}, who is not in {file}"))
 }

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use binauth_policy::{Edit, Policy, RawPath, Record, config::Expiry};
-use binauth_trust::{Store, basis::is_signed, signature::Fault};
+use binauth_trust::{TrustStore, signature::Fault, signed_record::is_signed};
 use jiff::Timestamp;
 
 /// Its edits fit only the policy that it began with. On another, a file could be enrolled under a
 /// signer that has just been removed, or a bundle's new signers could be overwritten.
 pub struct Session {
-    pub store: Store,
-    pub(super) before: Store,
+    pub store: TrustStore,
+    pub(super) before: TrustStore,
     /// The signed records.
     pub(super) records: BTreeMap<RawPath, Vec<Record>>,
     pub(super) edits: Vec<Edit>,
@@ -27,7 +27,7 @@ impl Session {
                 .or_default()
                 .push(record.clone());
         }
-        let store = Store::of(policy)?;
+        let store = TrustStore::of(policy)?;
         Ok(Self {
             before: store.clone(),
             store,
@@ -44,7 +44,8 @@ impl Session {
         let withdrawn = self.store.withdraw(records, self.expiry, self.now);
         for (record, _) in &withdrawn {
             self.edits.push(Edit::Remove(record.clone()));
-            (self.records.entry(record.path.clone()))
+            self.records
+                .entry(record.path.clone())
                 .and_modify(|all| all.retain(|other| other != record));
         }
         withdrawn

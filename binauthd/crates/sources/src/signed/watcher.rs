@@ -25,7 +25,7 @@ const MAX_ENTRIES: usize = 50_000;
 /// Lets a burst of changes end, and bounds how often anyone can make us look.
 const SETTLE: Duration = Duration::from_millis(250);
 /// The longest wait, for what inotify does not report, such as a new mount.
-const PATIENCE: Timespec = Timespec {
+const TIMEOUT: Timespec = Timespec {
     tv_sec: 60,
     tv_nsec: 0,
 };
@@ -95,7 +95,7 @@ impl Watcher {
 
     /// Returns when something may have changed.
     pub fn wait(&self) -> io::Result<()> {
-        retry_on_intr(|| poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&PATIENCE)))?;
+        retry_on_intr(|| poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&TIMEOUT)))?;
         thread::sleep(SETTLE);
         // One read, so that a flood cannot keep us here. What is left ends the next wait at once.
         let _ = rustix::io::read(&self.0, &mut vec![0; 1 << 20][..]);

@@ -37,12 +37,13 @@ impl Plan {
         let mut plan = Self::default();
         for line in lines.by_ref().take_while(|line| !line.is_empty()) {
             if let Some((name, value)) = String::from_utf8_lossy(line).split_once('=') {
-                let value = Vec::from_iter(percent_decode(value.as_bytes()));
-                (plan.settings).insert(name.to_ascii_lowercase(), OsStr::from_bytes(&value).into());
+                let value: Vec<_> = percent_decode(value.as_bytes()).collect();
+                plan.settings
+                    .insert(name.to_ascii_lowercase(), OsStr::from_bytes(&value).into());
             }
         }
         for line in lines {
-            match Vec::from_iter(line.splitn(9, |&byte| byte == b' '))[..] {
+            match line.splitn(9, |&byte| byte == b' ').collect::<Vec<_>>()[..] {
                 [.., b"**CONFIGURE**"] => {}
                 [name, .., b"**REMOVE**"] => {
                     plan.removals.push(String::from_utf8_lossy(name).into())
@@ -84,15 +85,19 @@ impl Plan {
     pub fn signed(&self, wanted: &HashSet<Digest>) -> anyhow::Result<HashSet<Digest>> {
         let lists = self.path(&["dir", "dir::state", "dir::state::lists"]);
         let entries = fs::read_dir(&lists).into_iter().flatten().flatten();
-        let names =
-            Vec::from_iter(entries.filter_map(|entry| entry.file_name().into_string().ok()));
-        let releases = Vec::from_iter(names.iter().filter_map(|name| {
-            let signed = (name
-                .strip_suffix("InRelease")
-                .or(name.strip_suffix("Release.gpg")))
-            .map(|stem| (stem, true));
-            signed.or(name.strip_suffix("Release").map(|stem| (stem, false)))
-        }));
+        let names: Vec<_> = entries
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect();
+        let releases: Vec<_> = names
+            .iter()
+            .filter_map(|name| {
+                let signed = name
+                    .strip_suffix("InRelease")
+                    .or(name.strip_suffix("Release.gpg"))
+                    .map(|stem| (stem, true));
+                signed.or(name.strip_suffix("Release").map(|stem| (stem, false)))
+            })
+            .collect();
         let mut found = HashSet::new();
         for name in &names {
             let (_, suffix) = name.rsplit_once('_').unwrap_or_default();
@@ -119,7 +124,10 @@ fn search(index: &Path, wanted: &HashSet<Digest>, found: &mut HashSet<Digest>) -
         .arg(index)
         .stdout(Stdio::piped())
         .spawn()?;
-    let searched = (helper.stdout.take()).map_or(Ok(()), |text| search_text(text, wanted, found));
+    let searched = helper
+        .stdout
+        .take()
+        .map_or(Ok(()), |text| search_text(text, wanted, found));
     helper.wait().and(searched)
 }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, path::PathBuf, sync::Arc};
 
 use binauth_host::{
-    layout::{Layout, packaged},
     os_release::distribution,
+    path_resolver::{PathResolver, packaged},
 };
 use binauth_policy::{Origin, RawPath, Record, State, software::package::Manager};
 
@@ -26,45 +26,46 @@ pub fn prepare(
     diversions: &Diversions,
     enrolled_at: impl FnOnce(&[RawPath]) -> anyhow::Result<Vec<Record>>,
 ) -> anyhow::Result<Vec<Record>> {
-    let mut layout = Layout::default();
+    let mut resolver = PathResolver::default();
     for (path, target) in incoming
         .iter()
         .flat_map(|new| &new.archive.payload.symlinks)
     {
-        layout.plan_link(path, target);
+        resolver.plan_link(path, target);
     }
-    layout.refresh();
+    resolver.refresh();
     let mut records = Vec::new();
     for new in incoming {
-        records.extend(new.records(diversions, &mut layout));
+        records.extend(new.records(diversions, &mut resolver));
     }
     let moving = may_be_diverted(incoming, outgoing, diversions);
-    let moving = BTreeSet::from_iter(
-        moving
-            .map(|path| RawPath::from(layout.locate(path)))
-            .filter(RawPath::is_normal),
-    );
+    let moving: BTreeSet<_> = moving
+        .map(|path| RawPath::from(resolver.locate(path)))
+        .filter(RawPath::is_normal)
+        .collect();
     if !moving.is_empty() {
-        let enrolled = enrolled_at(&Vec::from_iter(moving.iter().cloned()))?;
+        let enrolled = enrolled_at(&moving.iter().cloned().collect::<Vec<_>>())?;
         let movable = enrolled.iter().chain(&records).filter(|record| {
             moving.contains(&record.path)
                 && record.state != State::Retired
                 && record.origin.source == Manager::Dpkg.name()
         });
-        records.extend(Vec::from_iter(movable.map(in_transit)));
+        records.extend(movable.map(in_transit).collect::<Vec<_>>());
     }
     Ok(records)
 }
 
 impl Incoming {
-    fn records(&self, diversions: &Diversions, layout: &mut Layout) -> Vec<Record> {
+    fn records(&self, diversions: &Diversions, resolver: &mut PathResolver) -> Vec<Record> {
         let Archive {
             package,
             payload,
             scripts,
         } = &self.archive;
         let mut origin = package.origin(distribution());
-        (origin.attributes).insert(PROVENANCE.into(), self.provenance.name().into());
+        origin
+            .attributes
+            .insert(PROVENANCE.into(), self.provenance.name().into());
         let origin = Arc::new(origin);
         let files = payload.code.iter().map(|(path, content)| {
             let path = match package.manager {
@@ -78,13 +79,19 @@ impl Incoming {
             )
         });
         // dpkg runs scripts from tmp.ci/ at first, and debconf under random names.
-        let scripts = (scripts.code.iter()).map(|(path, content)| (&**path, content, true));
-        Vec::from_iter(files.chain(scripts).map(|(path, &content, travels)| {
-            let mut record = packaged(&layout.locate(path), content, &origin);
-            record.any_location |= travels;
-            record.state = State::Pending;
-            record
-        }))
+        let scripts = scripts
+            .code
+            .iter()
+            .map(|(path, content)| (&**path, content, true));
+        files
+            .chain(scripts)
+            .map(|(path, &content, travels)| {
+                let mut record = packaged(&resolver.locate(path), content, &origin);
+                record.any_location |= travels;
+                record.state = State::Pending;
+                record
+            })
+            .collect()
     }
 }
 

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_host::{disk, layout::is_run_as_copy, os_release::distribution};
+use binauth_host::{os_release::distribution, path_resolver::is_run_as_copy, scan_file};
 use binauth_policy::{
     Edit, RawPath, Record, State,
     software::{
@@ -61,7 +61,10 @@ pub fn reconcile(
         }
     }
     let in_transit = |record: &Record| record.origin.source == IN_TRANSIT;
-    if (after.iter()).all(|record| record.state != State::Pending || in_transit(record)) {
+    if after
+        .iter()
+        .all(|record| record.state != State::Pending || in_transit(record))
+    {
         after.retain(|record| !in_transit(record));
     }
     // Removals first: a reinstalled file's new record may turn out equal to its old one.
@@ -198,19 +201,21 @@ fn is_in_place(record: &Record, group: &[Record]) -> bool {
     let has_lookalike = group.iter().any(|other| {
         other.sha256 != record.sha256 && (other.size.is_none() || other.size == record.size)
     });
-    match has_lookalike {
-        true => holds(record.path.as_path(), record),
-        false => has_size_of(record.path.as_path(), record),
+    if has_lookalike {
+        holds(record.path.as_path(), record)
+    } else {
+        has_size_of(record.path.as_path(), record)
     }
 }
 
 fn has_size_of(path: &Path, record: &Record) -> bool {
-    (path.symlink_metadata()).is_ok_and(|file| file.is_file() && Some(file.len()) == record.size)
+    path.symlink_metadata()
+        .is_ok_and(|file| file.is_file() && Some(file.len()) == record.size)
 }
 
 fn holds(path: &Path, record: &Record) -> bool {
     has_size_of(path, record)
-        && disk::measure(path).is_ok_and(|(sha256, _)| sha256 == record.sha256)
+        && scan_file::measure(path).is_ok_and(|(sha256, _)| sha256 == record.sha256)
 }
 
 fn current(record: &Record, path: &Path) -> Record {

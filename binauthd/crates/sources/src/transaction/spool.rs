@@ -128,7 +128,7 @@ mod tests {
         let size = fs::metadata(home.path().join("a.tar")).unwrap().len();
         spool.room.store(size - 1, Relaxed);
         let archive = spool.read(&home.path().join("a.deb")).unwrap();
-        assert_eq!(Vec::from_iter(archive.payload.code.keys()), ["/sh"]);
+        assert_eq!(archive.payload.code.keys().collect::<Vec<_>>(), ["/sh"]);
         assert_eq!(fs::read_dir(&spool.directory).unwrap().count(), 0);
     }
 }

@@ -58,7 +58,9 @@ impl Host {
     fn incoming(&self, name: &str, version: &str, files: &[(&str, &str)]) -> Incoming {
         let mut payload = Payload::default();
         for (name, content) in files {
-            (payload.code).insert(self.at(name), Digest::read(content.as_bytes()).unwrap());
+            payload
+                .code
+                .insert(self.at(name), Digest::read(content.as_bytes()).unwrap());
         }
         let (package, scripts) = (package(name, version), Scripts::default());
         Incoming {
@@ -79,11 +81,10 @@ impl Host {
     }
 
     fn settle(&mut self, database: &[(&str, &str, Phase)]) {
-        let packages = Vec::from_iter(
-            database
-                .iter()
-                .map(|&(name, version, phase)| (package(name, version), phase)),
-        );
+        let packages: Vec<_> = database
+            .iter()
+            .map(|&(name, version, phase)| (package(name, version), phase))
+            .collect();
         let listing = vec![self.at("bin"), self.at("bin.real"), self.at("bin-twin")];
         let edits = |policy: &BTreeSet<Record>| {
             let records = policy.iter().cloned().collect();
@@ -119,7 +120,11 @@ impl Host {
                 let name = record.path.as_path().file_name().unwrap().display();
                 format!("{name} {id}{}", if record.any_location { "*" } else { "" })
             });
-        BTreeSet::from_iter(described).into_iter().collect()
+        described
+            .into_iter()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect()
     }
 }
 
@@ -218,7 +223,10 @@ fn a_diverted_file_may_travel_and_is_then_pinned_to_its_new_place() {
 fn code_below_a_link_that_the_package_brings_is_enrolled_at_its_target() {
     let mut host = Host::new();
     let mut new = host.incoming("new", "1", &[("link/run", "run")]);
-    (new.archive.payload.symlinks).push((host.at("link"), "real".into()));
+    new.archive
+        .payload
+        .symlinks
+        .push((host.at("link"), "real".into()));
     host.announce(new);
     assert!(
         host.policy

@@ -44,7 +44,10 @@ impl Applied {
             expires: self.manifest.expires,
             records: self.records,
             missing_records: self.records.saturating_sub(in_force.count()),
-            mode_differs: (self.manifest.mode).is_some_and(|mode| mode != policy.mode().mode),
+            mode_differs: self
+                .manifest
+                .mode
+                .is_some_and(|mode| mode != policy.mode().mode),
         }
     }
 }
@@ -58,7 +61,9 @@ pub fn profiles(policy: Preview<'_>) -> anyhow::Result<String> {
 }
 
 pub(super) fn records(policy: &Policy) -> impl Iterator<Item = (&Item, &Record)> {
-    (policy.items.iter())
+    policy
+        .items
+        .iter()
         .filter_map(|item| Some((item, item.any_record()?)))
         .filter(|(_, record)| record.origin.source == SOURCE)
 }
@@ -66,7 +71,10 @@ pub(super) fn records(policy: &Policy) -> impl Iterator<Item = (&Item, &Record)>
 /// The records and bans that the bundle brought.
 pub fn held_by_bundle(policy: &Policy) -> anyhow::Result<BTreeSet<Item>> {
     let bans = digests(policy, BANS)?.into_iter().map(Item::Ban);
-    Ok((records(policy).map(|(item, _)| item.clone()).chain(bans)).collect())
+    Ok(records(policy)
+        .map(|(item, _)| item.clone())
+        .chain(bans)
+        .collect())
 }
 
 /// The bans that end when the bundle lifts them.

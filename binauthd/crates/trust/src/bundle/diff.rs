@@ -55,10 +55,14 @@ pub fn between<'a>(old: Option<&'a Bundle>, new: &'a Bundle) -> Vec<Difference<'
     static NOTHING: BTreeSet<Item> = BTreeSet::new();
     let old_settings = old.map(|old| old.manifest.settings());
     let settings =
-        (new.manifest.settings().into_iter().enumerate()).filter_map(|(index, (name, new))| {
-            let old = old_settings.as_ref().and_then(|old| old[index].1.clone());
-            (old != new).then_some(Difference::Setting { name, old, new })
-        });
+        new.manifest
+            .settings()
+            .into_iter()
+            .enumerate()
+            .filter_map(|(index, (name, new))| {
+                let old = old_settings.as_ref().and_then(|old| old[index].1.clone());
+                (old != new).then_some(Difference::Setting { name, old, new })
+            });
     let profiles = lines(
         old.map_or("", |old| &old.manifest.profiles),
         &new.manifest.profiles,
@@ -84,36 +88,44 @@ pub fn between<'a>(old: Option<&'a Bundle>, new: &'a Bundle) -> Vec<Difference<'
         .into_iter()
         .flat_map(|(path, [old, new])| match (&old[..], &new[..]) {
             (&[old], &[new]) if !path.is_empty() => vec![Difference::Changed { new, old }],
-            _ => (old.into_iter().map(Difference::Removed))
+            _ => old
+                .into_iter()
+                .map(Difference::Removed)
                 .chain(new.into_iter().map(Difference::Added))
                 .collect(),
         });
-    let images = (images.into_iter()).map(|((name, id), [removed, added])| Difference::Image {
-        id,
-        name,
-        added,
-        removed,
-    });
-    (settings
+    let images = images
+        .into_iter()
+        .map(|((name, id), [removed, added])| Difference::Image {
+            id,
+            name,
+            added,
+            removed,
+        });
+    settings
         .chain(profiles)
         .chain(records)
         .chain(images)
-        .chain(bans))
-    .collect()
+        .chain(bans)
+        .collect()
 }
 
 /// All from the first line that differs to the last, since a line's meaning depends on its table.
 fn lines<'a>(old: &'a str, new: &'a str) -> Vec<Difference<'a>> {
-    let [old, new] = [old, new].map(|text| Vec::from_iter(text.lines()));
+    let [old, new] = [old, new].map(|text| text.lines().collect::<Vec<_>>());
     let start = old.iter().zip(&new).take_while(|(a, b)| a == b).count();
     let (old, new) = (&old[start..], &new[start..]);
-    let end = (old.iter().rev().zip(new.iter().rev()))
+    let end = old
+        .iter()
+        .rev()
+        .zip(new.iter().rev())
         .take_while(|(a, b)| a == b)
         .count();
     let side = |lines: &[&'a str], added| {
-        Vec::from_iter(
-            (lines[..lines.len() - end].iter()).map(|line| Difference::Profiles { line, added }),
-        )
+        lines[..lines.len() - end]
+            .iter()
+            .map(|line| Difference::Profiles { line, added })
+            .collect::<Vec<_>>()
     };
     [side(old, false), side(new, true)]
         .into_iter()
@@ -174,7 +186,7 @@ impl fmt::Display for Difference<'_> {
             Self::Changed { new, old } => {
                 write!(out, "~ {}", new.path)?;
                 let (before, after) = (facts(old), facts(new));
-                for name in BTreeSet::from_iter(before.keys().chain(after.keys())) {
+                for name in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
                     let (before, after) = (before.get(name), after.get(name));
                     if before != after || name == "sha256" && old.sha256 != new.sha256 {
                         write!(out, "  {name}: {} -> {}", or_none(before), or_none(after))?;

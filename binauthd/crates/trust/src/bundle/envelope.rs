@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{Bundle, Manifest, Refusal};
 use crate::{
-    Store,
+    TrustStore,
     signature::{self, Certificate, Chain, Claims, Fault, Signer},
 };
 
@@ -72,7 +72,8 @@ impl Envelope {
     pub fn open(file: &[u8]) -> Result<Self, Refusal> {
         let text = canonical(file);
         let first = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
-        let version = (first.strip_prefix(MAGIC.as_bytes()))
+        let version = first
+            .strip_prefix(MAGIC.as_bytes())
             .ok_or_else(|| malformed(format_args!("it does not start with `{MAGIC}{VERSION}`")))?;
         if version != VERSION.as_bytes() {
             return Err(malformed(format_args!(
@@ -97,16 +98,18 @@ impl Envelope {
     }
 
     /// The signer, who must be one that `store` trusts for bundles.
-    pub fn verify(&self, store: &Store, now: Timestamp) -> Result<Certificate, Refusal> {
+    pub fn verify(&self, store: &TrustStore, now: Timestamp) -> Result<Certificate, Refusal> {
         if !store.has_bundle_signer() {
             return Err(Refusal::NoSigner);
         }
         let (content, signature) = self.parts();
-        (store.verify_for_bundles(content, signature, now)).map_err(|error| {
-            error
-                .downcast::<Fault>()
-                .map_or_else(malformed, Refusal::Signature)
-        })
+        store
+            .verify_for_bundles(content, signature, now)
+            .map_err(|error| {
+                error
+                    .downcast::<Fault>()
+                    .map_or_else(malformed, Refusal::Signature)
+            })
     }
 
     /// Who made the signature, which must be intact. Anyone can make one.
@@ -132,8 +135,11 @@ impl Envelope {
     }
 
     pub fn manifest(&self) -> Result<Manifest, Refusal> {
-        let manifest: Manifest =
-            parse((self.lines().next()).ok_or_else(|| malformed("it has no manifest"))?)?;
+        let manifest: Manifest = parse(
+            self.lines()
+                .next()
+                .ok_or_else(|| malformed("it has no manifest"))?,
+        )?;
         match manifest.unknown.keys().next() {
             Some(key) => Err(malformed(format_args!(
                 "it has the setting `{}`, which needs a later binauth",
@@ -150,7 +156,8 @@ impl Envelope {
                 Line::ImageFile(record) => Item::ImageFile(record),
                 Line::Ban(digest) => Item::Ban(digest),
             };
-            (item.any_record().map_or(Ok(()), Record::validate))
+            item.any_record()
+                .map_or(Ok(()), Record::validate)
                 .map_err(|error| malformed(format_args!("line {}: {error}", line.0)))?;
             Ok(item)
         });
@@ -177,7 +184,9 @@ fn parse<T: DeserializeOwned>((number, line): (usize, &[u8])) -> Result<T, Refus
 /// Without a byte order mark, blank lines, or white space around a line.
 fn canonical(file: &[u8]) -> Vec<u8> {
     let file = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file);
-    let lines = (file.split(|byte| b"\r\n".contains(byte))).map(<[u8]>::trim_ascii);
+    let lines = file
+        .split(|byte| b"\r\n".contains(byte))
+        .map(<[u8]>::trim_ascii);
     let mut text = Vec::with_capacity(file.len() + 1);
     for line in lines.filter(|line| !line.is_empty()) {
         text.extend_from_slice(line);

@@ -59,10 +59,18 @@ impl Manifest {
             return Err(Refusal::Expired { serial, at });
         }
         if !self.host_roles.is_empty() && self.host_roles.is_disjoint(&host.roles) {
-            let wanted = Vec::from_iter(self.host_roles.iter().map(Role::to_string)).join(" or ");
+            let wanted = self
+                .host_roles
+                .iter()
+                .map(Role::to_string)
+                .collect::<Vec<_>>()
+                .join(" or ");
             return Err(Refusal::OtherRole { serial, wanted });
         }
-        let begun = (self.rollout.iter()).filter(|stage| stage.from <= Some(host.now));
+        let begun = self
+            .rollout
+            .iter()
+            .filter(|stage| stage.from <= Some(host.now));
         let percent = begun.map(|stage| stage.percent).max().unwrap_or(0);
         if !self.rollout.is_empty() && host.position >= percent {
             return Err(Refusal::Waiting {
@@ -85,7 +93,10 @@ impl Manifest {
                 Some(from) => format!("{percent}% from {from:.0}"),
                 None => format!("{percent}%"),
             });
-        let signers = (self.signers.iter()).map(|it| signer_label(&it.name(), it.fingerprint()));
+        let signers = self
+            .signers
+            .iter()
+            .map(|it| signer_label(&it.name(), it.fingerprint()));
         [
             ("serial", Some(self.serial.to_string())),
             ("created", Some(format!("{:.0}", self.created))),

@@ -15,12 +15,12 @@ use super::{
     Applied, Bundle, Envelope, Host, Refusal, SOURCE,
     applied::{self, APPLIED, BANS, LOCAL_BANS},
 };
-use crate::Store;
+use crate::TrustStore;
 
 /// Checks all that can be checked without reading the records, and returns what the host would
 /// remember. The bundle that the host has is admitted again, which mends local changes.
 pub fn admit(policy: &Policy, envelope: &Envelope, host: &Host) -> anyhow::Result<Applied> {
-    let signer = envelope.verify(&Store::of(policy)?, host.now)?;
+    let signer = envelope.verify(&TrustStore::of(policy)?, host.now)?;
     let (manifest, sha256) = (envelope.manifest()?, envelope.sha256());
     let serial = manifest.serial;
     let current = Applied::of(policy)?;
@@ -86,7 +86,7 @@ pub fn replace(policy: &Policy, mut new: Applied, items: &BTreeSet<Item>) -> any
     new.records = items.iter().filter_map(Item::any_record).count();
     let mut edits = vec![APPLIED.write(Some(&new))?];
     if !new.manifest.signers.is_empty() {
-        let old = Store::of(policy)?;
+        let old = TrustStore::of(policy)?;
         let mut store = old.clone();
         store.set_bundle_signers(&new.manifest.signers);
         edits.extend(store.edits_since(&old)?);
@@ -114,20 +114,29 @@ fn exchange(
 ) -> anyhow::Result<Delta> {
     let old_bans = applied::digests(policy, BANS)?;
     let mut local = applied::digests(policy, LOCAL_BANS)?;
-    let bans = BTreeSet::from_iter(items.iter().filter_map(|item| match item {
-        Item::Ban(digest) => Some(*digest),
-        _ => None,
-    }));
-    let lifted = (old_bans.difference(&bans)).filter(|digest| !local.contains(digest));
+    let bans: BTreeSet<_> = items
+        .iter()
+        .filter_map(|item| match item {
+            Item::Ban(digest) => Some(*digest),
+            _ => None,
+        })
+        .collect();
+    let lifted = old_bans
+        .difference(&bans)
+        .filter(|digest| !local.contains(digest));
     edits.extend(lifted.copied().map(Edit::Unban));
-    local.extend((bans.difference(&old_bans)).filter(|&&digest| policy.is_banned(digest)));
+    local.extend(
+        bans.difference(&old_bans)
+            .filter(|&&digest| policy.is_banned(digest)),
+    );
     local.retain(|digest| bans.contains(digest));
     edits.push(applied::write_digests(BANS, &bans)?);
     edits.push(applied::write_digests(LOCAL_BANS, &local)?);
 
     let mut delta = policy.plan(edits)?;
-    let dropped =
-        (applied::records(policy).map(|(item, _)| item)).filter(|item| !items.contains(item));
+    let dropped = applied::records(policy)
+        .map(|(item, _)| item)
+        .filter(|item| !items.contains(item));
     delta.removed.extend(dropped.cloned());
     for item in items.difference(&policy.items) {
         // Resolving links may have made a path too long.
@@ -150,7 +159,8 @@ pub fn local_edits(policy: &Policy, edits: Vec<Edit>) -> anyhow::Result<Vec<Edit
         match edit {
             Edit::Ban(digest) if bans.contains(digest) => drop(local.insert(*digest)),
             Edit::Replace(record) => kept.extend(
-                (policy.records_at(&record.path))
+                policy
+                    .records_at(&record.path)
                     .filter(|old| old.origin.source == SOURCE)
                     .map(|old| {
                         Edit::Add(Record {
@@ -193,7 +203,9 @@ mod tests {
     fn a_package_takes_the_vendor_of_the_host_that_applies_it() {
         let local_id = |attributes: &[&str]| {
             let mut origin = Origin::new("pkg:rpm/builder/a@1-1?arch=noarch", "rpm");
-            (origin.attributes).extend(attributes.iter().map(|&name| (name.into(), "a".into())));
+            origin
+                .attributes
+                .extend(attributes.iter().map(|&name| (name.into(), "a".into())));
             let (manifest, items) = Default::default();
             let mut made = Bundle { manifest, items };
             made.items.insert(Item::Record(Record {

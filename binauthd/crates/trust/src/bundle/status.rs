@@ -91,9 +91,9 @@ impl fmt::Display for PollStatus {
             write!(out, ", last reached at {time:.0}")?;
         }
         // A fault is among the warnings.
-        match self.detail.as_ref().filter(|_| !self.state.is_fault()) {
-            Some(detail) => write!(out, ": {detail}"),
-            None => Ok(()),
+        match &self.detail {
+            Some(detail) if !self.state.is_fault() => write!(out, ": {detail}"),
+            _ => Ok(()),
         }
     }
 }

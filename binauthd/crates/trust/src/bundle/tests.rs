@@ -7,7 +7,7 @@ use test_support::{pki, seeded};
 
 use super::{diff::Difference, *};
 use crate::{
-    Store,
+    TrustStore,
     signature::{Certificate, FaultKind, Signer},
 };
 
@@ -57,11 +57,11 @@ struct Member {
 
 impl Member {
     fn trusting(signer: Certificate) -> Self {
-        let (mut store, mut policy) = (Store::default(), Policy::default());
+        let (mut store, mut policy) = (TrustStore::default(), Policy::default());
         store.set_bundle_signers(&[signer]);
         policy.apply(
             &policy
-                .plan(store.edits_since(&Store::default()).unwrap())
+                .plan(store.edits_since(&TrustStore::default()).unwrap())
                 .unwrap(),
         );
         let host = Host {
@@ -100,7 +100,10 @@ impl Member {
     }
 
     fn paths(&self) -> Vec<String> {
-        (self.policy.records().map(|record| record.path.to_string())).collect()
+        self.policy
+            .records()
+            .map(|record| record.path.to_string())
+            .collect()
     }
 }
 
@@ -143,10 +146,14 @@ fn a_bundle_replaces_the_last_one_and_leaves_local_records() {
 
 #[test]
 fn only_the_records_that_differ_are_touched() {
-    let paths = Vec::from_iter((0..1000).map(|index| format!("/opt/{index}")));
+    let paths: Vec<_> = (0..1000).map(|index| format!("/opt/{index}")).collect();
     let with_new = |count| {
         let content = |index| if index < count { "new" } else { "old" };
-        Vec::from_iter((paths.iter().enumerate()).map(|(index, path)| (&**path, content(index))))
+        paths
+            .iter()
+            .enumerate()
+            .map(|(index, path)| (&**path, content(index)))
+            .collect::<Vec<_>>()
     };
     let mut member = Member::new();
     member.take(&bundle(1, &with_new(0), &[])).unwrap();
@@ -281,11 +288,10 @@ fn a_later_versions_setting_is_refused_in_a_bundle_and_borne_in_the_store() {
 fn a_diff_pairs_the_records_of_a_path() {
     let old = bundle(1, &[("/gone", "g"), ("/same", "s"), ("/tool", "1")], &["x"]);
     let new = bundle(2, &[("/new", "n"), ("/same", "s"), ("/tool", "2")], &[]);
-    let lines = Vec::from_iter(
-        diff::between(Some(&old), &new)
-            .iter()
-            .map(Difference::to_string),
-    );
+    let lines: Vec<_> = diff::between(Some(&old), &new)
+        .iter()
+        .map(Difference::to_string)
+        .collect();
     let short = |content| format!("{:.12}", digest(content).to_string());
     assert_eq!(
         lines,

@@ -84,7 +84,9 @@ impl Scheme {
             }
             None => None,
         };
-        let salt = (parameters.optional(FIELD_2)?).map(|mut field| field.bytes(INTEGER));
+        let salt = parameters
+            .optional(FIELD_2)?
+            .map(|mut field| field.bytes(INTEGER));
         let len = hash.start().algorithm().output_len() as u8;
         if mask != Some((oid::MGF1.into(), hash.oid().into())) {
             Err(FaultKind::Unsupported.because("RSA-PSS whose mask has another digest"))

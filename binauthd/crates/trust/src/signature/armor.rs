@@ -6,7 +6,9 @@ use super::{
 };
 
 pub fn is_der(file: &[u8]) -> bool {
-    (Reader(file).element(SEQUENCE)).is_ok_and(|element| element.encoded.len() == file.len())
+    Reader(file)
+        .element(SEQUENCE)
+        .is_ok_and(|element| element.encoded.len() == file.len())
 }
 
 /// The objects in `file` whose PEM label ends with one of `labels`. A DER file is one object.

@@ -36,9 +36,9 @@ fn malformed(detail: impl std::fmt::Display) -> Fault {
 /// are gaps between sections, which it would leave unsigned.
 pub(super) fn layout(image: &mut Image<impl Read + Seek>) -> Result<Layout, Error> {
     let header = Header::parse(&image.head).map_err(malformed)?;
-    let optional = (header.optional_header)
-        .filter(|_| header.signature == PE_MAGIC)
-        .ok_or_else(|| malformed("a header is missing"))?;
+    let (Some(optional), PE_MAGIC) = (header.optional_header, header.signature) else {
+        return Err(malformed("a header is missing").into());
+    };
     let Some(table) = optional.data_directories.get_certificate_table() else {
         return Ok(Layout::default());
     };
@@ -108,10 +108,10 @@ pub(super) struct Statement<'a> {
 
 impl<'a> Statement<'a> {
     pub(super) fn of(signature: &SignedData<'a>) -> Result<Self, Fault> {
-        let bytes = (signature.content)
-            .filter(|_| signature.content_type == oid::AUTHENTICODE_CONTENT)
-            .ok_or_else(|| malformed("the signature is not Authenticode"))?
-            .content;
+        let bytes = match signature.content {
+            Some(element) if signature.content_type == oid::AUTHENTICODE_CONTENT => element.content,
+            _ => return Err(malformed("the signature is not Authenticode")),
+        };
         let mut statement = Reader(bytes);
         statement.bytes(SEQUENCE)?;
         let mut digest = statement.nested(SEQUENCE)?;

@@ -158,7 +158,11 @@ impl Certificate {
         } else {
             (DIGITAL_SIGNATURE, "digitalSignature")
         };
-        if (self.purposes.as_ref()).is_some_and(|purposes| !purposes.iter().any(serves)) {
+        if self
+            .purposes
+            .as_ref()
+            .is_some_and(|purposes| !purposes.iter().any(serves))
+        {
             Err(self.lacks_purpose(usage))
         } else if !self.key_may(bit) {
             Err(FaultKind::WrongUsage.because(format_args!("{self} lacks the key usage {name}")))

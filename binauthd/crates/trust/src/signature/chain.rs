@@ -40,7 +40,9 @@ impl Credentials {
     /// Those of the signer and of the timestamp.
     pub fn certificates(&self) -> impl Iterator<Item = &Certificate> {
         let stamped = self.timestamp.iter().map(|(_, chain)| chain);
-        (self.signer.certificates()).chain(stamped.flat_map(Chain::certificates))
+        self.signer
+            .certificates()
+            .chain(stamped.flat_map(Chain::certificates))
     }
 }
 
@@ -53,7 +55,9 @@ impl Chain {
 impl Trust {
     /// Accepts or refuses `offered`, and returns the part of it that the acceptance rests on.
     pub fn accept(&self, offered: &Credentials) -> Result<Credentials, Fault> {
-        let stamped = (offered.timestamp.as_ref())
+        let stamped = offered
+            .timestamp
+            .as_ref()
             .map(|(time, authority)| self.accept_timestamp(*time, authority));
         let signer = match (
             self.accept_at(&offered.signer, Usage::Code, self.now),
@@ -139,7 +143,9 @@ impl Trust {
             certificate.check_usage(usage, depth > 0)?;
         }
         if !self.ignore_validity {
-            (chain.certificates()).try_for_each(|certificate| certificate.check_validity(time))?;
+            chain
+                .certificates()
+                .try_for_each(|certificate| certificate.check_validity(time))?;
         }
         Ok(chain)
     }

@@ -48,7 +48,9 @@ impl Claims {
             .map_err(|error| unsupported(&error))?;
         // The canonical form holds no control character, and is what limits and floors compare.
         let id = claims.id.as_deref().map(str::parse::<Purl>).transpose();
-        claims.id = (id.map_err(|error| unsupported(&error))?).map(|id| id.to_string());
+        claims.id = id
+            .map_err(|error| unsupported(&error))?
+            .map(|id| id.to_string());
         claims.validate().map_err(|error| unsupported(&error))?;
         Ok(claims)
     }
@@ -77,7 +79,9 @@ impl Claims {
                 ));
             }
         }
-        (self.capabilities.iter()).try_for_each(|name| capability(name).map(drop))
+        self.capabilities
+            .iter()
+            .try_for_each(|name| capability(name).map(drop))
     }
 
     pub fn capability_mask(&self) -> u64 {

@@ -61,10 +61,14 @@ impl<'a> SignedData<'a> {
             content_type,
             content: content.transpose()?,
             // Microsoft's timestamps also carry attribute certificates, under another tag.
-            certificates: (offered.iter().filter(|element| element.tag == SEQUENCE))
+            certificates: offered
+                .iter()
+                .filter(|element| element.tag == SEQUENCE)
                 .map(|element| Certificate::parse(element.encoded))
                 .collect::<Result<_, _>>()?,
-            signers: (data.nested(SET)?).each((MAX_SIGNATURES, "signatures"), SignerInfo::read)?,
+            signers: data
+                .nested(SET)?
+                .each((MAX_SIGNATURES, "signatures"), SignerInfo::read)?,
         })
     }
 
@@ -99,7 +103,11 @@ impl<'a> SignedData<'a> {
             content.bytes
         };
         let mut fault = None;
-        for leaf in (known.iter().chain(&self.certificates)).filter(|&leaf| signer.is(leaf)) {
+        for leaf in known
+            .iter()
+            .chain(&self.certificates)
+            .filter(|&leaf| signer.is(leaf))
+        {
             if leaf
                 .public_key()?
                 .signed(Scheme::Plain(hash), message, signer.signature)?
@@ -120,7 +128,9 @@ pub(super) fn changed() -> Fault {
 
 /// A signature over attributes would otherwise pass for one over a file that holds them.
 fn is_attributes(content: &[u8]) -> bool {
-    (Reader(content).element(SET)).is_ok_and(|set| set.encoded.len() == content.len())
+    Reader(content)
+        .element(SET)
+        .is_ok_and(|set| set.encoded.len() == content.len())
 }
 
 impl<'a> SignerInfo<'a> {

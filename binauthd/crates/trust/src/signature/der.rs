@@ -58,8 +58,9 @@ impl<'a> Reader<'a> {
         let (len, rest) = match first {
             0..=0x7f => (first.into(), rest),
             0x81..=0x84 => {
-                let (digits, rest) =
-                    (rest.split_at_checked((first - 0x80).into())).ok_or_else(short)?;
+                let (digits, rest) = rest
+                    .split_at_checked((first - 0x80).into())
+                    .ok_or_else(short)?;
                 let push = |len: usize, digit: &u8| len << 8 | usize::from(*digit);
                 (digits.iter().fold(0, push), rest)
             }
@@ -98,7 +99,9 @@ impl<'a> Reader<'a> {
 
     /// A bit string, without its count of unused bits.
     pub(super) fn bits(&mut self) -> Result<&'a [u8], Fault> {
-        (self.bytes(BIT_STRING)?.get(1..)).ok_or_else(|| bad("a bit string is empty"))
+        self.bytes(BIT_STRING)?
+            .get(1..)
+            .ok_or_else(|| bad("a bit string is empty"))
     }
 
     pub(super) fn oid(&mut self) -> Result<String, Fault> {
@@ -110,7 +113,10 @@ impl<'a> Reader<'a> {
         for digits in bytes.split_inclusive(|digit| digit & 0x80 == 0) {
             let push =
                 |arc: u128, digit: &u8| Some(arc.checked_mul(128)? | u128::from(digit & 127));
-            let mut arc = (digits.iter().try_fold(0, push)).ok_or_else(|| bad("an arc is huge"))?;
+            let mut arc = digits
+                .iter()
+                .try_fold(0, push)
+                .ok_or_else(|| bad("an arc is huge"))?;
             if arcs.is_empty() {
                 let top = (arc / 40).min(2);
                 arcs.push(top.to_string());
@@ -135,7 +141,7 @@ impl<'a> Reader<'a> {
             (GENERALIZED_TIME, [.., b'Z']) => b"",
             _ => return Err(bad("a time is not in UTC")),
         };
-        let digits = Vec::from_iter(century.iter().chain(content).copied().take(14));
+        let digits: Vec<_> = century.iter().chain(content).copied().take(14).collect();
         DateTime::strptime("%Y%m%d%H%M%S", digits)
             // 9999-12-31, which stands for "never", is just past the end of `Timestamp`.
             .map(|time| Offset::UTC.to_timestamp(time).unwrap_or(Timestamp::MAX))

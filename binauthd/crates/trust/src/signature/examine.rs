@@ -127,7 +127,7 @@ fn examine_cms(
         let detail = "the signature holds content of its own; it must be a detached one";
         return Err(FaultKind::Unsupported.because(detail).into());
     }
-    let hashes = Vec::from_iter(data.signers.iter().flat_map(SignerInfo::hash));
+    let hashes: Vec<_> = data.signers.iter().flat_map(SignerInfo::hash).collect();
     // Without attributes the signature is over the content itself, which ring takes in one piece.
     let is_kept = !data.signers.iter().all(SignerInfo::has_attributes);
     if is_kept {
@@ -154,11 +154,11 @@ fn examine_pe(
     if all.is_empty() {
         return Err(unsigned().into());
     }
-    let hashes = Vec::from_iter(
-        all.iter()
-            .flat_map(Statement::of)
-            .map(|statement| statement.hash),
-    );
+    let hashes: Vec<_> = all
+        .iter()
+        .flat_map(Statement::of)
+        .map(|statement| statement.hash)
+        .collect();
     let measurement = image.measure(layout, &hashes, |_| Ok(()))?;
     let signers = all
         .iter()

@@ -90,12 +90,11 @@ impl<R: Read + Seek> Image<R> {
         self.head.truncate(end.min(HEAD_LEN) as usize);
         // Without holes, the whole file's SHA-256 passes through that of the signed bytes.
         let is_shared = |hash| hash == Hash::Sha256 && layout.holes.is_empty();
-        let mut contexts = Vec::from_iter(
-            [Hash::Sha256, Hash::Sha384, Hash::Sha512]
-                .into_iter()
-                .filter(|&hash| hashes.contains(&hash) && !is_shared(hash))
-                .map(|hash| (hash, hash.start())),
-        );
+        let mut contexts: Vec<_> = [Hash::Sha256, Hash::Sha384, Hash::Sha512]
+            .into_iter()
+            .filter(|&hash| hashes.contains(&hash) && !is_shared(hash))
+            .map(|hash| (hash, hash.start()))
+            .collect();
         let mut whole = Hash::Sha256.start();
 
         whole.update(&self.head);
@@ -119,8 +118,11 @@ impl<R: Read + Seek> Image<R> {
             if contexts.is_empty() {
                 whole.update(chunk);
             } else {
-                let update_all =
-                    || (contexts.iter_mut()).for_each(|(_, context)| context.update(chunk));
+                let update_all = || {
+                    contexts
+                        .iter_mut()
+                        .for_each(|(_, context)| context.update(chunk))
+                };
                 rayon::join(update_all, || whole.update(chunk));
             }
         }
@@ -134,7 +136,8 @@ impl<R: Read + Seek> Image<R> {
         Ok(Measurement {
             sha256,
             size: self.len,
-            digests: (contexts.into_iter())
+            digests: contexts
+                .into_iter()
                 .map(|(hash, context)| (hash, context.finish()))
                 .collect(),
         })

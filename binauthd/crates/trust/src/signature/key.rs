@@ -91,7 +91,7 @@ impl Signer {
         let (scheme, signature) = match &self.key {
             Key::Rsa(key) => {
                 let mut signature = vec![0; key.public().modulus_len()];
-                (key.sign(&scheme::RSA_PKCS1_SHA256, &random, message, &mut signature))
+                key.sign(&scheme::RSA_PKCS1_SHA256, &random, message, &mut signature)
                     .map_err(failed)?;
                 (
                     [encode_oid(oid::RSA), encode(NULL, &[])].concat(),

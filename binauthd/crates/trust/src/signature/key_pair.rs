@@ -44,7 +44,9 @@ pub(super) fn pair(der: &[u8], public: &PublicKey<'_>) -> Result<Option<Key>, Fa
         KeyKind::Rsa => rsa_pair(der, public)?.map(Key::Rsa),
         KeyKind::P256 => ecdsa(&scheme::ECDSA_P256_SHA256_ASN1_SIGNING, Hash::Sha256),
         KeyKind::P384 => ecdsa(&scheme::ECDSA_P384_SHA384_ASN1_SIGNING, Hash::Sha384),
-        KeyKind::Ed25519 => (Reader(der).bytes(OCTET_STRING).ok())
+        KeyKind::Ed25519 => Reader(der)
+            .bytes(OCTET_STRING)
+            .ok()
             .and_then(|seed| Ed25519KeyPair::from_seed_and_public_key(seed, public.bytes).ok())
             .map(Key::Ed25519),
     })

@@ -76,14 +76,14 @@ pub(super) struct Packed {
 impl Packed {
     /// `None` if the file is not a compressed module.
     pub(super) fn open(image: Image<impl Read + Seek>) -> Result<Option<Self>, Error> {
-        let Some(compression) = Compression::of(&image.head).filter(|_| image.len <= MAX_IN_MEMORY)
+        let (Some(compression), ..=MAX_IN_MEMORY) = (Compression::of(&image.head), image.len)
         else {
             return Ok(None);
         };
         let mut file = Vec::new();
         let measurement = image.measure(&Layout::default(), &[], |chunk| file.write_all(chunk))?;
         let mut rest = &file[..];
-        let unpacked = (compression.unpack(&mut rest)).map_err(|error| {
+        let unpacked = compression.unpack(&mut rest).map_err(|error| {
             FaultKind::Malformed.because(format_args!("cannot decompress it: {error}"))
         })?;
         let Some(module) = unpacked else {

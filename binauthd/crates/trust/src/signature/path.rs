@@ -47,7 +47,9 @@ fn find_at(
     let leaf = EndEntityCert::try_from(&signer_der)?;
     // webpki compares names as bytes, so the root goes by each spelling that its name is given.
     let anchor = webpki::anchor_from_trusted_cert(&root_der)?;
-    let anchors: Vec<_> = ([signer].into_iter().chain(others))
+    let anchors: Vec<_> = [signer]
+        .into_iter()
+        .chain(others)
         .map(|certificate| &certificate.issuer)
         .filter(|issuer| **issuer == root.subject)
         .map(|issuer| &issuer.der[..])
@@ -58,7 +60,7 @@ fn find_at(
             ..anchor.clone()
         })
         .collect();
-    let intermediates = Vec::from_iter(others.iter().map(der));
+    let intermediates: Vec<_> = others.iter().map(der).collect();
     let seconds = time.as_second().try_into().unwrap_or(0);
     let path = leaf.verify_for_usage(
         webpki::ALL_VERIFICATION_ALGS,
@@ -69,7 +71,8 @@ fn find_at(
         None,
         None,
     )?;
-    let between = (path.intermediate_certificates())
+    let between = path
+        .intermediate_certificates()
         .filter_map(|used| others.iter().find(|other| der(other) == used.der()));
     Ok(between.chain([root]).cloned().collect())
 }

@@ -111,9 +111,13 @@ fn check_links(
 }
 
 fn check_signature(subject: &Certificate, issuer: &Certificate) -> Result<(), Fault> {
-    let key = (issuer.public_key())
+    let key = issuer
+        .public_key()
         .map_err(|Fault { kind, detail }| kind.because(format_args!("{detail} ({issuer})")))?;
-    let verifier = (subject.scheme.clone()).and_then(|scheme| key.verifier(scheme));
+    let verifier = subject
+        .scheme
+        .clone()
+        .and_then(|scheme| key.verifier(scheme));
     verifier.map(drop).map_err(|Fault { kind, detail }| {
         kind.because(format_args!("{detail}, and {subject} rests on it"))
     })
@@ -145,7 +149,11 @@ fn check_constraints(issuer: &Certificate, below: &[&Certificate]) -> Result<(),
         .iter()
         .filter_map(|it| value(it, oid::SUBJECT_ALT_NAME))
     {
-        forms.extend((names.nested(SEQUENCE)?).each(MAX_NAMES, |names| Ok(names.any()?.tag))?);
+        forms.extend(
+            names
+                .nested(SEQUENCE)?
+                .each(MAX_NAMES, |names| Ok(names.any()?.tag))?,
+        );
     }
     forms.retain(|form| ![DNS_NAME, IP_ADDRESS].contains(form));
     let Some(mut constraints) = value(issuer, oid::NAME_CONSTRAINTS) else {

@@ -1,6 +1,11 @@
 //! Damaged files never panic, and never pass for what was signed.
 
-use std::{env, fs, io::Cursor, sync::LazyLock};
+use std::{
+    env, fs,
+    io::{Cursor, Seek, Write},
+    process::Command,
+    sync::LazyLock,
+};
 
 use binauth_policy::Digest;
 use proptest::{collection::vec, prelude::*, sample::Index};
@@ -24,14 +29,16 @@ const MAKE_SAMPLES: &str = "
 
 struct Samples {
     trust: Trust,
-    /// Signed files, each with the number of leading bytes that no change to may go unnoticed.
-    files: Vec<(Vec<u8>, usize)>,
+    /// Signed files, each with the start of its content, in which no change may go unnoticed.
+    files: Vec<(Vec<u8>, Vec<u8>)>,
     /// Of the empty file.
     detached: Vec<u8>,
     /// A timestamp on the empty signature.
     token: Vec<u8>,
     /// A CRL, a certificate, a key, and a chain in PEM.
     objects: [Vec<u8>; 4],
+    /// The issuer of that CRL.
+    middle: Certificate,
 }
 
 static SAMPLES: LazyLock<Samples> = LazyLock::new(|| {
@@ -48,18 +55,20 @@ static SAMPLES: LazyLock<Samples> = LazyLock::new(|| {
         ..Claims::default()
     };
     let mut program = Vec::new();
-    (signer.sign_program(Cursor::new(read("program")), &claims, &mut program)).unwrap();
-    // A PE file's checksum, at 216, is not signed. Nor are the headers of a compressed stream.
-    let mut files = vec![(program, read("program").len()), (read("pe"), 216)];
-    for (name, signed) in [
-        ("module", read("module").len()),
-        ("module.xz", 0),
-        ("module.zst", 0),
-        ("module.gz", 0),
-    ] {
+    signer
+        .sign_program(Cursor::new(read("program")), &claims, &mut program)
+        .unwrap();
+    // A PE file's checksum, at 216, is not signed.
+    let mut files = vec![
+        (program, read("program")),
+        (read("pe"), read("pe")[..216].into()),
+    ];
+    for name in ["module", "module.xz", "module.zst", "module.gz"] {
         let mut module = Vec::new();
-        (signer.sign_module(Cursor::new(read(name)), &mut module)).unwrap();
-        files.push((module, signed));
+        signer
+            .sign_module(Cursor::new(read(name)), &mut module)
+            .unwrap();
+        files.push((module, read("module")));
     }
     let root = Certificate::all_in(&read("root.pem")).unwrap().remove(0);
     let anchors = [Usage::Code, Usage::Timestamps].map(|usage| Anchor {
@@ -78,6 +87,7 @@ static SAMPLES: LazyLock<Samples> = LazyLock::new(|| {
         detached: signer.detached(Cursor::new([]), &claims).unwrap(),
         token: read("token"),
         objects: ["crl", "certificate", "key", "chain.pem"].map(read),
+        middle: Certificate::all_in(&read("middle.pem")).unwrap().remove(0),
     }
 });
 
@@ -92,6 +102,42 @@ fn verify(file: &[u8], detached: Option<&[u8]>) -> Option<Claims> {
     );
     let accepted = examined.accepted(|signature| SAMPLES.trust.accept(&signature.credentials));
     Some(accepted.ok()?.claims)
+}
+
+/// What a file holds, as the real tools decompress it. A compressed stream's headers are not signed.
+fn content(file: &[u8]) -> Vec<u8> {
+    let tool = match file {
+        [0xfd, b'7', ..] => "xz",
+        [0x28, 0xb5, ..] => "zstd",
+        [0x1f, 0x8b, ..] => "gzip",
+        _ => return file.into(),
+    };
+    let mut packed = tempfile::tempfile().unwrap();
+    packed
+        .write_all(file)
+        .and_then(|()| packed.rewind())
+        .unwrap();
+    Command::new(tool)
+        .arg("-d")
+        .stdin(packed)
+        .output()
+        .unwrap()
+        .stdout
+}
+
+/// The fuzz tests below check only what passes, so something must.
+#[test]
+fn every_sample_passes_while_it_is_intact() {
+    for (file, signed) in &SAMPLES.files {
+        assert!(verify(file, None).is_some());
+        assert!(!signed.is_empty() && content(file).starts_with(signed));
+    }
+    assert!(verify(&[], Some(&SAMPLES.detached)).is_some());
+    assert!(
+        SAMPLES.trust.crls[0]
+            .check_signed_by(&SAMPLES.middle)
+            .is_ok()
+    );
 }
 
 #[derive(Clone, Debug)]
@@ -201,7 +247,7 @@ proptest! {
         let (original, signed) = which.get(&SAMPLES.files);
         let file = damaged(original, &damage);
         if let Some(claims) = verify(&file, None) {
-            prop_assert!(file.starts_with(&original[..*signed]));
+            prop_assert!(content(&file).starts_with(signed));
             prop_assert_eq!(Some(claims), verify(original, None));
         }
     }
@@ -236,7 +282,9 @@ proptest! {
             prop_assert!(!certificate.to_string().contains(char::is_control));
         }
         for crl in Crl::all_in(&bytes).unwrap_or_default() {
-            prop_assert!(crl.check_signed_by(&vendor[0]).is_err());
+            if crl.check_signed_by(&SAMPLES.middle).is_ok() {
+prop_assert_eq!(&crl, &SAMPLES.trust.crls[0]);
+}
         }
     }
 }

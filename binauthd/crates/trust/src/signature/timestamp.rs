@@ -14,7 +14,10 @@ use super::{
 /// counts as none.
 pub(super) fn of(stamped: &SignerInfo<'_>, known: &[Certificate]) -> Option<(Timestamp, Chain)> {
     let tokens = stamped.unsigned(&[oid::TIMESTAMP_TOKEN, oid::AUTHENTICODE_TIMESTAMP_TOKEN]);
-    (tokens.ok()?.iter()).find_map(|token| check(token, stamped.signature, known))
+    tokens
+        .ok()?
+        .iter()
+        .find_map(|token| check(token, stamped.signature, known))
 }
 
 pub(super) fn check(

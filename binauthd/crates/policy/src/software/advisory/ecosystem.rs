@@ -96,7 +96,9 @@ fn ubuntu(suffix: &str, _: &str, release: &str) -> bool {
 
 /// Extended support, OpenShift and the rest are other products, with numbers of their own.
 fn red_hat(stream: &str, _: &str, release: &str) -> bool {
-    (stream.strip_prefix("enterprise_linux:")).is_some_and(|named| major(named) == major(release))
+    stream
+        .strip_prefix("enterprise_linux:")
+        .is_some_and(|named| major(named) == major(release))
 }
 
 /// Each module is a product of its own, such as `Linux Enterprise Module for Python 3 15 SP5`, and

@@ -79,7 +79,13 @@ impl Matcher {
     }
 
     fn note_coverage(&mut self, advisory: &Advisory) {
-        let ecosystems = || (advisory.affected.iter().flatten()).map(|it| &it.package.ecosystem);
+        let ecosystems = || {
+            advisory
+                .affected
+                .iter()
+                .flatten()
+                .map(|it| &it.package.ecosystem)
+        };
         let mut applies = false;
         for (platform, is_covered) in &mut self.platforms {
             if ecosystems().any(|ecosystem| platform.is_covered_by(ecosystem)) {

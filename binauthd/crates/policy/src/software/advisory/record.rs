@@ -77,7 +77,9 @@ impl Affected {
 
 impl Range {
     fn events(&self, pick: fn(&Event) -> &Option<String>) -> impl Iterator<Item = &str> {
-        (self.events.iter()).filter_map(move |event| pick(event).as_deref())
+        self.events
+            .iter()
+            .filter_map(move |event| pick(event).as_deref())
     }
 
     /// Events come in any order: what counts is the last introduction up to `version`, and whether
@@ -88,18 +90,21 @@ impl Range {
             (_, "0") | ("*", _) => Ordering::Greater,
             _ => compare(a, b),
         };
-        let introduced = (self.events(|event| &event.introduced))
+        let introduced = self
+            .events(|event| &event.introduced)
             .filter(|start| order(start, version).is_le())
             .max_by(|a, b| order(a, b))?;
-        let fixes =
-            (self.events(|event| &event.fixed)).filter(|fix| order(introduced, fix).is_lt());
+        let fixes = self
+            .events(|event| &event.fixed)
+            .filter(|fix| order(introduced, fix).is_lt());
         let fixed = fixes.min_by(|a, b| order(a, b));
         let limit = self.events(|event| &event.limit).max_by(|a, b| order(a, b));
         let is_over = [fixed, limit]
             .into_iter()
             .flatten()
             .any(|end| order(end, version).is_le())
-            || (self.events(|event| &event.last_affected))
+            || self
+                .events(|event| &event.last_affected)
                 .any(|last| order(introduced, last).is_le() && order(last, version).is_lt());
         (!is_over).then_some(Verdict::Affected(fixed))
     }

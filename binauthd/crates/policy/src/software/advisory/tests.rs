@@ -36,7 +36,7 @@ fn is_affected(origin: &Origin, release: &str, entry: Value) -> bool {
 
 fn from_source(id: &str, name: &str, version: &str) -> Origin {
     let mut origin = Origin::new(id, "test");
-    (origin.attributes).extend([
+    origin.attributes.extend([
         (SOURCE_PACKAGE.into(), name.into()),
         (SOURCE_VERSION.into(), version.into()),
     ]);

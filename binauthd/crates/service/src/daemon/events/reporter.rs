@@ -187,12 +187,12 @@ impl Reporter<'_> {
     }
 
     fn flush_repeats(&mut self) {
-        let mut repeats = Vec::from_iter(
-            self.recent
-                .drain()
-                .map(|(_, event)| event)
-                .filter(|event| event.count > 0),
-        );
+        let mut repeats: Vec<_> = self
+            .recent
+            .drain()
+            .map(|(_, event)| event)
+            .filter(|event| event.count > 0)
+            .collect();
         repeats.sort_by_key(|event| event.time);
         repeats.iter().for_each(|event| self.write(event));
     }

@@ -136,7 +136,9 @@ pub(super) fn render(page: &mut Page, daemon: &Daemon, status: &Status, tally: T
     page.family(
         "hook_group_ok",
         "1 if this optional group of hooks is attached and has passed its self-test.",
-        (status.hook_groups.iter())
+        status
+            .hook_groups
+            .iter()
             .map(|group| (format!(r#"{{group="{}"}}"#, group.name), u8::from(group.ok))),
     );
     page.single(

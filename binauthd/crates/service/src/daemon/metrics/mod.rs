@@ -22,7 +22,7 @@ use super::{context::Daemon, status::status};
 
 const MAX_CONNECTIONS: usize = 32;
 const MAX_REQUEST_LEN: u64 = 16 << 10;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 /// At boot the address may not exist yet.
 const REBIND_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -81,7 +81,7 @@ async fn accept(daemon: &Arc<Daemon>, listener: Option<&TcpListener>, slots: &Ar
 }
 
 async fn answer(daemon: Arc<Daemon>, mut stream: TcpStream) -> io::Result<()> {
-    let request = timeout(PATIENCE, request_line(&mut stream)).await??;
+    let request = timeout(TIMEOUT, request_line(&mut stream)).await??;
     let mut words = request.split([' ', '?']);
     let (method, path) = (words.next(), words.next());
     let (status, body) = match (method, path) {
@@ -89,12 +89,13 @@ async fn answer(daemon: Arc<Daemon>, mut stream: TcpStream) -> io::Result<()> {
             ("200 OK", spawn_blocking(move || render(&daemon)).await?)
         }
         (Some("GET" | "HEAD"), Some("/healthz")) => {
-            match spawn_blocking(move || daemon.enforcer.canary() != Canary::Unnoticed).await? {
-                true => ("200 OK", "The hooks are live\n".into()),
-                false => (
+            if spawn_blocking(move || daemon.enforcer.canary() != Canary::Unnoticed).await? {
+                ("200 OK", "The hooks are live\n".into())
+            } else {
+                (
                     "503 Service Unavailable",
                     "The hooks are not running\n".into(),
-                ),
+                )
             }
         }
         (Some("GET" | "HEAD"), _) => ("404 Not Found", "See /metrics\n".into()),
@@ -106,7 +107,7 @@ async fn answer(daemon: Arc<Daemon>, mut stream: TcpStream) -> io::Result<()> {
         body.len(),
         if method == Some("HEAD") { "" } else { &body },
     );
-    timeout(PATIENCE, stream.write_all(response.as_bytes())).await?
+    timeout(TIMEOUT, stream.write_all(response.as_bytes())).await?
 }
 
 /// Reads the headers as well, since closing with them unread would reset the connection.

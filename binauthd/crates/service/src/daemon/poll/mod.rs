@@ -71,7 +71,9 @@ pub(super) async fn run(daemon: Arc<Daemon>) {
 
 fn poll(daemon: &Daemon, source: &Source, settings: &Settings, memory: &mut Memory) {
     let note = |state, error: anyhow::Error| {
-        (daemon.last_poll).note(state, Some(printable(&format!("{error:#}"))))
+        daemon
+            .last_poll
+            .note(state, Some(printable(&format!("{error:#}"))))
     };
     if memory.pending.is_none() && memory.taken != in_force(daemon) {
         memory.version = None;
@@ -134,7 +136,8 @@ fn random() -> u8 {
 fn delay(interval: Duration, failures: u32, random: u8) -> Duration {
     let base = match failures.checked_sub(1) {
         None => interval,
-        Some(doublings) => (FIRST_RETRY.min(interval))
+        Some(doublings) => FIRST_RETRY
+            .min(interval)
             .saturating_mul(2u32.saturating_pow(doublings))
             .min(interval * MAX_BACK_OFF),
     };

@@ -5,8 +5,8 @@ use std::{os::unix::fs::MetadataExt, path::Path, time::Duration};
 use anyhow::{Context, bail};
 use binauth_host::{
     child::{self, Child, Parent},
-    file::open_regular,
     files::read_at_most,
+    inspect::open_regular,
 };
 use binauth_policy::{
     RawPath,

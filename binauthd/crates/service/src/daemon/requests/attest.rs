@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use binauth_host::file;
+use binauth_host::inspect;
 use binauth_kernel::Canary;
 use binauth_policy::RawPath;
 
@@ -36,7 +36,9 @@ pub(super) fn measure_file(
     caller: Caller,
     descriptor: i32,
 ) -> anyhow::Result<Entry> {
-    let has_room = (daemon.measurer).with_list(|list| Ok(list.has_room_for_request(caller.uid)))?;
+    let has_room = daemon
+        .measurer
+        .with_list(|list| Ok(list.has_room_for_request(caller.uid)))?;
     ensure!(
         has_room,
         "the measurement list takes no more requests from you until the next boot"
@@ -51,8 +53,13 @@ pub(super) fn measure_file(
         ..Entry::new(Kind::Requested, Some(caller.hash(file)?))
     };
     daemon.events.flush_measurements();
-    (daemon.measurer).with_list(|list| Ok(list.add(entry.clone())?))?;
-    (daemon.measurer.extend()).context("the file is in the list, but the PCR does not cover it")?;
+    daemon
+        .measurer
+        .with_list(|list| Ok(list.add(entry.clone())?))?;
+    daemon
+        .measurer
+        .extend()
+        .context("the file is in the list, but the PCR does not cover it")?;
     Ok(entry)
 }
 
@@ -60,7 +67,7 @@ pub(super) fn measure_file(
 /// or, as in /proc, show it more than they show the caller.
 fn local_file(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyhow::Result<File> {
     const OTHER: &str = "only regular files on local filesystems are measured";
-    let device = file::place_of_descriptor(caller.pid, descriptor)?.device;
+    let device = inspect::place_of_descriptor(caller.pid, descriptor)?.device;
     let magic = daemon
         .enforcer
         .state()

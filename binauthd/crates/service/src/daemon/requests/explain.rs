@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use binauth_common::decision::Layer;
-use binauth_host::{cgroups::Cgroups, file, processes};
+use binauth_host::{cgroups::Cgroups, inspect, processes};
 use binauth_policy::{Circumstances, FileFacts, Reason};
 
 use super::caller::Caller;
@@ -19,7 +19,7 @@ pub(super) fn explain(
     caller: Caller,
     file: OpenFile,
 ) -> anyhow::Result<Explanation> {
-    let place = file::place_of_descriptor(caller.pid, file.descriptor)
+    let place = inspect::place_of_descriptor(caller.pid, file.descriptor)
         .context("cannot tell where the file is")?;
     let (uid, groups) = file
         .user
@@ -44,7 +44,7 @@ pub(super) fn explain(
         is_program: !file.is_library,
         ..Circumstances::anyone(profile.word.number())
     };
-    let reopen = || file::open_regular(&file::descriptor_path(caller.pid, file.descriptor));
+    let reopen = || inspect::open_regular(&inspect::descriptor_path(caller.pid, file.descriptor));
     if let Some((layer, trust)) = prober
         .as_ref()
         .and_then(|prober| prober.describe(&reopen().ok()?).ok())

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::ensure;
 use binauth_host::{
-    file,
+    inspect,
     peer::{self, Process},
 };
 use binauth_policy::{Digest, Item, Policy, Preview, RawPath, Record};
@@ -23,13 +23,14 @@ pub(super) fn identify(
     descriptor: i32,
 ) -> anyhow::Result<Identity> {
     // Closing our copy of a file could wait for the caller's own FUSE server.
-    let kind = fs::read_link(file::descriptor_path(caller.pid, descriptor))?;
+    let kind = fs::read_link(inspect::descriptor_path(caller.pid, descriptor))?;
     ensure!(!kind.is_absolute(), peer::NO_PROCESS);
     let handle = caller.descriptor(descriptor)?;
     let is_peer = handle.metadata()?.file_type().is_socket();
-    let process = match is_peer {
-        true => Process::of_peer(&handle)?,
-        false => Process::of_pidfd(handle.into())?,
+    let process = if is_peer {
+        Process::of_peer(&handle)?
+    } else {
+        Process::of_pidfd(handle.into())?
     };
     let program = process.read("exe", File::open);
     if !is_peer {

@@ -73,9 +73,12 @@ fn is_named(caller: Caller, profile: &Profile) -> anyhow::Result<bool> {
     let (uid, groups) = processes::identity(caller.pid)?;
     ensure!(uid == caller.uid, "the process that asked has gone");
     let settings = &profile.settings;
-    Ok(
-        (settings.users.iter()).any(|user| accounts::user(user).is_ok_and(|named| named == uid))
-            || (settings.groups.iter())
-                .any(|group| accounts::group(group).is_ok_and(|gid| groups.contains(&gid))),
-    )
+    Ok(settings
+        .users
+        .iter()
+        .any(|user| accounts::user(user).is_ok_and(|named| named == uid))
+        || settings
+            .groups
+            .iter()
+            .any(|group| accounts::group(group).is_ok_and(|gid| groups.contains(&gid))))
 }

@@ -22,7 +22,7 @@ use binauth_policy::{
     testing::{policy, record},
 };
 use binauth_trust::{
-    Store as TrustStore,
+    TrustStore,
     bundle::{Bundle, Envelope, Host, Manifest},
     signature::{Certificate, Claims, Signer},
 };
@@ -138,7 +138,7 @@ impl TestHost {
             self.now,
         ));
         enforcer.attach_first_hooks()?;
-        enforcer.keep_house(!self.environment.is_restart, self.now);
+        enforcer.do_housekeeping(!self.environment.is_restart, self.now);
         self.environment.is_restart = true;
         Ok(())
     }

@@ -28,7 +28,9 @@ fn tar(members: &[&str]) -> Vec<u8> {
             builder.append_data(&mut header, member, &[][..]).unwrap();
         } else {
             header.set_size(member.len() as u64);
-            (builder.append_data(&mut header, member, member.as_bytes())).unwrap();
+            builder
+                .append_data(&mut header, member, member.as_bytes())
+                .unwrap();
         }
     }
     builder.into_inner().unwrap()
@@ -57,9 +59,15 @@ impl Layout {
     }
 
     fn manifest(&self, stored: &[Vec<u8>], tars: &[Vec<u8>]) -> Value {
-        let ids = Vec::from_iter(tars.iter().map(|tar| format!("sha256:{}", Digest::of(tar))));
+        let ids: Vec<_> = tars
+            .iter()
+            .map(|tar| format!("sha256:{}", Digest::of(tar)))
+            .collect();
         let config = self.json("config.v1+json", json!({"rootfs": {"diff_ids": ids}}));
-        let layers = Vec::from_iter(stored.iter().map(|tar| self.blob("layer.v1.tar", tar)));
+        let layers: Vec<_> = stored
+            .iter()
+            .map(|tar| self.blob("layer.v1.tar", tar))
+            .collect();
         self.json(
             "manifest.v1+json",
             json!({"config": config, "layers": layers}),
@@ -89,11 +97,20 @@ fn of_tars(tars: &[Vec<u8>]) -> anyhow::Result<Image> {
 }
 
 fn of_layers(layers: &[&[&str]]) -> anyhow::Result<Image> {
-    of_tars(&Vec::from_iter(layers.iter().map(|members| tar(members))))
+    of_tars(
+        &layers
+            .iter()
+            .map(|members| tar(members))
+            .collect::<Vec<_>>(),
+    )
 }
 
 fn paths(image: &Image) -> Vec<String> {
-    Vec::from_iter(image.records.iter().map(|record| record.path.to_string()))
+    image
+        .records
+        .iter()
+        .map(|record| record.path.to_string())
+        .collect()
 }
 
 #[track_caller]

@@ -25,9 +25,12 @@ fn check(format: Format, text: &str, paths: &[&str], reasons: &[&str]) {
             .records
             .iter()
             .map(|record| record.path.as_path().to_str().unwrap());
-        assert_eq!(Vec::from_iter(found), paths);
+        assert_eq!(found.into_iter().collect::<Vec<_>>(), paths);
         assert_eq!(
-            Vec::from_iter(list.omitted.iter().map(|entry| entry.reason)),
+            list.omitted
+                .iter()
+                .map(|entry| entry.reason)
+                .collect::<Vec<_>>(),
             reasons
         );
     }
@@ -117,8 +120,8 @@ proptest! {
                 Format::Ima | Format::Keylime => ima::measured_name(original.path.as_bytes()),
                 _ => original.path.as_bytes().to_vec(),
             };
-            let read = Vec::from_iter(list.records.iter().map(|record| (record.path.as_bytes(), record.sha256)));
-            prop_assert_eq!(read, Vec::from_iter(omitted.is_empty().then_some((&path[..], original.sha256))));
+            let read: Vec<_> = list.records.iter().map(|record| (record.path.as_bytes(), record.sha256)).collect();
+            prop_assert_eq!(read, omitted.is_empty().then_some((&path[..], original.sha256)).into_iter().collect::<Vec<_>>());
         }
     }
 

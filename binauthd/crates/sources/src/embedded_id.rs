@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::FileExt;
 
-use binauth_host::{classify::Kind, disk::OpenFile};
+use binauth_host::{classify::Kind, scan_file::OpenFile};
 use binauth_policy::software::Purl;
 use goblin::{
     container::Ctx,
@@ -63,8 +63,9 @@ fn from_note(file: &OpenFile) -> Option<Purl> {
             offset: 0,
             ctx: (segment.p_align as usize, layout),
         };
-        let note =
-            (notes.map_while(Result::ok)).find(|note| (note.name, note.n_type) == PACKAGE_NOTE)?;
+        let note = notes
+            .map_while(Result::ok)
+            .find(|note| (note.name, note.n_type) == PACKAGE_NOTE)?;
         serde_json::from_slice(note.desc.split(|&byte| byte == 0).next()?).ok()
     })?;
     let kind = if note.r#type.is_empty() {

@@ -9,7 +9,7 @@ use binauth_common::{profile::Features, state::Instance};
 use bytemuck::Zeroable;
 
 use crate::{
-    Group, GroupStatus, KernelError, Shape,
+    Group, GroupStatus, KernelError, KernelLayout,
     groups::{self, Program},
     pins::{self, Pins},
     sys::Plain,
@@ -28,16 +28,16 @@ pub(crate) struct Object {
 /// Puts the core and the groups that `wanted` calls for through the verifier, and attaches nothing.
 /// Fails if the core is rejected.
 pub fn verify(wanted: Features) -> Result<Vec<GroupStatus>, KernelError> {
-    let shape = Shape::read_for(wanted)?;
-    let features = wanted.and(shape.features);
+    let layout = KernelLayout::read_for(wanted)?;
+    let features = wanted.and(layout.features);
     let instance = Instance {
         cache_capacity: 1,
         features: features.0,
         ..Instance::zeroed()
     };
-    let mut object = Object::load(&shape, instance, None, 1)?;
-    object.verify(&groups::core(&shape))?;
-    let status = |group| match object.verify_group(group, &shape) {
+    let mut object = Object::load(&layout, instance, None, 1)?;
+    object.verify(&groups::core(&layout))?;
+    let status = |group| match object.verify_group(group, &layout) {
         Ok(()) => GroupStatus::working(group),
         Err(error) => GroupStatus::failed(group, format!("cannot be attached: {error}")),
     };
@@ -47,19 +47,19 @@ pub fn verify(wanted: Features) -> Result<Vec<GroupStatus>, KernelError> {
 impl Object {
     /// Without `pins`, its maps are all its own and end with it.
     pub(crate) fn load(
-        shape: &Shape,
+        layout: &KernelLayout,
         instance: Instance,
         pins: Option<&Pins>,
         rule_capacity: u32,
     ) -> Result<Self, KernelError> {
         let cache_capacity = instance.cache_capacity as u32;
-        let (layout, instance) = (Plain(shape.layout), Plain(instance));
+        let (offsets, instance) = (Plain(layout.offsets), Plain(instance));
         let mut loader = EbpfLoader::new();
         loader
             // The programs have no relocations: offsets come from `LAYOUT`.
             .btf(None)
             .verifier_log_level(VerifierLogLevel::DEBUG)
-            .override_global("LAYOUT", &layout, true)
+            .override_global("LAYOUT", &offsets, true)
             .override_global("INSTANCE", &instance, true)
             .map_max_entries("binauth_places", rule_capacity)
             .map_max_entries("binauth_rules", rule_capacity)
@@ -74,7 +74,7 @@ impl Object {
         }
         Ok(Self {
             ebpf: loader.load(OBJECT).map_err(Box::new)?,
-            hook_types: Btf::parse(&shape.hook_types, Endianness::default())
+            hook_types: Btf::parse(&layout.hook_types, Endianness::default())
                 .map_err(|error| KernelError::Btf(error.to_string()))?,
             verified: Vec::new(),
             links: Vec::new(),
@@ -85,9 +85,13 @@ impl Object {
         self.ebpf.take_map(name).ok_or(KernelError::Missing(name))
     }
 
-    pub(crate) fn verify_group(&mut self, group: Group, shape: &Shape) -> Result<(), KernelError> {
-        group.require_support(shape)?;
-        self.verify(&group.programs(shape))
+    pub(crate) fn verify_group(
+        &mut self,
+        group: Group,
+        layout: &KernelLayout,
+    ) -> Result<(), KernelError> {
+        group.require_support(layout)?;
+        self.verify(&group.programs(layout))
     }
 
     pub(crate) fn verify(&mut self, programs: &[Program]) -> Result<(), KernelError> {
@@ -164,7 +168,9 @@ fn objection(log: &str) -> Option<&str> {
         let starts = ["processed ", "verification time ", "stack depth "];
         line.is_empty() || starts.iter().any(|start| line.starts_with(start))
     };
-    let headline = (log.lines()).find_map(|line| line.strip_prefix("Verification failed: "));
+    let headline = log
+        .lines()
+        .find_map(|line| line.strip_prefix("Verification failed: "));
     headline.or_else(|| log.lines().rfind(|line| !is_statistics(line)))
 }
 
@@ -190,7 +196,7 @@ mod tests {
     #[test]
     fn the_hooks_own_sha256_is_rings() {
         for length in [0, 1, 55, 56, 63, 64, 65, 119, 120, 1000] {
-            let message = Vec::from_iter((0..length).map(|index| (index * 7) as u8));
+            let message: Vec<_> = (0..length).map(|index| (index * 7) as u8).collect();
             let mut state = binauth_common::sha256::Sha256::new(length);
             for block in 0..state.blocks() {
                 state.load(block, |bytes, count, offset| {
@@ -225,8 +231,9 @@ mod tests {
             .filter(|section| section.sh_flags & u64::from(SHF_EXECINSTR) != 0);
         let instructions =
             code.flat_map(|section| OBJECT[section.file_range().unwrap()].chunks_exact(8));
-        let atomics =
-            Vec::from_iter(instructions.filter(|instruction| instruction[0] == ATOMIC_64));
+        let atomics: Vec<_> = instructions
+            .filter(|instruction| instruction[0] == ATOMIC_64)
+            .collect();
         assert!(atomics.len() >= 8, "the barriers are gone");
         assert!(
             atomics

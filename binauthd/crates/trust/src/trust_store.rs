@@ -13,13 +13,13 @@ use crate::{
     signature::{Anchor, Certificate, Credentials, Crl, Fault, FaultKind, Trust},
 };
 
-const SIGNERS: Document<Vec<Entry>> = Document::named("trust-signers");
+const SIGNERS: Document<Vec<TrustedSigner>> = Document::named("trust-signers");
 const CRLS: Document<Vec<Crl>> = Document::named("trust-crls");
 const CHAINS: Document<BTreeMap<Digest, Certificate>> = Document::named("trust-chains");
 const FLOORS: Document<Floors> = Document::named("trust-floors");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct TrustedSigner {
     #[serde(flatten)]
     pub anchor: Anchor,
     #[serde(flatten)]
@@ -27,15 +27,15 @@ pub struct Entry {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Store {
-    pub entries: Vec<Entry>,
+pub struct TrustStore {
+    pub entries: Vec<TrustedSigner>,
     pub crls: Vec<Crl>,
     /// The certificates that records rest on, by fingerprint.
     pub(crate) chains: BTreeMap<Digest, Certificate>,
     pub floors: Floors,
 }
 
-impl Store {
+impl TrustStore {
     pub fn of<'a>(policy: impl Into<Preview<'a>>) -> anyhow::Result<Self> {
         let policy = policy.into();
         Ok(Self {
@@ -58,12 +58,13 @@ impl Store {
     }
 
     /// Trusts a certificate, in place of what was said of it before for the same usage.
-    pub fn add(&mut self, entry: Entry) {
+    pub fn add(&mut self, entry: TrustedSigner) {
         let Anchor {
             certificate, usage, ..
         } = &entry.anchor;
-        let is_same =
-            |old: &&mut Entry| old.anchor.certificate == *certificate && old.anchor.usage == *usage;
+        let is_same = |old: &&mut TrustedSigner| {
+            old.anchor.certificate == *certificate && old.anchor.usage == *usage
+        };
         match self.entries.iter_mut().find(is_same) {
             Some(old) => *old = entry,
             None => self.entries.push(entry),
@@ -78,9 +79,11 @@ impl Store {
         }
         let anchors = self.entries.iter().map(|entry| &entry.anchor.certificate);
         let known = issuers.iter().chain(anchors).chain(self.chains.values());
-        let checks =
-            (known.filter(|issuer| crl.names(issuer))).map(|issuer| crl.check_signed_by(issuer));
-        (checks.reduce(Result::or))
+        let checks = known
+            .filter(|issuer| crl.names(issuer))
+            .map(|issuer| crl.check_signed_by(issuer));
+        checks
+            .reduce(Result::or)
             .ok_or_else(|| {
                 format!("the issuer of {crl} is unknown here; give its certificate with --issuer")
             })?
@@ -91,11 +94,10 @@ impl Store {
     }
 
     pub fn anchors(&self) -> Vec<Certificate> {
-        (self
-            .entries
+        self.entries
             .iter()
-            .map(|entry| entry.anchor.certificate.clone()))
-        .collect()
+            .map(|entry| entry.anchor.certificate.clone())
+            .collect()
     }
 
     /// Whether `offered` may vouch for the software `id` at `path`. With no `time`, dates are not

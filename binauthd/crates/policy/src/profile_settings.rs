@@ -71,7 +71,7 @@ pub struct Settings {
     pub kernel: Option<Kernel>,
     pub bpf: Option<Bpf>,
     pub raw_memory: Option<RawMemory>,
-    pub audit: Option<Vec<Door>>,
+    pub audit: Option<Vec<Protection>>,
     pub sealed: bool,
 }
 
@@ -97,7 +97,7 @@ choices! {
 /// A setting, by its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Door {
+pub enum Protection {
     Scripts,
     Memory,
     Kernel,
@@ -108,31 +108,37 @@ pub enum Door {
 
 /// The settings that a profile has after inheritance, as `status` shows them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Doors {
+pub struct Protections {
     pub scripts: Scripts,
     pub memory: Memory,
     pub kernel: Kernel,
     pub bpf: Bpf,
     pub raw_memory: RawMemory,
     /// Those that only report.
-    pub audit: Vec<Door>,
+    pub audit: Vec<Protection>,
 }
 
-impl Doors {
+impl Protections {
     pub(crate) fn of(own: &Settings, host: &Settings) -> Self {
         let mut audit = own.audit.clone().unwrap_or_default();
         // A setting that the host is trying out is on trial wherever it is inherited.
-        let inherited = (host.audit.iter().flatten()).filter(|door| match door {
-            Door::Scripts => own.scripts.is_none(),
-            Door::Memory => own.memory.is_none(),
-            Door::Kernel => own.kernel.is_none(),
-            Door::Bpf => own.bpf.is_none(),
-            Door::RawMemory => own.raw_memory.is_none(),
-            Door::Sealed => false,
-        });
-        audit.extend(Vec::from_iter(
-            inherited.filter(|door| !audit.contains(door)),
-        ));
+        let inherited = host
+            .audit
+            .iter()
+            .flatten()
+            .filter(|protection| match protection {
+                Protection::Scripts => own.scripts.is_none(),
+                Protection::Memory => own.memory.is_none(),
+                Protection::Kernel => own.kernel.is_none(),
+                Protection::Bpf => own.bpf.is_none(),
+                Protection::RawMemory => own.raw_memory.is_none(),
+                Protection::Sealed => false,
+            });
+        audit.extend(
+            inherited
+                .filter(|protection| !audit.contains(protection))
+                .collect::<Vec<_>>(),
+        );
         Self {
             scripts: own.scripts.or(host.scripts).unwrap_or(Scripts::Shebang),
             memory: own.memory.or(host.memory).unwrap_or(Memory::Open),
@@ -147,26 +153,26 @@ impl Doors {
     }
 
     /// Each setting's key, its strict value, and whether it has that value.
-    pub fn each(&self) -> [(Door, &'static str, bool); 5] {
+    pub fn each(&self) -> [(Protection, &'static str, bool); 5] {
         [
             (
-                Door::Scripts,
+                Protection::Scripts,
                 "scripts=interpreters",
                 self.scripts == Scripts::Interpreters,
             ),
             (
-                Door::Memory,
+                Protection::Memory,
                 "memory=no-new-code",
                 self.memory == Memory::NoNewCode,
             ),
             (
-                Door::Kernel,
+                Protection::Kernel,
                 "kernel=enrolled",
                 self.kernel == Kernel::Enrolled,
             ),
-            (Door::Bpf, "bpf=listed", self.bpf == Bpf::Listed),
+            (Protection::Bpf, "bpf=listed", self.bpf == Bpf::Listed),
             (
-                Door::RawMemory,
+                Protection::RawMemory,
                 "raw_memory=closed",
                 self.raw_memory == RawMemory::Closed,
             ),

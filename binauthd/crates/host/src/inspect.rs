@@ -87,7 +87,8 @@ pub fn place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<FilePlace> {
     let mount = mounts
         .iter()
         .find(|mount| Some(mount.id) == field("mnt_id:", 10));
-    (mount.and_then(|mount| mount.place_of(&path)))
+    mount
+        .and_then(|mount| mount.place_of(&path))
         .ok_or_else(|| io::Error::other("the file is on no mounted filesystem"))
 }
 

@@ -36,9 +36,10 @@ pub(crate) fn get(file: &File, keys: &[&str]) -> Option<Vec<u8>> {
     let metas = [first, meta(page_size as u64)?];
     let newest = metas.iter().max_by_key(|meta| long(meta, 64))?;
     let database = Database { file, page_size };
-    (keys.iter()).try_fold(newest[32..48].to_vec(), |bucket, key| {
-        database.find(&bucket, key.as_bytes())
-    })
+    keys.iter()
+        .try_fold(newest[32..48].to_vec(), |bucket, key| {
+            database.find(&bucket, key.as_bytes())
+        })
 }
 
 struct Database<'a> {
@@ -74,7 +75,11 @@ impl Database<'_> {
             }
             let child = elements.rev().find_map(|element| {
                 let first_key = element.get(word(element, 0)?..)?.get(..word(element, 4)?)?;
-                long(element, 8).filter(|_| first_key <= wanted)
+                if first_key <= wanted {
+                    long(element, 8)
+                } else {
+                    None
+                }
             });
             page = self.page(child?)?;
         }

@@ -9,7 +9,7 @@ use binauth_policy::{Digest, Origin, Record, config::Expiry};
 use jiff::Timestamp;
 
 use crate::{
-    Store,
+    TrustStore,
     signature::{Chain, Credentials, Fault, FaultKind, Signature},
 };
 
@@ -33,12 +33,11 @@ pub fn origin(signature: &Signature, fallback_id: String, now: Timestamp) -> Ori
         claims,
     } = signature;
     let listed = |chain: &Chain| {
-        Vec::from_iter(
-            chain
-                .certificates()
-                .map(|link| link.fingerprint().to_string()),
-        )
-        .join(",")
+        chain
+            .certificates()
+            .map(|link| link.fingerprint().to_string())
+            .collect::<Vec<_>>()
+            .join(",")
     };
     let mut attributes = vec![
         (SIGNER, credentials.signer.leaf.name()),
@@ -52,13 +51,21 @@ pub fn origin(signature: &Signature, fallback_id: String, now: Timestamp) -> Ori
         ]);
     }
     if !claims.roles.is_empty() {
-        attributes.push((ROLES, Vec::from_iter(claims.roles.clone()).join(",")));
+        attributes.push((
+            ROLES,
+            claims
+                .roles
+                .clone()
+                .into_iter()
+                .collect::<Vec<_>>()
+                .join(","),
+        ));
     }
     if claims.id.is_none() {
         attributes.push((UNNAMED, "true".into()));
     }
     let mut origin = Origin::new(claims.id.clone().unwrap_or(fallback_id), SOURCE);
-    (origin.attributes).extend(
+    origin.attributes.extend(
         attributes
             .into_iter()
             .map(|(name, value)| (name.into(), value)),
@@ -78,16 +85,18 @@ pub fn is_repeated(old: &Record, new: &Record) -> bool {
     undated(old) == undated(new)
 }
 
-impl Store {
+impl TrustStore {
     /// Keeps the certificates that a new record names.
     pub fn keep(&mut self, credentials: &Credentials) {
         let certificates = credentials.certificates();
-        (self.chains).extend(certificates.map(|link| (link.fingerprint(), link.clone())));
+        self.chains
+            .extend(certificates.map(|link| (link.fingerprint(), link.clone())));
     }
 
     fn chain(&self, fingerprints: &str) -> Option<Chain> {
-        let mut certificates =
-            (fingerprints.split(',')).map(|digits| self.chains.get(&digits.parse().ok()?).cloned());
+        let mut certificates = fingerprints
+            .split(',')
+            .map(|digits| self.chains.get(&digits.parse().ok()?).cloned());
         Some(Chain {
             leaf: certificates.next()??,
             issuers: certificates.collect::<Option<_>>()?,
@@ -163,7 +172,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        Entry, Limits,
+        Limits, TrustedSigner,
         signature::{Anchor, Certificate, Claims, Usage},
     };
 
@@ -194,7 +203,7 @@ mod tests {
             ..record("/a", "")
         }];
         let faults = |usages: &[Usage], expiry| {
-            let mut store = Store::default();
+            let mut store = TrustStore::default();
             store.keep(&signature.credentials);
             for &usage in usages {
                 let anchor = Anchor {
@@ -202,13 +211,16 @@ mod tests {
                     usage,
                     pinned: false,
                 };
-                store.add(Entry {
+                store.add(TrustedSigner {
                     anchor,
                     limits: Limits::default(),
                 });
             }
             let withdrawn = store.withdraw(records.iter(), expiry, now);
-            Vec::from_iter(withdrawn.into_iter().map(|(_, fault)| fault.kind))
+            withdrawn
+                .into_iter()
+                .map(|(_, fault)| fault.kind)
+                .collect::<Vec<_>>()
         };
         assert_eq!(
             faults(&[Usage::Code, Usage::Timestamps], Expiry::Withdraw),

@@ -137,11 +137,10 @@ mod tests {
         ]);
         let under = |path: &str| {
             let path = RawPath::from(path.as_bytes());
-            Vec::from_iter(
-                policy
-                    .records_under(&path)
-                    .map(|record| record.path.to_string()),
-            )
+            policy
+                .records_under(&path)
+                .map(|record| record.path.to_string())
+                .collect::<Vec<_>>()
         };
         assert_eq!(under("/opt/a"), ["/opt/a", "/opt/a/x"]);
         assert_eq!(under("/").len(), 4);

@@ -81,7 +81,9 @@ pub fn install_unit_if_missing() -> anyhow::Result<()> {
             .with_context(|| format!("cannot write {}", path.display()))
     };
     write(&script, SCRIPT)?;
-    (UNITS.iter()).try_for_each(|(name, text)| write(&Path::new(UNIT_DIRECTORY).join(name), text))
+    UNITS
+        .iter()
+        .try_for_each(|(name, text)| write(&Path::new(UNIT_DIRECTORY).join(name), text))
 }
 
 /// Returns once the daemon is ready.

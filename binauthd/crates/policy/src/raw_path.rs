@@ -42,7 +42,9 @@ impl RawPath {
     pub fn is_normal(&self) -> bool {
         let is_name = |name: &[u8]| !matches!(name, b"" | b"." | b"..") && !name.contains(&0);
         self.0.len() <= Self::MAX_LEN
-            && (self.0.strip_prefix(b"/"))
+            && self
+                .0
+                .strip_prefix(b"/")
                 .is_some_and(|names| names.split(|&byte| byte == b'/').all(is_name))
     }
 }

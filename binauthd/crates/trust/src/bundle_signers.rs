@@ -6,16 +6,16 @@ use binauth_policy::Preview;
 use jiff::Timestamp;
 
 use crate::{
-    Entry, Limits, Store,
+    Limits, TrustStore, TrustedSigner,
     signature::{self, Anchor, Certificate, FaultKind, Trust, Usage},
 };
 
 /// Whether `policy` trusts anyone for bundles.
 pub fn has_signer(policy: Preview<'_>) -> bool {
-    Store::of(policy).is_ok_and(|store| store.has_bundle_signer())
+    TrustStore::of(policy).is_ok_and(|store| store.has_bundle_signer())
 }
 
-impl Store {
+impl TrustStore {
     pub fn has_bundle_signer(&self) -> bool {
         self.bundle_signers_expiry().is_some()
     }
@@ -31,11 +31,11 @@ impl Store {
 
     /// Trusts exactly these for bundles.
     pub fn set_bundle_signers(&mut self, certificates: &[Certificate]) {
-        (self.entries).retain(|Entry { anchor, .. }| {
+        self.entries.retain(|TrustedSigner { anchor, .. }| {
             anchor.usage != Usage::Bundles || certificates.contains(&anchor.certificate)
         });
         for certificate in certificates {
-            self.add(Entry {
+            self.add(TrustedSigner {
                 anchor: Anchor {
                     certificate: certificate.clone(),
                     usage: Usage::Bundles,
@@ -101,12 +101,14 @@ mod tests {
         let read = |name| Certificate::all_in(&bytes(name)).unwrap();
         let key = bytes("fleet.key");
         let signer = Signer::new(&key, read("fleet.pem")).unwrap();
-        let signature = (signer.detached(Cursor::new("text"), &Claims::default())).unwrap();
+        let signature = signer
+            .detached(Cursor::new("text"), &Claims::default())
+            .unwrap();
         let examined = signature::examine(Cursor::new("text"), Some(&signature), &[]).unwrap();
 
         for usage in [Usage::Bundles, Usage::Code] {
-            let mut store = Store::default();
-            store.add(Entry {
+            let mut store = TrustStore::default();
+            store.add(TrustedSigner {
                 anchor: Anchor {
                     certificate: read("root.pem").remove(0),
                     usage,
@@ -115,10 +117,10 @@ mod tests {
                 limits: Limits::default(),
             });
             let mut policy = Policy::default();
-            let edits = store.edits_since(&Store::default()).unwrap();
+            let edits = store.edits_since(&TrustStore::default()).unwrap();
             policy.apply(&policy.plan(edits).unwrap());
             let fault = |content| {
-                let error = Store::of(&policy)
+                let error = TrustStore::of(&policy)
                     .unwrap()
                     .verify_for_bundles(content, &signature, Timestamp::now())
                     .err()?;

@@ -42,7 +42,8 @@ impl TryFrom<String> for UnitPattern {
             return Err("expected a unit's name; paths go under `cgroups`");
         }
         // As systemctl does.
-        let has_type = (unit.rsplit_once('.'))
+        let has_type = unit
+            .rsplit_once('.')
             .is_some_and(|(_, kind)| WITH_CGROUP.contains(&kind) || WITHOUT_CGROUP.contains(&kind));
         let name = if has_type {
             unit.clone()

@@ -17,7 +17,7 @@ const INDEX: u32 = 0x0180_b1a0;
 const LEN: u16 = 8 + 2 * size_of::<Mac>() as u16;
 
 fn mark(key: &Key) -> Mac {
-    key.mac(Purpose::Anchor, &[])
+    key.mac(Purpose::RollbackGuard, &[])
 }
 
 /// Zeros stand in for an index that could not be removed.
@@ -26,13 +26,13 @@ fn recall(device: &Path) -> Result<Option<Vec<u8>>, TpmError> {
     Ok(bytes.filter(|bytes| bytes.iter().any(|&byte| byte != 0)))
 }
 
-pub(super) struct Anchor {
+pub(super) struct RollbackGuard {
     device: PathBuf,
     is_set: bool,
     pub(super) warning: Option<String>,
 }
 
-impl Anchor {
+impl RollbackGuard {
     pub(super) fn unset(device: &Path) -> Self {
         Self {
             device: device.into(),
@@ -98,7 +98,8 @@ impl Anchor {
         } else if let Ok(Some(_)) = recall(&self.device) {
             let tpm = Tpm::open(&self.device)?;
             // Removing it takes the owner's password, if one has been set since.
-            (tpm.forget(INDEX)).or_else(|_| tpm.remember(INDEX, &[0; LEN as usize]))?;
+            tpm.forget(INDEX)
+                .or_else(|_| tpm.remember(INDEX, &[0; LEN as usize]))?;
         }
         (self.is_set, self.warning) = (key.is_sealed, None);
         Ok(())
@@ -242,7 +243,7 @@ mod tests {
         let host = Host::new(&tpm.device);
         host.copy("now", "old");
         let (mut store, mut policy) = host.open().unwrap();
-        store.anchor.device = "/nonexistent".into();
+        store.guard.device = "/nonexistent".into();
         let delta = policy.plan([Edit::Add(record("/b", "B"))]).unwrap();
         store.commit(&mut policy, &delta).unwrap();
         assert_eq!(store.warnings().count(), 1);

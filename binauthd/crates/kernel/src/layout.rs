@@ -13,8 +13,8 @@ use crate::{
 const PATH: &str = "/sys/kernel/btf/vmlinux";
 const OVERLAY_PATH: &str = "/sys/kernel/btf/overlay";
 
-pub struct Shape {
-    pub(crate) layout: Layout,
+pub struct KernelLayout {
+    pub(crate) offsets: Layout,
     /// `inode_setattr` takes the mount's ID map as its first argument.
     pub(crate) setattr_has_idmap: bool,
     /// Those that depend on the kernel.
@@ -28,7 +28,7 @@ pub fn is_overlay_loaded() -> bool {
     Path::new(OVERLAY_PATH).exists()
 }
 
-impl Shape {
+impl KernelLayout {
     /// Of the running kernel, once it has the modules that `wanted` needs.
     pub fn read_for(wanted: Features) -> Result<Self, KernelError> {
         if wanted.has_any(Features::CONTAINERS) {
@@ -77,7 +77,7 @@ impl Shape {
                 .and_if(has(Features::OVERLAY), Features::OVERLAY)
                 .and_if(has(Features::EXEC_CHECK), Features::EXEC_CHECK)
                 .and_if(post_open.is_some(), Features::HASH_AT_OPEN),
-            layout,
+            offsets: layout,
             hook_types: btf.only_hooks(),
         })
     }

@@ -13,13 +13,13 @@ use binauth_policy::{Digest, Origin, Record};
 /// Resolves links among directories, such as `/bin` on a merged `/usr`, also for paths that do not
 /// exist yet.
 #[derive(Default)]
-pub struct Layout {
+pub struct PathResolver {
     directories: HashMap<OsString, PathBuf>,
     /// Links that packages are about to create.
     planned_links: HashMap<PathBuf, PathBuf>,
 }
 
-impl Layout {
+impl PathResolver {
     /// The kernel's limit on links in one lookup.
     const MAX_LINKS: u8 = 40;
 
@@ -88,5 +88,7 @@ pub fn packaged(path: &Path, (sha256, size): (Digest, u64), origin: &Arc<Origin>
 }
 
 pub fn is_run_as_copy(path: &Path) -> bool {
-    (RUN_AS_COPIES.iter()).any(|directory| path.starts_with(directory))
+    RUN_AS_COPIES
+        .iter()
+        .any(|directory| path.starts_with(directory))
 }

@@ -22,9 +22,12 @@ pub struct OpenFile {
 impl OpenFile {
     /// Opens only a regular file: opening a device has effects, and opening a FIFO waits.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let regular = |metadata: fs::Metadata| match metadata.is_file() {
-            true => Ok(metadata),
-            false => Err(io::Error::other("not a regular file")),
+        let regular = |metadata: fs::Metadata| {
+            if metadata.is_file() {
+                Ok(metadata)
+            } else {
+                Err(io::Error::other("not a regular file"))
+            }
         };
         regular(fs::metadata(path)?)?;
         let flags = (OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();

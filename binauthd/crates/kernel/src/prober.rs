@@ -199,7 +199,7 @@ impl Prober {
             Answer::STALE => {
                 let hashed = self.hash(file);
                 let accepted = self.finish(file, begun, hashed.as_ref().ok().copied())?;
-                Some(hashed?).filter(|_| accepted)
+                accepted.then_some(hashed?)
             }
             _ => return Ok(None),
         };

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use binauth_host::file;
+use binauth_host::inspect;
 use binauth_policy::{Record, State};
 use rayon::prelude::*;
 
@@ -25,8 +25,8 @@ pub fn complete<'a>(records: impl Iterator<Item = &'a mut Record>) {
 /// Limits a record whose source does not say otherwise to the privileges that its file has now.
 fn note_privileges(record: &mut Record) {
     if record.privileges.is_none() && record.state == State::Current {
-        let file = file::open_regular(record.path.as_path());
-        record.privileges = file.and_then(|file| file::privileges(&file)).ok();
+        let file = inspect::open_regular(record.path.as_path());
+        record.privileges = file.and_then(|file| inspect::privileges(&file)).ok();
     }
 }
 

@@ -12,13 +12,13 @@ use binauth_common::{
 use crate::{Compiled, Privileges};
 
 #[derive(Default)]
-pub(crate) struct Table<'a> {
+pub(crate) struct RuleTable<'a> {
     places: HashMap<Location, Place>,
     rules: HashSet<Rule>,
     groups: &'a [u32],
 }
 
-impl<'a> Table<'a> {
+impl<'a> RuleTable<'a> {
     pub(crate) fn new(entries: impl Iterator<Item = Compiled>, groups: &'a [u32]) -> Self {
         let mut table = Self {
             groups,
@@ -38,7 +38,7 @@ impl<'a> Table<'a> {
     }
 }
 
-impl Rules for Table<'_> {
+impl Rules for RuleTable<'_> {
     fn place(&self, location: Location) -> Option<Place> {
         self.places.get(&location).copied()
     }

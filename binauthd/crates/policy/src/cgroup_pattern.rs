@@ -58,7 +58,7 @@ impl CgroupPattern {
         let rest = subject
             .strip_prefix(start)
             .filter(|rest| !rest.contains('/'))?;
-        (name.ends_with(extension)).then_some((
+        name.ends_with(extension).then_some((
             name.len() - rest.len(),
             is_path,
             !extension.is_empty(),
