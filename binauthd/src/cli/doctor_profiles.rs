@@ -20,7 +20,7 @@ pub(super) fn checks(status: &Status) -> Vec<Check> {
         .iter()
         .map(|limit| Check::passed("kernel", format!("note: {limit}")))
         .collect();
-    // A fault in it has a check of its own.
+    // A faulty configuration is reported by another check.
     let config = config::load(paths::CONFIG_DIR.as_ref()).and_then(config::with_bundle_in_force);
     let Ok(Config { profiles, .. }) = config else {
         return checks;

@@ -44,7 +44,7 @@ impl Export {
         narrow(&mut records, self.id.as_ref());
         let mut out = BufWriter::new(io::stdout().lock());
         let omitted = if let Ok(format) = Format::from_str(&self.format, true) {
-            // Another tool would allow what is banned here.
+            // Banned records are left out, since another tool would allow them.
             let banned: HashSet<_> = bans.iter().collect();
             records.retain(|record| format == Format::Json || !banned.contains(&record.sha256));
             bans.retain(|_| self.id.is_none());

@@ -25,7 +25,8 @@ impl Identify {
         let process = self.pid.map(Process::open).transpose()?;
         let pidfd = process.as_ref().map(|process| process.pidfd.as_raw_fd());
         let descriptor = pidfd.or(self.fd).unwrap_or_default();
-        // Otherwise our own connection to the daemon could take that number.
+        // The descriptor must be open now, or our own connection to the daemon could take its
+        // number.
         std::fs::symlink_metadata(format!("/proc/self/fd/{descriptor}"))
             .map_err(|_| anyhow::anyhow!("descriptor {descriptor} is not open"))?;
         let identity: Identity = Client::connect()?.ask(&Request::Identify { descriptor })?;

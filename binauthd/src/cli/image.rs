@@ -23,7 +23,7 @@ use super::{
     scope,
 };
 
-/// Shorter starts of an ID could be names.
+/// The fewest digits that are taken for the start of an ID, and not for a name.
 const MIN_ID_LEN: usize = 6;
 
 #[derive(Debug, clap::Subcommand)]

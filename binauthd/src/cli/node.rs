@@ -84,12 +84,14 @@ impl Node {
     }
 }
 
-/// Has any other command that is run in the pod see the node's files.
+/// In the pod, moves this process into the node's mounts, so that `kubectl exec` commands see the
+/// node's files.
 pub(super) fn leave_pod() -> anyhow::Result<()> {
     std::env::var_os(IN_POD).map_or(Ok(()), |_| enter_host())
 }
 
-/// With the host's cgroups too, so that other processes' are seen by their full paths.
+/// Enters the host's mount namespace, and its cgroup namespace so that other processes' cgroups
+/// have their full paths.
 fn enter_host() -> anyhow::Result<()> {
     const UNPRIVILEGED: &str = "cannot enter the host's mounts; the pod must be privileged";
     let open = |kind| File::open(format!("/proc/1/ns/{kind}")).context(UNPRIVILEGED);

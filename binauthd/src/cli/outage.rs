@@ -11,7 +11,7 @@ pub(super) struct Outage {
     /// The kernel has just refused code that nobody enrolled.
     pub(super) enforcing: bool,
     boot_held: bool,
-    /// Why.
+    /// Why the daemon is down.
     pub(super) down: String,
 }
 

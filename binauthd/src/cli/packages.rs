@@ -84,7 +84,7 @@ pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Ve
         }
     }
     let mut current = HashMap::<_, Vec<_>>::new();
-    // Only the next bundle withdraws a bundle's records, so they neither count nor give way.
+    // A bundle's records are passed over: only the next bundle withdraws them.
     for record in records
         .iter()
         .filter(|record| record.state == State::Current && record.origin.source != bundle::SOURCE)

@@ -49,7 +49,7 @@ impl ScopeArgs {
     }
 }
 
-/// No error, since the profile may be configured next.
+/// Warns of profiles that do not exist. That is no error, since they may be configured next.
 pub(super) fn warn_of_unknown(profiles: &[Name]) {
     for name in profiles {
         if let Ok(Err(unknown)) =

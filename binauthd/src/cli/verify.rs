@@ -92,7 +92,7 @@ fn examine(records: &[Record], bans: &[Digest]) -> Option<Finding> {
         Ok(facts) => facts,
         Err(error) => {
             let is_missing = error.kind() == io::ErrorKind::NotFound;
-            // These records do not say that a file is there.
+            // A missing file is no fault where no record says that it should be there.
             if is_missing
                 && records
                     .iter()

@@ -1,4 +1,5 @@
-//! Users and groups by name. The programs are static, so they ask others to go through NSS.
+//! Users and groups by name. A static program cannot load NSS modules, so this asks `getent` and
+//! `id`.
 
 use std::process::{Command, Stdio};
 
@@ -12,7 +13,7 @@ pub fn group(name: &str) -> anyhow::Result<u32> {
     number("group", name).with_context(|| format!("cannot find the group {name:?}"))
 }
 
-/// Those that the user has after logging in; none for a number with no account.
+/// The groups that the user has after logging in; none for a number with no account.
 pub fn groups_of(uid: u32) -> Vec<u32> {
     let listed = ask("id", &["--groups", "--", &uid.to_string()]).unwrap_or_default();
     listed

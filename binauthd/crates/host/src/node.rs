@@ -34,7 +34,7 @@ pub fn has_pod() -> bool {
     fs::metadata(paths::CONFIG_MAP).is_ok()
 }
 
-/// Where the kubelet and the runtime are.
+/// The paths of the kubelet, the container runtime and their helpers.
 pub(crate) fn programs() -> Vec<PathBuf> {
     find(&[&SERVICES[..], &RUNTIMES].concat())
 }
@@ -43,7 +43,7 @@ pub fn runtimes() -> Vec<PathBuf> {
     find(&RUNTIMES)
 }
 
-/// In the usual directories, and beside the services that run.
+/// Looks for these programs in the usual directories, and beside the node's running services.
 fn find(names: &[&str]) -> Vec<PathBuf> {
     if !has_pod() {
         return Vec::new();
@@ -73,7 +73,7 @@ fn find(names: &[&str]) -> Vec<PathBuf> {
         .collect()
 }
 
-/// That of this process, if it is in the pod.
+/// This process's cgroup, if it runs in binauth's pod.
 pub fn own_cgroup() -> Option<String> {
     has_pod().then(|| processes::cgroup(std::process::id() as i32).ok())?
 }
@@ -96,7 +96,8 @@ pub fn own_pod() -> Vec<(String, FileFacts)> {
     found
 }
 
-/// Nothing for the runtime itself, which passes through the pod to start a process.
+/// The image's program that a process runs. `None` for runc or crun, which enter the pod only to
+/// start a process.
 fn image_program(pid: i32) -> Option<FileFacts> {
     let link = PathBuf::from(format!("/proc/{pid}/exe"));
     let program = inspect::open_regular(&link).ok()?;

@@ -1,4 +1,4 @@
-//! Where a package's files really are.
+//! Resolves the paths that a package lists to where its files are on this host.
 
 use std::{
     collections::HashMap,

@@ -49,7 +49,7 @@ impl Process {
     /// The process that made the other end of a connected Unix socket.
     pub fn of_peer(socket: &File) -> anyhow::Result<Self> {
         let pid = sys::socket::peer_pid(socket).unwrap_or(0);
-        // A listener gives the process that listens.
+        // A listening socket would name its own process as the peer, so it is ruled out.
         let is_connected = UnixStream::from(OwnedFd::from(socket.try_clone()?))
             .peer_addr()
             .is_ok();
@@ -76,8 +76,8 @@ impl Process {
         Ok(process)
     }
 
-    /// Reads one of the process's files in /proc. If it still has its ID afterwards, it had it
-    /// all along.
+    /// Reads one of the process's files in /proc, and then checks that the process still lives, so
+    /// that its ID cannot have passed to another.
     pub fn read<T>(
         &self,
         name: &str,
@@ -88,7 +88,7 @@ impl Process {
         result.with_context(|| format!("cannot read the {name} of process {}", self.pid))
     }
 
-    /// Root, for a process that its own user may not inspect.
+    /// The user who may inspect the process: its own, or root if it is not dumpable.
     pub fn owner(&self) -> anyhow::Result<u32> {
         self.read("exe", |link| Ok(link.symlink_metadata()?.uid()))
     }

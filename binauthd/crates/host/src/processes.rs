@@ -75,7 +75,7 @@ pub fn program(pid: i32) -> RawPath {
         .into()
 }
 
-/// Its path in the unified cgroup tree.
+/// The process's path in the unified cgroup tree.
 pub fn cgroup(pid: i32) -> io::Result<String> {
     let lines = fs::read_to_string(format!("/proc/{pid}/cgroup"))?;
     let path = lines.lines().find_map(|line| line.strip_prefix("0::"));
@@ -83,7 +83,7 @@ pub fn cgroup(pid: i32) -> io::Result<String> {
         .ok_or_else(|| io::Error::other("the process is in no cgroup of version 2"))
 }
 
-/// Its real user, and its real and supplementary groups.
+/// The process's real user, and its real and supplementary groups.
 pub fn identity(pid: i32) -> io::Result<(u32, Vec<u32>)> {
     let status = fs::read(format!("/proc/{pid}/status"))?;
     let status = String::from_utf8_lossy(&status);
@@ -105,8 +105,8 @@ pub fn scripts() -> Vec<(i32, PathBuf)> {
     let script_of = |pid: i32| {
         let read = |name: &str| fs::read(format!("/proc/{pid}/{name}")).ok();
         let (name, arguments) = (read("comm")?, read("cmdline")?);
-        // The script follows the interpreter and at most one option, and the process is named
-        // after it, which an editor of the same file is not.
+        // The script is the first or second argument, and gives the process its name. The name
+        // tells it from an editor that has the same file open.
         let candidates = arguments.split(|&byte| byte == 0).skip(1).take(2);
         let script = candidates
             .map(|word| PathBuf::from(OsStr::from_bytes(word)))

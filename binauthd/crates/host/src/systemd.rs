@@ -18,7 +18,7 @@ macro_rules! packaged {
         [$(($name, include_str!(concat!("../../../../packaging/", $name)))),+]
     };
 }
-/// binauthd.service comes last, as it stands for them all.
+/// binauthd.service is written last, since finding it is taken to mean that all are installed.
 const UNITS: [(&str, &str); 4] = packaged!(
     "binauth-gate.service",
     "binauth-hold.service",

@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, ensure};
 use binauth_policy::{Profiles, UnitPattern};
 
-/// systemd tells of a template only through an instance.
+/// Put into a template's name, since `systemctl show` takes only instances.
 const INSTANCE: &str = "@binauth.";
 
-/// A unit that binds nothing on this host.
+/// A unit in a profile that matches no cgroup on this host.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Unbound {
     pub detail: String,

@@ -104,7 +104,8 @@ impl<'a> Btf<'a> {
                     .push(entry),
                 kind::ENUM => {
                     for item in entry.items.chunks_exact(8) {
-                        // Tens of thousands are of no interest, and hashing them would slow the boot.
+                        // Most of the kernel's types are never looked up, and indexing them all
+                        // would slow the boot.
                         let start = self.text_from(word(item, 0)?).first_chunk();
                         if matches!(start, Some(b"READ" | b"LOAD" | b"LOCK" | b"OVL_")) {
                             self.enumerators
@@ -131,7 +132,7 @@ impl<'a> Btf<'a> {
     }
 
     fn is_named(&self, offset: u32, name: &str) -> bool {
-        // The first test settles nearly every call.
+        // Comparing the length first settles nearly every call.
         self.text_from(offset).get(name.len()) == Some(&0) && self.name(offset) == name.as_bytes()
     }
 

@@ -69,7 +69,7 @@ const OPTIONAL: [(&str, &str, Features); 30] = {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Group {
-    /// Code within the core's programs.
+    /// Has no programs of its own: its code is within the core's.
     Overlay,
     ExecCheck,
     Kernel,

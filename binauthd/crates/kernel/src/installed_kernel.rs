@@ -57,7 +57,8 @@ impl InstalledKernel {
         .find(|path| path.exists())
     }
 
-    /// Takes it that the next boot has this one's parameters. `None` if there is no file to read.
+    /// Checks the kernel's build configuration, assuming this boot's parameters. `None` if there is
+    /// no file to read.
     pub fn check_config(&self) -> Option<Check> {
         let text = fs::read_to_string(self.file("config")?).ok()?;
         Some(KernelConfig(text).check(boot_parameter))
@@ -129,7 +130,7 @@ fn unchecked(check: &'static str, cause: String) -> Check {
     Check::failed(check, cause, fix)
 }
 
-/// Those that were recorded for kernels that are still installed.
+/// The recorded warnings, for the kernels that are still installed.
 pub fn warnings() -> impl Iterator<Item = String> {
     let entries = fs::read_dir(paths::UNFIT_KERNELS).into_iter().flatten();
     entries.flatten().filter_map(|entry| {

@@ -29,7 +29,7 @@ pub fn is_overlay_loaded() -> bool {
 }
 
 impl KernelLayout {
-    /// Of the running kernel, once it has the modules that `wanted` needs.
+    /// Reads the running kernel's BTF, after loading the modules that `wanted` needs.
     pub fn read_for(wanted: Features) -> Result<Self, KernelError> {
         if wanted.has_any(Features::CONTAINERS) {
             // Loads overlayfs. If that fails, the overlay group says that it is missing.
@@ -62,7 +62,7 @@ impl KernelLayout {
         ]);
         let setattr = setattr.ok_or_else(|| lacks("BPF-LSM hooks"))?;
         file_hash.ok_or_else(|| lacks("bpf_ima_file_hash"))?;
-        // That function came with the fix.
+        // Linux gained that function along with the fix that the message names.
         reentry.ok_or_else(|| {
             lacks("fix for hooks that are skipped while another task sleeps in them (Linux 6.1.54)")
         })?;

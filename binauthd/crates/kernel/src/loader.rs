@@ -161,8 +161,8 @@ fn describe(error: ProgramError) -> String {
     format!("{:#}", anyhow::Error::from(error))
 }
 
-/// The verifier traces its way through the program, objects in a line, and ends with statistics.
-/// Newer ones explain at length before those, under a headline.
+/// Picks the error out of a verifier's log, which is a trace of the program, the error in a line,
+/// and statistics. Newer kernels add a long explanation under a headline.
 fn objection(log: &str) -> Option<&str> {
     let is_statistics = |line: &str| {
         let starts = ["processed ", "verification time ", "stack depth "];

@@ -23,12 +23,13 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(25);
 
-/// Their programs' IDs, which outlast the links' own.
+/// The IDs of the hooks' programs. A link's ID vanishes before its hook is detached, and a
+/// program's afterwards.
 #[must_use]
 pub struct OutgoingHooks(HashSet<u32>);
 
 impl OutgoingHooks {
-    /// Those that are pinned now.
+    /// Notes the hooks that are pinned now.
     pub fn note() -> Self {
         let describe = |path| FdLink::from(PinnedLink::from_pin(path).ok()?).info().ok();
         let links = pins::links().filter_map(describe);

@@ -132,7 +132,8 @@ pub(crate) fn remove_all_but(kept: &[PathBuf]) -> io::Result<()> {
             .flatten()
             .map(|entry| entry.path())
             .collect();
-        // The reverse of attaching: hooks that decide go before those that invalidate.
+        // In the reverse order of attaching, so that no hook uses the cache after those that
+        // invalidate it have gone.
         pins.sort();
         pins.iter().rev().try_for_each(fs::remove_file)?;
         fs::remove_dir(leaving)?;

@@ -22,7 +22,7 @@ fn is_needed(features: Features) -> bool {
     features.are_unhashed_at_open(Features::SCRIPTS.and(Features::PINS))
 }
 
-/// What the administrator must know of that.
+/// The limit that `status` shows on a kernel that needs this.
 pub(crate) fn limits(features: Features) -> Vec<String> {
     const LIMIT: &str = "this kernel cannot hash a file as it is opened, so scripts and pinned files pass \
         only on local filesystems outside containers, and may be refused while binauthd is stopped";

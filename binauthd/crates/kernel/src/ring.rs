@@ -24,7 +24,7 @@ pub struct KernelEvent {
     pub kind: Kind,
     pub hook: Hook,
     pub reason: Reason,
-    /// On the clock of [`super::boot_time`].
+    /// Nanoseconds since boot.
     pub time: u64,
     pub file: FilePlace,
     pub inode: u64,
@@ -41,7 +41,8 @@ pub struct KernelEvent {
 }
 
 impl KernelEvent {
-    /// Whether `binauth status` caused it, by [`super::is_enforcing`].
+    /// Whether this is the refusal that `binauth status` causes on purpose, to see if the host
+    /// enforces.
     pub fn is_cli_canary(&self) -> bool {
         let name = self.file.path.file_name().unwrap_or_default().as_bytes();
         (self.hook, self.reason) == (Hook::Mmap, Reason::AnonymousCode)

@@ -19,7 +19,8 @@ use crate::{
 pub(crate) fn describe(maps: &PolicyMaps, prober: &Prober, mounts: &Mounts) -> io::Result<()> {
     let identify = |path: &Path| prober.identify(&File::open(path)?);
     let key = Path::new(paths::KEY);
-    // The key itself as well, since a file handle opens it with no directory above.
+    // The key's file as well as its directory, since open_by_handle_at reaches a file without its
+    // directory.
     let protected = [
         key,
         key.parent().unwrap_or(key),

@@ -135,7 +135,8 @@ impl Tester<'_> {
             .context("opening /proc/self/mem")
     }
 
-    /// Raw memory takes a capability that the daemon lacks, so this asks about another act.
+    /// The daemon lacks the capability to open /dev/mem, so this sets off the same hook with a BPF
+    /// program that reads kernel memory.
     fn lockdown(&self, layout: &KernelLayout) -> anyhow::Result<()> {
         let act = layout.offsets.lockdown_bpf_read.into();
         let load = || calls::load_memory_reader(calls::SOCKET_FILTER);
@@ -152,7 +153,7 @@ impl Tester<'_> {
         let open = || MapData::from_pin(&map).map_err(io::Error::other);
         self.expect(Test::Seal, Hook::Bpf as u64, open)
             .context("opening a map")?;
-        // If it is made after all, it goes with the old pins.
+        // If the hook lets this be made, it is removed with the old pins.
         let directory = Path::new(paths::PINS).join("self-test");
         self.expect(Test::Seal, Hook::Write as u64, || {
             fs::create_dir(&directory)

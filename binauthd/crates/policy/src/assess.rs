@@ -23,7 +23,7 @@ pub struct FileFacts {
     pub privileges: Privileges,
 }
 
-/// Who asks for a file, and what only the kernel knows of it.
+/// Who runs or maps a file, and the facts about it that only the kernel knows.
 #[derive(Clone, Debug)]
 pub struct Circumstances {
     pub uid: u32,
@@ -38,7 +38,7 @@ pub struct Circumstances {
 }
 
 impl Circumstances {
-    /// A user whom no record names runs a program under this profile.
+    /// The case of a user whom no record names, running a program under this profile.
     pub fn anyone(profile: u8) -> Self {
         Self {
             uid: u32::MAX,

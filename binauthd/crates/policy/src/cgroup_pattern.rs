@@ -42,7 +42,7 @@ impl CgroupPattern {
         &self.0
     }
 
-    /// Has the cgroups that `binauth run` makes for this profile.
+    /// The pattern that matches the cgroups that `binauth run` makes for this profile.
     pub fn for_run(profile: &super::Name) -> Self {
         Self(format!("binauth-run-{profile}"))
     }

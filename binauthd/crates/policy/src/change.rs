@@ -77,7 +77,7 @@ impl Policy {
                     let others = self
                         .records_at(&record.path)
                         .chain(records_at(&delta.added, &record.path))
-                        // Records with no path have nothing in common.
+                        // Records without a path do not replace each other.
                         .filter(|other| !other.path.is_empty());
                     (
                         others.cloned().map(Item::Record).collect(),
@@ -111,7 +111,8 @@ impl Policy {
         Ok(delta)
     }
 
-    /// An empty scope says that the record has none; an absent one is taken from its path.
+    /// Settles a new record's scope. An absent one is inherited from the records of its path; an
+    /// empty one means no limits.
     fn with_scope(&self, mut record: Record) -> Record {
         if record.scope.is_none() && !record.path.is_empty() {
             let mut live = self
@@ -178,7 +179,8 @@ impl Policy {
         }
         // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
         if delta.added.len() > self.items.len() / 8 {
-            // A plain clone would scatter the paths among nodes that are about to be freed.
+            // Collected afresh, since cloning the set would leave the paths scattered among nodes
+            // that are about to be freed.
             self.items
                 .append(&mut delta.added.iter().cloned().collect());
         } else {

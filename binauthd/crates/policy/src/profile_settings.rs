@@ -56,7 +56,7 @@ pub struct Settings {
     pub cgroups: Vec<CgroupPattern>,
     pub except: Vec<CgroupPattern>,
     pub units: Vec<UnitPattern>,
-    /// With `groups`: who may enter through `binauth run`, besides root.
+    /// These users and `groups` may enter the profile through `binauth run`, as may root.
     pub users: Vec<String>,
     pub groups: Vec<String>,
     pub mode: Option<Mode>,
@@ -65,7 +65,7 @@ pub struct Settings {
     pub any_location: bool,
     pub workspaces: Vec<AbsolutePath>,
     pub script_directories: Vec<AbsolutePath>,
-    // Where these are not given, the host's hold.
+    // Each of these that is absent is inherited from the host's profile.
     pub scripts: Option<Scripts>,
     pub memory: Option<Memory>,
     pub kernel: Option<Kernel>,
@@ -94,7 +94,7 @@ choices! {
     RawMemory { Open, Closed }
 }
 
-/// A setting, by its key.
+/// A hardening setting, named as its key in the configuration.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Protection {
@@ -114,7 +114,7 @@ pub struct Protections {
     pub kernel: Kernel,
     pub bpf: Bpf,
     pub raw_memory: RawMemory,
-    /// Those that only report.
+    /// The protections that only report what they would refuse.
     pub audit: Vec<Protection>,
 }
 

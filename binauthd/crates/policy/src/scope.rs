@@ -9,7 +9,7 @@ use crate::Name;
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scope {
-    /// With `groups`: one of them must match, unless both are empty.
+    /// The caller must be one of these users or in one of `groups`, unless both are empty.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub users: BTreeSet<u32>,
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]

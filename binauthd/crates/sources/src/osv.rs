@@ -23,7 +23,7 @@ use crate::{
 };
 
 const MAX_DOCUMENT: u64 = 64 << 20;
-/// Of a member, as JSON.
+/// Room for a member's name, as JSON.
 const MAX_NAME: u64 = 1 << 20;
 const JSON: [&str; 3] = ["json", "jsonl", "ndjson"];
 const ARCHIVES: [&str; 7] = ["zip", "gz", "tgz", "xz", "zst", "bz2", "tar"];

@@ -32,7 +32,7 @@ const PSEUDO_FILESYSTEMS: [u32; 12] = [
 
 struct Found {
     path: PathBuf,
-    /// The argument that led here, resolved.
+    /// The index of the argument that this was found under.
     root: usize,
 }
 

@@ -15,7 +15,7 @@ pub fn software(id: &Purl) -> String {
 }
 
 impl Floors {
-    /// The floor, if `id` is below it. No version is below every version.
+    /// The floor, if `id` is below it. An ID without a version is below every floor.
     pub fn above(&self, id: &Purl) -> Option<&str> {
         let floor = self.0.get(&software(id))?;
         (id.version.is_empty() || compare(&id.kind, &id.version, floor).is_lt()).then_some(floor)

@@ -1,4 +1,5 @@
-//! What a signed record rests on, kept in its attributes so that it can be judged again.
+//! The signer and claims behind a signed record. They are kept in its attributes, so that it can be
+//! judged again when trust changes.
 
 use std::{
     collections::{BTreeMap, BTreeSet},

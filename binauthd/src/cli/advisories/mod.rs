@@ -46,7 +46,8 @@ pub(crate) struct Advisories {
 impl Advisories {
     pub(crate) fn run(mut self, output: Output) -> anyhow::Result<Outcome> {
         let mut records = Client::connect()?.records()?;
-        // They stay, or the package could be neither upgraded nor removed.
+        // Maintainer scripts keep their records, or the package could be neither upgraded nor
+        // removed.
         records.retain(|record| !record.path.as_path().starts_with(dpkg::DIRECTORY));
         if self.release.is_empty() {
             self.release.push(distribution().advisory_release());

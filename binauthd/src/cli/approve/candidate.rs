@@ -80,7 +80,8 @@ impl Candidate {
         let scanned = metadata
             .as_ref()
             .map(|_| tree::scan(&[file.into()], None, &ProgressBar::hidden()));
-        // A link put among its directories since then leads to another file.
+        // If a link has been put among its directories since the event, the path leads to another
+        // file.
         let record = scanned.and_then(|scanned| {
             scanned
                 .records

@@ -161,7 +161,8 @@ impl Content {
     }
 }
 
-/// After a failed build step, hosts would withdraw the software.
+/// Declines a path that gives no record: after a failed build step, the bundle would have hosts
+/// withdraw the software.
 fn require_content(path: &Path, has_any: bool) -> Result<(), Stop> {
     let path = RawPath::from(path);
     let refusal = || Stop::Declined(format!("{path} gives no record, so no bundle was written"));

@@ -135,7 +135,7 @@ impl Create {
 fn profiles(paths: &[PathBuf]) -> anyhow::Result<String> {
     let config = Config::from_read_files(paths.iter().cloned(), |path| {
         match read_small(path) {
-            // As a failed build step leaves it.
+            // An empty file is what a failed build step leaves.
             Ok(text) if text.trim_ascii().is_empty() => Err(io::Error::other(
                 "it is empty, and hosts would drop the settings that it lacks",
             )),

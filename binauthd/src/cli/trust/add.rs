@@ -83,7 +83,8 @@ impl Add {
                 warn(format_args!("warning: {}", fault.detail));
             }
             for &usage in &self.usages {
-                // An authority that may not issue for this usage may still sign for it, and so on.
+                // A certificate that may not issue others for this usage may still sign for it
+                // itself.
                 certificate
                     .check_usage(usage, !pinned)
                     .or_else(|_| certificate.check_usage(usage, false))

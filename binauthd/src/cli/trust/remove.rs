@@ -35,7 +35,7 @@ pub(crate) struct Remove {
 
 impl Remove {
     pub(super) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        // Once, since a file may be a pipe.
+        // Read once, outside the attempts, since a file may be a pipe.
         let targets: Vec<_> = self
             .items
             .iter()

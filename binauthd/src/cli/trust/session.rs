@@ -15,7 +15,7 @@ use crate::cli::{
     revoke::still_running,
 };
 
-/// Each lost attempt is another command's success, so this is how many can run at once.
+/// An attempt fails only when another change succeeds, so this many commands can run at once.
 const MAX_ATTEMPTS: usize = 100;
 
 /// Edits the trust store, and in the same step withdraws what it no longer supports. `edit` gives

@@ -11,14 +11,14 @@ pub(super) struct Claim {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Runtime {
-    /// Or CRI-O, which has the same store.
+    /// Podman or CRI-O, which keep their containers in the same store.
     Podman,
     Docker,
     Containerd {
         namespace: Option<String>,
     },
-    /// Users name their own cgroups, and must not be able to borrow or learn the names of root's
-    /// containers.
+    /// A user's container. Users name their own cgroups, so such a name is never looked up among
+    /// root's containers.
     Rootless,
 }
 
@@ -74,7 +74,7 @@ impl Claim {
         })
     }
 
-    /// What is left to say when no runtime knows the container.
+    /// The container as its cgroup alone describes it, for when no runtime knows of it.
     pub(super) fn unconfirmed(&self) -> Option<Container> {
         is_generated(&self.id).then(|| Container {
             id: self.id.clone(),

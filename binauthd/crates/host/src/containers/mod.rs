@@ -18,7 +18,7 @@ pub use self::container::Container;
 
 pub struct Containers {
     root: PathBuf,
-    /// Containers are renamed, and containerd's IDs are used again.
+    /// How long an answer is reused. Containers get renamed, and containerd uses IDs again.
     fresh_for: Duration,
     known: HashMap<Claim, (Instant, Option<Container>)>,
 }
@@ -43,7 +43,7 @@ impl Containers {
         if asked.is_some_and(|asked| asked.elapsed() < self.fresh_for) {
             return earlier.flatten();
         }
-        // A container that has just gone is still what it was.
+        // If the container has just been removed, the last answer stands.
         let container = runtimes::describe(&self.root, &claim)
             .or(earlier.flatten())
             .or_else(|| claim.unconfirmed());

@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// Yielded, testing itself, rationing writes, busy, and cut off from its memory.
+/// The response codes YIELDED, TESTING, NV_RATE, RETRY and NV_UNAVAILABLE.
 pub(super) const TRY_AGAIN: [u32; 5] = [0x908, 0x90a, 0x920, 0x922, 0x923];
 
 #[derive(Debug, thiserror::Error)]

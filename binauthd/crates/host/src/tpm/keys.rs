@@ -16,9 +16,10 @@ const KEYED_HASH: u16 = 0x0008;
 const ECC: u16 = 0x0023;
 const P256: u16 = 0x0003;
 const AES_128_CFB: [u16; 3] = [0x0006, 128, 0x0043];
-/// fixedTPM, fixedParent, userWithAuth, and noDA so that power cuts never lock it.
+/// The attributes fixedTPM, fixedParent and userWithAuth, and noDA so that power cuts never lock
+/// the object.
 const BOUND: u32 = 0x452;
-/// sensitiveDataOrigin and restricted.
+/// A primary key also has sensitiveDataOrigin and restricted.
 const PRIMARY: u32 = BOUND | 0x1_0020;
 const DECRYPT: u32 = 0x2_0000;
 pub(super) const SIGN: u32 = 0x4_0000;
@@ -38,7 +39,7 @@ impl Drop for Object<'_> {
     }
 }
 
-/// What Create and CreatePrimary take. Nothing has a password or a policy.
+/// The parameters of TPM2_Create and TPM2_CreatePrimary. No object has a password or a policy.
 fn creation(secret: &[u8], template: &[u8]) -> Fields {
     let sensitive = Fields::new().sized(&[]).sized(secret);
     let parameters = Fields::new().sized(&sensitive).sized(template);

@@ -23,7 +23,7 @@ impl Tpm {
         }
     }
 
-    /// Atomic, once the index exists.
+    /// Writes an index, defining it if need be. Writing one that exists is atomic.
     pub fn remember(&self, index: u32, bytes: &[u8]) -> Result<(), TpmError> {
         let write = || self.run(WRITE, &[index, index], Fields::new().sized(bytes).u16(0));
         match write() {

@@ -56,7 +56,8 @@ impl Tpm {
         })
     }
 
-    /// For a question that may be repeated. One glitch on the bus must not cost a boot its policy.
+    /// Opens the TPM and asks, again after an I/O error: one glitch on the bus must not cost a boot
+    /// its policy. `question` must be safe to repeat.
     pub fn ask<T>(
         device: &Path,
         mut question: impl FnMut(&Self) -> Result<T, TpmError>,

@@ -14,7 +14,8 @@ use super::{
 
 const QUOTE: Command = Command("Quote", 0x158);
 const ECDSA_SHA256: [u16; 2] = [0x0018, SHA256];
-/// TPM_GENERATED, which a restricted key signs only in the TPM's own words, and ST_ATTEST_QUOTE.
+/// TPM_GENERATED and ST_ATTEST_QUOTE. A restricted key signs data that starts like this only if the
+/// TPM itself made it.
 const MAGIC: &[u8] = b"\xffTCG\x80\x18";
 /// The clock, the counts of resets and restarts, and the firmware's version.
 const CLOCK_AND_FIRMWARE: usize = 25;
@@ -85,7 +86,8 @@ impl Quote {
 }
 
 impl Tpm {
-    /// Of the endorsement hierarchy, so that it outlasts clearing the TPM.
+    /// The key that signs quotes. It is in the endorsement hierarchy, so it outlasts clearing the
+    /// TPM.
     fn signing_key(&self) -> Result<(Object<'_>, [u8; 64]), TpmError> {
         self.primary(ENDORSEMENT, SIGN, [&[NULL], &ECDSA_SHA256])
     }

@@ -10,7 +10,7 @@ pub const SOURCE_PACKAGE: &str = "source_package";
 pub const SOURCE_VERSION: &str = "source_version";
 /// `NAME=VERSION` of each source whose code a signed package holds, with commas between.
 const BUILT_USING: &str = "built_using";
-/// Of those sources. They must fit into a record, and real packages have one.
+/// The most sources that are kept. They must fit into a record, and real packages have one.
 const MAX_BUILT_USING: usize = 8;
 
 #[derive(

@@ -37,7 +37,8 @@ impl Reference {
         }
     }
 
-    /// An older bundle's records excuse what ran under it, and its bans have been lifted or repeated.
+    /// Every bundle's records count, since the host may have run files under an older one. Only the
+    /// newest one's bans do.
     pub fn add_bundle(&mut self, sha256: Digest, Bundle { manifest, items }: Bundle) {
         let bans = self.add_records(items);
         if self
@@ -49,7 +50,7 @@ impl Reference {
         }
     }
 
-    /// The same goes for an earlier backup, and for the bundle that a backup holds.
+    /// Likewise every backup's records count, and only the last one's bans.
     pub fn add_backup(&mut self, items: BTreeSet<Item>) -> anyhow::Result<()> {
         let backup = Policy { serial: 0, items };
         let of_bundle = bundle::bans_of_bundle_alone(&backup)?;

@@ -128,7 +128,7 @@ impl Entry {
         hasher.finish().0
     }
 
-    /// The same whichever hook saw the file, since one run passes several.
+    /// A key for finding repeats. It leaves out the hook, since one run passes several.
     pub(super) fn identity(&self) -> Digest {
         let hook = None;
         Self {

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Entry, Kind, Line, entry::extended};
 
-/// Files. Other entries have room beyond this, as only root causes them.
+/// In bytes. Past this no file is added; other entries still are, as only root causes them.
 const MAX_LEN: u64 = 32 << 20;
 const MAX_REQUESTS_PER_USER: usize = 256;
 const MAX_USER_REQUESTS: usize = 2048;
@@ -119,7 +119,8 @@ impl List {
     pub fn add(&mut self, entry: Entry) -> io::Result<()> {
         let digest = entry.digest();
         let added = match entry.kind {
-            // These can return to an earlier state.
+            // The policy and the configuration can return to an earlier state, so only a repeat of
+            // the latest is left out.
             Kind::Policy | Kind::Config if self.latest.get(&entry.kind) == Some(&digest) => Ok(()),
             Kind::Policy | Kind::Config => self.append(entry),
             _ if self.seen.contains(&entry.identity()) => Ok(()),

@@ -65,8 +65,8 @@ pub struct Report {
     pub end: End,
 }
 
-/// What the verifier knows without asking the host. A host that could choose the PCR or where it
-/// started could begin a clean list at any time.
+/// The values that the verifying machine supplies itself. A host that could choose the PCR or its
+/// first value could begin a clean list at any time.
 pub struct Expected {
     pub key: AttestationKey,
     pub nonce: Nonce,

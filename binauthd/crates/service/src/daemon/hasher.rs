@@ -31,7 +31,7 @@ const MAX_ATTEMPTS: u32 = 10;
 
 #[derive(Default)]
 struct Queue {
-    /// When, what, and how many attempts went before.
+    /// When each job is due, its file, and the number of earlier attempts.
     jobs: BTreeSet<(Instant, RawPath, u32)>,
     paths: HashSet<RawPath>,
 }
@@ -42,7 +42,7 @@ pub(super) struct BackgroundHasher {
     wake: Condvar,
     used: UsageList,
     used_at_boot: UsageList,
-    /// Until when a use counts as part of the boot.
+    /// Files that run before this time are noted as needed by the boot.
     boot_end: Option<Instant>,
     journal_limit: Mutex<RateLimit>,
 }
@@ -69,7 +69,8 @@ impl BackgroundHasher {
         hasher
     }
 
-    /// The rest of the boot would wait longer for the hooks to hash these one by one.
+    /// Hashes, on all cores, the files that the last boot ran. Left to the hooks, they would be
+    /// hashed one by one while the boot waits.
     pub(super) fn hash_what_boot_runs(&self) {
         let Some(boot_end) = self.boot_end else {
             return;
@@ -102,7 +103,7 @@ impl BackgroundHasher {
         self.used_at_boot.save();
     }
 
-    /// For a file that is being changed, or that a hook could not hash.
+    /// Queues a file that is being changed, or that a hook could not hash.
     pub(super) fn recheck(&self, path: RawPath) {
         self.push(path, RETRY_DELAY, 0);
     }
@@ -122,7 +123,7 @@ impl BackgroundHasher {
             } else {
                 self.push(record.path.clone(), Duration::ZERO, 0);
             }
-            // No hook will report its use, as none will have to hash it.
+            // Noted as used now, since no hook will have to hash it and so report its use.
             if is_small && record.origin.source == "file" {
                 self.used.insert(record.path.clone());
             }
@@ -187,7 +188,8 @@ impl BackgroundHasher {
     }
 }
 
-/// Gives the verdict on the file, if it is one that the kernel could cache.
+/// Hashes a file into the kernel's cache. Gives the verdict on it, if it is one that the kernel
+/// could cache.
 fn hash_for_kernel(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reason>> {
     let filesystems = enforcer.state().filesystems.clone();
     let place = filesystems

@@ -78,7 +78,7 @@ impl Copies {
     }
 }
 
-/// Faults whichever copy is not known to hold the latest policy.
+/// Marks as faulty whichever copy is not known to hold the latest policy.
 fn choose_latest(
     snapshot: Result<(Snapshot, Policy, Tail), Fault>,
     index: Result<Index, Fault>,

@@ -30,7 +30,7 @@ pub(super) struct Index {
     db: sled::Db,
     members: Mac,
     pub(super) serial: u64,
-    /// Last, so that sled has let go of the files when they are removed.
+    /// The last field, so that it is dropped, and its files removed, after sled has closed them.
     duplicate: Option<Duplicate>,
 }
 
@@ -191,7 +191,7 @@ impl Index {
         File::open(self.path.join("db"))?.sync_data()
     }
 
-    /// Counts an item into or out of the membership, and gives its HMAC.
+    /// Adds an item to the XOR of all items, or takes it out again, and gives the item's HMAC.
     fn toggle(&mut self, key: &Key, item: &[u8]) -> Mac {
         let mac = key.mac(Purpose::Item, item);
         for (sum, byte) in self

@@ -17,7 +17,7 @@ const MAX_LEN: u64 = 4096;
 
 #[derive(Serialize, Deserialize)]
 struct Note {
-    /// The policy's when the note was written. Of two notes that differ, the later counts.
+    /// The policy's serial when the note was written. Of two notes that differ, the later counts.
     serial: u64,
     #[serde(flatten)]
     setting: ModeSetting,

@@ -20,7 +20,8 @@ fn mark(key: &Key) -> Mac {
     key.mac(Purpose::RollbackGuard, &[])
 }
 
-/// Zeros stand in for an index that could not be removed.
+/// Reads the index. One that is all zeros counts as absent: it is left so when it cannot be
+/// removed.
 fn recall(device: &Path) -> Result<Option<Vec<u8>>, TpmError> {
     let bytes = Tpm::ask(device, |tpm| tpm.recall(INDEX, LEN))?;
     Ok(bytes.filter(|bytes| bytes.iter().any(|&byte| byte != 0)))
@@ -41,7 +42,7 @@ impl RollbackGuard {
         }
     }
 
-    /// Holds a store against the TPM's memory.
+    /// Fails if the TPM remembers another key, or a later serial.
     pub(super) fn check(&mut self, key: &Key, stored: u64) -> Result<(), Mismatch> {
         let remembered = match recall(&self.device) {
             Ok(Some(remembered)) => remembered,
@@ -80,12 +81,12 @@ impl RollbackGuard {
         }
     }
 
-    /// Admits both keys, ahead of a change from one to the other.
+    /// Has the TPM accept both keys, so that a crash while one replaces the other does no harm.
     pub(super) fn admit(&mut self, old: &Key, new: &Key, serial: u64) -> Result<(), TpmError> {
         if new.is_sealed {
             self.write([old, new], serial)?;
         } else if self.is_set {
-            // Leaving a TPM that has just failed must work.
+            // A failure is ignored, so that `rekey --no-tpm` works with a TPM that has just failed.
             let _ = self.write([old, new], serial);
         }
         Ok(())

@@ -66,7 +66,7 @@ impl<R: Read> Read for Exactly<R> {
     }
 }
 
-/// Fails once an allowance is spent. Whoever shares the allowance may renew it.
+/// Fails once more than a limit has been read. Whoever shares the limit may renew it.
 pub struct SizeLimited<R, A> {
     data: R,
     allowance: A,

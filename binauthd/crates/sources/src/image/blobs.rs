@@ -27,7 +27,7 @@ use crate::archive::stream::{Hashed, decompress, drain};
 
 /// What registries allow a manifest, and as much again.
 const MAX_DOCUMENT: u64 = 8 << 20;
-/// Of a directory. Each takes a descriptor.
+/// The most files in an image's directory. Each takes a descriptor.
 const MAX_FILES: usize = 100_000;
 const BOM: &[u8] = b"\xef\xbb\xbf";
 

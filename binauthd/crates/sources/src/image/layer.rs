@@ -24,7 +24,7 @@ pub(super) struct Budget(Cell<usize>);
 
 impl Budget {
     const MAX: usize = 1 << 30;
-    /// What holding an item costs besides its bytes.
+    /// The memory that an entry takes besides its own bytes.
     const PER_ITEM: usize = 192;
 
     pub(super) fn spend(&self, bytes: usize) -> anyhow::Result<()> {
@@ -52,7 +52,7 @@ struct Content {
     sha256: Digest,
     size: u64,
     privileges: Privileges,
-    /// Whatever its name is. A hard link may yet give it the name of code.
+    /// Code by its content alone. A hard link may later give other content the name of code.
     is_code: bool,
 }
 
@@ -178,7 +178,8 @@ impl Layer {
     }
 
     pub(super) fn apply_to(&self, lower: &mut Tree, budget: &Budget) -> anyhow::Result<()> {
-        // Before anything is hidden: the link keeps the content that it was made from.
+        // Hard links are resolved before whiteouts apply, since a link keeps the content that it
+        // was made from.
         let mut linked = BTreeMap::new();
         for (path, node) in &self.tree.0 {
             if let Node::HardLink(original) = node {

@@ -71,7 +71,7 @@ fn sha256(text: &str) -> anyhow::Result<Digest> {
     digest.with_context(|| format!("\"{}\" is not a SHA-256 digest", Escaped(text.as_bytes())))
 }
 
-/// This host's, as Go names it.
+/// This host's architecture, as Go names it.
 pub(super) fn architecture() -> &'static str {
     match std::env::consts::ARCH {
         "x86_64" => "amd64",
@@ -199,7 +199,8 @@ impl Listing<'_> {
             "its indexes nest more than {MAX_NESTING} deep"
         );
         entries.retain(|entry| !entry.is_attestation());
-        // With no choice to make, an image for another platform is wanted: for a bundle, say.
+        // A lone image is taken whatever its platform, as it may be meant for a bundle for other
+        // hosts.
         if entries.len() > 1 {
             entries.retain(Descriptor::runs_here);
             if entries.is_empty() {

@@ -35,7 +35,7 @@ const MAX_ANSWER_LEN: u64 = 1 << 30;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Image {
-    /// Of the configuration: the ID that podman and docker show.
+    /// The digest of its configuration: the ID that podman and docker show.
     pub digest: Digest,
     /// Never empty: an image without a name takes that of its source.
     pub names: Vec<String>,

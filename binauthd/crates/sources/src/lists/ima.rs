@@ -35,7 +35,7 @@ pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Keylime's lists are made from IMA's, so they share its habits.
+/// Adds a file under the name that IMA gave it. Keylime's lists use the same names.
 pub(super) fn allow_measured(list: &mut List, name: &[u8], digest: &[u8]) -> Parsed {
     match parse_digest(digest)? {
         Digest(bytes) if bytes == [0; 32] => Err("it marks a violation, not a measurement"),

@@ -45,7 +45,8 @@ pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// Without the keys that were expected, and without a position, which counts from the entry.
+/// The parser's error without its list of expected keys, and without its position, which counts
+/// from the entry and not from the file.
 fn summary(error: &serde_json::Error) -> String {
     let text = error.to_string();
     let (text, _) = text.rsplit_once(" at line ").unwrap_or((&text, ""));
@@ -64,7 +65,8 @@ fn parse(list: &mut List, text: &str) -> Result<(), Flaw> {
     entry["sha256"].as_str().map(digest).transpose()?;
     let bad_key = |error| (BAD_KEY, Some(error));
     let mut json: JsonRecord = serde_json::from_str(text).map_err(bad_key)?;
-    // Or this host's next bundle would withdraw it.
+    // An imported record must not count as a bundle's, or this host's next bundle would withdraw
+    // it.
     json.source.take_if(|source| source == bundle::SOURCE);
     json.source
         .get_or_insert_with(|| list.origin.source.clone());

@@ -6,8 +6,9 @@ use binauth_policy::{Edit, Policy, RawPath, Record, config::Expiry};
 use binauth_trust::{TrustStore, signature::Fault, signed_record::is_signed};
 use jiff::Timestamp;
 
-/// Its edits fit only the policy that it began with. On another, a file could be enrolled under a
-/// signer that has just been removed, or a bundle's new signers could be overwritten.
+/// A change being worked out. Its edits fit only the policy that it began with: on another, a file
+/// could be enrolled under a signer that has just been removed, or a bundle's new signers
+/// overwritten.
 pub struct Session {
     pub store: TrustStore,
     pub(super) before: TrustStore,

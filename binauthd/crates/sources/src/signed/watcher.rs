@@ -30,7 +30,7 @@ const TIMEOUT: Timespec = Timespec {
     tv_nsec: 0,
 };
 
-/// Differs whenever a file or its detached signature may.
+/// Changes whenever a file or its detached signature may have changed.
 pub type Stamp = [Option<(u64, u64, i64, i64)>; 2];
 
 #[derive(Default)]

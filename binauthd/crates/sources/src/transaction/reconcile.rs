@@ -22,7 +22,7 @@ use crate::{database::Phase, dpkg};
 /// What becomes of a package that apt or dnf announced and that is not installed.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Unstarted {
-    /// The transaction is over, so it will not be.
+    /// Drop its pending records, as the transaction is over.
     Drop,
     Keep,
 }

@@ -38,7 +38,8 @@ impl Spool {
 
     /// Reads a package, and keeps its data if all of that is sound and fits.
     pub fn read(&self, package: &Path) -> anyhow::Result<Archive> {
-        // Named first, so that the copy of a package that changes meanwhile is never found.
+        // The name is worked out before reading, so that the copy of a package that changes
+        // meanwhile is never found.
         let name = name_of(package);
         let mut copy = NamedTempFile::new_in(&self.directory).ok();
         let mut is_compressed = false;
@@ -65,7 +66,8 @@ impl Spool {
     }
 }
 
-/// Stands for one content, by whatever link it is reached, and for one boot, as no copy is synced.
+/// The name of a package's copy. It changes with the package's content, and with the boot, as no
+/// copy is synced.
 fn name_of(package: &Path) -> io::Result<String> {
     let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id")?;
     let file = fs::metadata(package)?;

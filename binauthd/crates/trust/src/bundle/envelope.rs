@@ -20,7 +20,7 @@ const MAGIC: &str = "binauth-bundle ";
 const VERSION: &str = "1";
 const SIGNATURE_START: &[u8] = b"\n-----BEGIN ";
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
-/// Of the file, and of what it expands to.
+/// The most bytes in a bundle's file, and in what a gzipped one expands to.
 pub const MAX_LEN: u64 = 128 << 20;
 /// The daemon sends all of them to the CLI as one message.
 const MAX_BANS: usize = 100_000;
@@ -68,7 +68,7 @@ impl Bundle {
 }
 
 impl Envelope {
-    /// Takes the file as it was written, or after a journey that changed its line ends.
+    /// Takes the file as it was written, or with other line ends.
     pub fn open(file: &[u8]) -> Result<Self, Refusal> {
         let text = canonical(file);
         let first = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
@@ -92,7 +92,7 @@ impl Envelope {
         self.text.split_at(self.signed_len)
     }
 
-    /// Of what is signed, so the same however the file is packed or signed.
+    /// The digest of the signed part, which is the same however the file is packed or signed.
     pub fn sha256(&self) -> Digest {
         Digest::of(self.parts().0)
     }

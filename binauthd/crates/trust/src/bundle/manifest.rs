@@ -29,8 +29,8 @@ pub struct Manifest {
     /// Configuration, as TOML, that is read after the host's own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub profiles: String,
-    /// Such a key may be a restriction, so no bundle is taken with one. But the daemon must start
-    /// after a downgrade, with the bundle that a later version took.
+    /// Keys that this version does not know. One may be a restriction, so no bundle is taken with
+    /// any. They are still parsed, so that the daemon starts after a downgrade.
     #[serde(flatten)]
     pub unknown: BTreeMap<String, serde_json::Value>,
 }
@@ -109,7 +109,7 @@ impl Manifest {
     }
 }
 
-/// Two keys may have one name.
+/// A signer's name and the start of its fingerprint, since two keys may have one name.
 pub fn signer_label(name: &str, fingerprint: Digest) -> String {
     format!("{} ({:.16})", name.escape_debug(), fingerprint.to_string())
 }

@@ -164,7 +164,8 @@ pub fn local_edits(policy: &Policy, edits: Vec<Edit>) -> anyhow::Result<Vec<Edit
                     .filter(|old| old.origin.source == SOURCE)
                     .map(|old| {
                         Edit::Add(Record {
-                            // Or it would take over the scope of a local record.
+                            // Stated outright, or the record would inherit the scope of a local
+                            // one.
                             scope: Some(old.scope().clone().into()),
                             ..old.clone()
                         })

@@ -90,7 +90,7 @@ impl fmt::Display for PollStatus {
         if let Some(time) = self.reached {
             write!(out, ", last reached at {time:.0}")?;
         }
-        // A fault is among the warnings.
+        // The detail of a fault is left out here, since `status` shows it as a warning.
         match &self.detail {
             Some(detail) if !self.state.is_fault() => write!(out, ": {detail}"),
             _ => Ok(()),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::{Advisory, ecosystem::Platform, record::Verdict, subject::Subject};
 use crate::Origin;
 
-/// The most ecosystems that are remembered, to say what the advisories were about.
+/// How many foreign ecosystems are kept, to name them if no advisory is about this host.
 const MAX_OTHERS: usize = 12;
 
 #[derive(Debug, Serialize)]
@@ -24,7 +24,7 @@ pub struct Finding {
 #[derive(Default)]
 pub struct Matcher {
     subjects: HashMap<String, Vec<Subject>>,
-    /// Those of the software, and whether any entry was about each.
+    /// The platforms of the enrolled software, and whether any advisory was about each.
     pub platforms: BTreeMap<Platform, bool>,
     /// By software, then advisory.
     pub findings: BTreeMap<(String, String), Finding>,

@@ -24,7 +24,7 @@ use crate::{
     enforcer::{Handle, State},
 };
 
-/// Distinct files.
+/// How many distinct files may wait.
 const LEN: usize = 16_384;
 
 type DedupKey = (EventKind, FilePlace, u64, Option<Digest>);
@@ -35,7 +35,7 @@ fn dedup_key(event: &KernelEvent) -> DedupKey {
 
 pub(crate) struct Backlog {
     pub(super) queue: SyncSender<Message>,
-    /// Audit mode reports a file at every run.
+    /// What is in the queue already, since audit mode reports a file at every run.
     waiting: Mutex<HashSet<DedupKey>>,
 }
 

@@ -25,13 +25,13 @@ const MAX_BACK_OFF: u32 = 4;
 /// The longest that a server can put off the next poll, unless the interval is longer.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
-/// What is known of the source from earlier rounds.
+/// What earlier polls have learnt of the source.
 #[derive(Default)]
 struct Memory {
     version: Option<String>,
     /// A bundle that was not taken. Time, a new signer or an enrolment may change that.
     pending: Option<Vec<u8>>,
-    /// The digest of the one that was.
+    /// The digest of the last bundle that was taken.
     taken: Option<Digest>,
     failures_in_a_row: u32,
     /// How long the server asked to be left alone, if it was busy in the last round.
