@@ -47,6 +47,8 @@ daemon_rss_kib() {
 
 # A line for each of binauth's maps: its ID, its type, and the bytes that it takes.
 our_maps() {
+    # Hooks that were replaced stay loaded for a minute, with their maps.
+    while [ "$(bpftool prog show | grep -c ' name mmap_file ')" -gt 1 ]; do sleep 5; done
     bpftool map show | awk '
         /^[0-9]+:/ {
             id = $1; type = $2

@@ -117,33 +117,23 @@ impl Prober {
             .0)
     }
 
-    pub fn canary(&self) -> Canary {
+    /// Newer hooks run first, and one that refuses the canary keeps it from reaching ours.
+    pub(crate) fn canary(&self, has_newer_hooks: bool) -> Canary {
         let request = Request {
             op: Op::CANARY,
             ..Request::zeroed()
         };
-        match self.exchange(&self.canary, request, ProtFlags::READ | ProtFlags::EXEC) {
-            Ok((
-                Request {
-                    answer: Answer::DONE,
-                    ..
-                },
-                true,
-            )) => Canary::Refused,
-            Ok((
-                Request {
-                    answer: Answer::DONE,
-                    ..
-                },
-                false,
-            )) => Canary::Noticed,
+        let outcome = self.exchange(&self.canary, request, ProtFlags::READ | ProtFlags::EXEC);
+        match outcome.map(|(request, is_refused)| (request.answer == Answer::DONE, is_refused)) {
+            Ok((is_answered, true)) if is_answered || has_newer_hooks => Canary::Refused,
+            Ok((true, false)) => Canary::Noticed,
             _ => Canary::Unnoticed,
         }
     }
 
     /// Checks that the hooks run, and that they hash as we do.
     pub(crate) fn prove(&self) -> Result<(), KernelError> {
-        if self.canary() == Canary::Unnoticed {
+        if self.canary(false) == Canary::Unnoticed {
             return Err(KernelError::Inert);
         }
         let hashed = self.ask(&self.canary, Op::HASH)?;

@@ -44,14 +44,19 @@ impl RunningKernel {
     }
 
     fn replace_hooks(&mut self, setup: &Setup<'_>) -> anyhow::Result<()> {
-        let (mut prehashed, outgoing) = (PrehashedFiles::default(), OutgoingHooks::note());
+        let (mut prehashed, outgoing) = (PrehashedFiles::default(), OutgoingHooks::hold());
+        self.prober.begin_replacement();
         let hooks = Hooks::attach(setup, |prober, features| {
             guard_mapped_files(prober, setup.filesystems);
             if features.has_any(Features::BY_PROGRAM) {
                 hash_running_programs(prober);
             }
             prehashed.add(setup.policy.records(), features, setup.filesystems, prober);
-        })?;
+        });
+        // Before the old hooks are dropped, so that no canary goes to hooks that are gone.
+        self.prober
+            .end_replacement(hooks.as_ref().ok().map(|hooks| hooks.prober.clone()));
+        let hooks = hooks?;
         for fault in hooks
             .status
             .groups
@@ -60,15 +65,13 @@ impl RunningKernel {
         {
             error!("{fault}");
         }
-        // Before the old hooks are dropped, so that no canary goes to hooks that are gone.
-        self.prober.set(hooks.prober.clone());
         self.attached = Some(Attached {
             hooks,
             prehashed,
             has_seen_overlay: is_overlay_loaded(),
             tags_expired: Instant::now(),
         });
-        outgoing.wait_until_gone();
+        outgoing.detach().unload_later();
         release_free_memory();
         Ok(())
     }

@@ -4,7 +4,7 @@ pub mod self_test;
 
 use std::{
     io,
-    os::fd::AsFd,
+    os::fd::{AsFd, FromRawFd, OwnedFd},
     ptr::{self, NonNull},
     sync::atomic::{AtomicU64, Ordering},
 };
@@ -65,5 +65,16 @@ pub fn touch_mapping(file: impl AsFd, access: ProtFlags, extra_flags: u32) -> io
             mmap(ptr::null_mut(), 1, access, flags, file, 0)?,
             1,
         )?)
+    }
+}
+
+/// Fails once the last reference to the link is gone.
+pub fn open_link(id: u32) -> io::Result<OwnedFd> {
+    const LINK_GET_FD_BY_ID: i32 = 30;
+    // SAFETY: the ID is all of the command's attributes.
+    match unsafe { libc::syscall(libc::SYS_bpf, LINK_GET_FD_BY_ID, &id, size_of_val(&id)) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: a new descriptor, which nothing else owns.
+        descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }),
     }
 }

@@ -26,16 +26,27 @@ pub(crate) unsafe fn call<const N: usize>(number: i64, arguments: [usize; N]) ->
     }
 }
 
-fn bpf(command: usize, attributes: &[u64]) -> Result<()> {
+fn bpf(command: usize, attributes: &[u64]) -> Result<OwnedFd> {
     let arguments = [
         command,
         attributes.as_ptr() as usize,
         size_of_val(attributes),
     ];
-    // SAFETY: the attributes point at live memory, and both commands give a new descriptor.
+    // SAFETY: the attributes point at live memory, and each command gives a new descriptor.
     unsafe {
-        call(number::BPF, arguments).map(|descriptor| drop(OwnedFd::from_raw_fd(descriptor as i32)))
+        call(number::BPF, arguments).map(|descriptor| OwnedFd::from_raw_fd(descriptor as i32))
     }
+}
+
+/// Every BPF link that the kernel has.
+pub(crate) fn bpf_links() -> impl Iterator<Item = OwnedFd> {
+    let next = |&id: &u32| {
+        let mut ids = [id, 0];
+        // SAFETY: BPF_LINK_GET_NEXT_ID writes the second of the two numbers.
+        let found = unsafe { call(number::BPF, [31, ids.as_mut_ptr() as usize, 8]) };
+        found.ok().map(|_| ids[1])
+    };
+    std::iter::successors(next(&0), next).filter_map(|id| bpf(30, &[id.into()]).ok())
 }
 
 pub(crate) const SOCKET_FILTER: u64 = 1;
@@ -52,10 +63,11 @@ pub(crate) fn load_bpf_program(kind: u64) -> Result<()> {
             c"GPL".as_ptr() as u64,
         ],
     )
+    .map(drop)
 }
 
 pub(crate) fn open_pinned_map(path: &CStr) -> Result<()> {
-    bpf(7, &[path.as_ptr() as u64, 0])
+    bpf(7, &[path.as_ptr() as u64, 0]).map(drop)
 }
 
 /// Loads a kernel, and unloads it without running it.

@@ -1,5 +1,6 @@
 //! Asking the daemon, and changing its policy.
 
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::{
     fs,
     io::{Read, Write},
@@ -135,10 +136,23 @@ pub(crate) fn auditing() -> Afterwards {
     Afterwards("systemctl reset-failed binauthd; systemctl start binauthd; binauth mode enforce")
 }
 
-/// How many sets of binauth's BPF programs the kernel holds.
+/// How many sets of binauth's BPF programs are attached.
 pub(crate) fn program_sets() -> usize {
+    attached("mmap_file")
+}
+
+/// How many BPF programs of this name are attached.
+pub(crate) fn attached(program: &str) -> usize {
     let symbols = fs::read_to_string("/proc/kallsyms").unwrap();
-    symbols.matches("_mmap_file\t[bpf]").count()
+    let is_named = |link: &OwnedFd| {
+        let details =
+            fs::read_to_string(format!("/proc/self/fdinfo/{}", link.as_raw_fd())).unwrap();
+        let tag = details
+            .lines()
+            .find_map(|line| line.strip_prefix("prog_tag:"));
+        tag.is_some_and(|tag| symbols.contains(&format!("bpf_prog_{}_{program}\t", tag.trim())))
+    };
+    super::bpf_links().filter(is_named).count()
 }
 
 /// The host has finished booting with no unit failed.

@@ -3,6 +3,7 @@
 mod ftrace;
 mod growth;
 mod hashing;
+mod replacing;
 
 use guest_tests::{Boot, Reach, Suite};
 
@@ -18,6 +19,8 @@ pub(super) fn suite() -> Suite {
             a_gained_capability_is_refused,
             growth::the_cache_grows_and_keeps_its_guards,
             growth::the_policy_maps_grow_with_no_gap,
+            replacing::status_says_enforcing_throughout,
+            replacing::the_host_outlives_a_replacement_during_a_slow_hash,
             ftrace::disabling_ftrace_is_not_called_enforcing,
             #[step]
             leave_a_typo_in_the_configuration,

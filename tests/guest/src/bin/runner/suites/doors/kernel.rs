@@ -44,14 +44,11 @@ pub(super) fn only_enrolled_modules_load() {
         [&event["verdict"], &event["reason"]],
         ["denied", "not-enrolled"]
     );
+    assert_eq!(attached("kernel_read_file"), 1);
     {
         let _open = configured(OPEN);
         assert_eq!(load_each_way(&module), [true; 3]);
-        assert!(
-            !fs::read_to_string("/proc/kallsyms")
-                .unwrap()
-                .contains("_kernel_read_file\t[bpf]")
-        );
+        assert_eq!(attached("kernel_read_file"), 0);
     }
     enroll(&module);
     binauth!("revoke", "--digest", digest(&module)).succeeds();
