@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     io::{self, IsTerminal, Write},
+    mem::discriminant,
     path::PathBuf,
 };
 
@@ -88,14 +89,13 @@ impl Signed {
             output.prose(offer)?;
         }
         let (summary, ()) = session::change(options, |session| {
-            let is_refused = |verdict: &Verdict| matches!(verdict, Verdict::Refused(_));
             let again = session.admit(&files, self.allow_downgrade);
-            // Nothing but what was shown is enrolled, and all of that.
-            if !again
-                .iter()
-                .map(is_refused)
-                .eq(verdicts.iter().map(is_refused))
-            {
+            // All that was shown is enrolled, here or by another command, and nothing else.
+            let is_as_shown = |(shown, now): (&Verdict, &Verdict)| {
+                discriminant(shown) == discriminant(now)
+                    || matches!((shown, now), (Verdict::New(_), Verdict::Unchanged))
+            };
+            if !verdicts.iter().zip(&again).all(is_as_shown) {
                 bail!(Stop::Declined(
                     "the policy changed in the meantime; try again".into()
                 ));

@@ -39,7 +39,7 @@ pub(crate) struct Init {
     /// Set aside a store that cannot be opened, and start afresh
     #[arg(long)]
     reset: bool,
-    /// Use a store that the TPM says was rolled back or replaced
+    /// Use a store that was rolled back or replaced, and end the warning of that
     #[arg(long, conflicts_with = "reset")]
     accept_store: bool,
     /// Say what would be enrolled, and change nothing
@@ -65,6 +65,10 @@ impl Init {
         config::load(paths::CONFIG_DIR.as_ref())?;
         systemd::require_systemd()?;
         if self.accept_store && !self.dry_run {
+            // Only a daemon that starts reads the notes of a loss.
+            if StorePaths::host().noted_loss().is_some() {
+                systemd::stop()?;
+            }
             match Store::accept(StorePaths::host()) {
                 // A daemon that runs has found nothing to accept.
                 Err(StoreError::InUse) => {}

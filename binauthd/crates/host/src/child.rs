@@ -101,7 +101,10 @@ impl Child {
         let deadline = timeout.map(|timeout| Instant::now() + timeout);
         Ok(Self {
             process: process.map_err(|error| {
-                io::Error::other(format!("cannot start the unprivileged child: {error}"))
+                let program = command.get_program().display();
+                io::Error::other(format!(
+                    "cannot start {program} as an unprivileged child: {error}"
+                ))
             })?,
             output: BufReader::new(Output { pipe, deadline }),
         })

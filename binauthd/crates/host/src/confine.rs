@@ -1,8 +1,9 @@
 //! How a child gives up its privileges. It must still have one thread, since each thread has its
 //! own credentials.
 
-use std::io;
+use std::{io, path::Path};
 
+use binauth_policy::paths;
 use rustix::{
     process::{
         DumpableBehavior, Gid, Resource, Rlimit, Uid, geteuid, set_dumpable_behavior, setrlimit,
@@ -16,29 +17,33 @@ const MAX_MEMORY: u64 = 4 << 30;
 /// Leaves this process the descriptors that it has. It can open no file and no socket.
 pub fn to_open_files() -> io::Result<()> {
     limit(Resource::Nofile, 0)?;
-    // In a build container root may be the only user, and it has little power there.
-    let _ = become_nobody();
+    match become_nobody() {
+        // In a build container root may be the only user, and binauth has nothing there to protect.
+        Err(_) if !Path::new(paths::RUN_DIR).exists() => {}
+        became => became?,
+    }
     finish()
 }
 
 /// Leaves this process what the user `nobody` may do.
 pub fn to_nobody() -> io::Result<()> {
-    become_nobody().map_err(|error| {
-        io::Error::other(format!(
-            "cannot give up root, which takes CAP_SETUID and CAP_SETGID: {error}"
-        ))
-    })?;
+    become_nobody()?;
     finish()
 }
 
 fn become_nobody() -> io::Result<()> {
-    if geteuid().is_root() {
-        let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
-        thread::set_thread_groups(&[])?;
-        thread::set_thread_res_gid(gid, gid, gid)?;
-        thread::set_thread_res_uid(uid, uid, uid)?;
+    if !geteuid().is_root() {
+        return Ok(());
     }
-    Ok(())
+    let (uid, gid) = (Uid::from_raw(NOBODY), Gid::from_raw(NOBODY));
+    thread::set_thread_groups(&[])
+        .and_then(|()| thread::set_thread_res_gid(gid, gid, gid))
+        .and_then(|()| thread::set_thread_res_uid(uid, uid, uid))
+        .map_err(|error| {
+            io::Error::other(format!(
+                "cannot give up root, which takes CAP_SETUID and CAP_SETGID: {error}"
+            ))
+        })
 }
 
 fn finish() -> io::Result<()> {

@@ -78,7 +78,6 @@ pub(super) fn start(
     for warning in storage.status().warnings {
         warn!("{warning}");
     }
-    File::create(paths::STARTED).with_context(|| format!("cannot write {}", paths::STARTED))?;
     if state.config_fault.is_none() {
         config::remember(&state.config);
     }
@@ -88,6 +87,8 @@ pub(super) fn start(
         attached?;
     }
     enforcer.do_housekeeping(is_boot, Now::read());
+    // Only now, so that a start that fails leaves the work of a boot to the next.
+    File::create(paths::STARTED).with_context(|| format!("cannot write {}", paths::STARTED))?;
     Ok(enforcer)
 }
 

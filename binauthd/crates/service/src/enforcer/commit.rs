@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use anyhow::Context;
 use binauth_common::profile::Features;
 use binauth_kernel::Kernel;
-use binauth_policy::{Delta, Item, Preview};
+use binauth_policy::{Delta, Item, Policy, Preview};
 use tracing::{info, warn};
 
 use super::{
@@ -28,6 +28,14 @@ use crate::{
 pub(crate) struct Outcome {
     pub(crate) summary: Summary,
     pub(crate) delta: Delta,
+}
+
+/// How much of a change the kernel has before the store does.
+#[derive(Clone, Copy, PartialEq)]
+enum Prepared {
+    Nothing,
+    Configuration,
+    Everything,
 }
 
 impl<K: Kernel> Enforcer<K> {
@@ -101,13 +109,16 @@ impl<K: Kernel> Enforcer<K> {
         let published = self.published.clone();
         let policy = published.policy();
         let after = policy.preview(&plan.delta);
-        let has_new_hooks = self.prepare_kernel(&plan.next, after)?;
-        if let Err(fault) = self.storage.append(&policy, &plan.delta, plan.is_undoable) {
-            return Err(self.abandon(plan, after, has_new_hooks, fault, now));
-        }
+        let stored = self.prepare_kernel(&plan.next, after).and_then(|prepared| {
+            match self.storage.append(&policy, &plan.delta, plan.handling) {
+                Ok(()) => Ok(prepared),
+                Err(fault) => Err(self.roll_back_kernel(prepared, &policy, fault)),
+            }
+        });
+        let prepared = stored.inspect_err(|_| self.publish_health())?;
         let is_stored = !plan.delta.is_empty() && !self.storage.is_fallback();
         let serial = policy.serial + u64::from(is_stored);
-        let updated = if has_new_hooks {
+        let updated = if prepared == Prepared::Everything {
             Ok(())
         } else {
             self.update_kernel(&plan.next, after)
@@ -136,75 +147,64 @@ impl<K: Kernel> Enforcer<K> {
             .context("the change is stored, and binauthd keeps trying to apply it")
     }
 
-    /// Says whether that took new hooks that hold the whole change already.
-    fn prepare_kernel(&mut self, next: &State, after: Preview<'_>) -> anyhow::Result<bool> {
-        let before = self.state.clone();
-        if next.filesystems.profiles != before.filesystems.profiles && self.kernel.hooks().is_some()
-        {
-            self.attach(next, after, None, 0)
-                .context("cannot put the new profiles in force; nothing was changed")?;
-            return Ok(true);
-        }
+    fn prepare_kernel(&mut self, next: &State, after: Preview<'_>) -> anyhow::Result<Prepared> {
+        let (before, policy) = (self.state.clone(), after.before);
         if !self
             .kernel
             .can_apply(after.delta, &before.filesystems.mounts)
+            && next.config == before.config
         {
             // With the old policy: while two sets of hooks are attached, both must allow a file.
-            self.attach(&before, after.before.into(), Some(after.delta), 0)
+            self.attach(&before, policy.into(), Some(after.delta), 0)
                 .context("cannot make room in the kernel; nothing was changed")?;
         }
-        Ok(false)
+        if next.config == before.config || self.kernel.hooks().is_none() {
+            return Ok(Prepared::Nothing);
+        }
+        if self.kernel_fault.is_none()
+            && self.kernel.can_follow(&next.filesystems)
+            && self
+                .kernel
+                .can_apply(after.delta, &before.filesystems.mounts)
+        {
+            match self
+                .kernel
+                .follow(policy, &before.filesystems.mounts, &next.filesystems)
+            {
+                Ok(()) => return Ok(Prepared::Configuration),
+                Err(fault) => self.note_kernel_fault(&fault),
+            }
+        }
+        self.attach(next, after, None, 0)
+            .context("cannot put the new settings in force; nothing was changed")?;
+        Ok(Prepared::Everything)
     }
 
     /// Changes the attached hooks' maps or, failing that, replaces the hooks.
     fn update_kernel(&mut self, next: &State, after: Preview<'_>) -> anyhow::Result<()> {
-        let is_reconfigured = next.config != self.state.config;
-        if self.kernel.hooks().is_none() || !is_reconfigured && after.delta.is_empty() {
+        if self.kernel.hooks().is_none() || after.delta.is_empty() {
             return Ok(());
         }
-        let mut update = || {
-            if is_reconfigured {
-                self.kernel.follow(
-                    after.before,
-                    &self.state.filesystems.mounts,
-                    &next.filesystems,
-                )?;
-            }
-            self.kernel.apply(after, &next.filesystems)
-        };
-        if self.kernel_fault.is_none() && update().is_ok() {
+        if self.kernel_fault.is_none() && self.kernel.apply(after, &next.filesystems).is_ok() {
             return Ok(());
         }
         self.rebuild_kernel(next, after)
     }
 
-    /// Gives a change up that the store did not take, and returns the error to report.
-    fn abandon(
+    /// For a change that the store did not take. Gives the error to report.
+    fn roll_back_kernel(
         &mut self,
-        plan: &Plan,
-        after: Preview<'_>,
-        has_new_hooks: bool,
+        prepared: Prepared,
+        policy: &Policy,
         fault: anyhow::Error,
-        now: Now,
     ) -> anyhow::Error {
-        let mut state = State::clone(&self.state);
-        let fault = if has_new_hooks {
-            match self.rebuild_kernel(&state, after.before.into()) {
-                Ok(()) => fault.context("nothing was changed"),
-                Err(worse) => fault.context(format!("{worse:#}")),
-            }
-        } else if plan.next.seal_lifted_until != state.seal_lifted_until {
-            // Neither sealing nor the way out may wait for a disk.
-            (state.seal_lifted_until, state.challenge) = (plan.next.seal_lifted_until, None);
-            let sealed = self.push_seal(&state, after.before.serial, now);
-            sealed
-                .err()
-                .unwrap_or(fault.context("the seal's new state lasts only until binauthd restarts"))
-        } else {
-            fault
-        };
-        self.publish(state);
-        fault
+        if prepared == Prepared::Nothing {
+            return fault;
+        }
+        match self.rebuild_kernel(&self.state.clone(), policy.into()) {
+            Ok(()) => fault.context("nothing was changed"),
+            Err(worse) => fault.context(format!("{worse:#}")),
+        }
     }
 
     /// Gives the text whose signature lifts the seal for this long.

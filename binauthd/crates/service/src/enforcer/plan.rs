@@ -11,6 +11,7 @@ use super::{
     lockout::{Essentials, require_way_out},
     seal::{self, Challenge, Seal},
 };
+use crate::store::Handling;
 
 /// What a plan depends on besides the state and the policy.
 pub(super) struct Facts<'a> {
@@ -27,7 +28,7 @@ pub(super) struct Plan {
     pub(super) next: State,
     /// Whether what was asked for alters the policy.
     pub(super) changes_policy: bool,
-    pub(super) is_undoable: bool,
+    pub(super) handling: Handling,
 }
 
 pub(super) fn plan(
@@ -80,7 +81,15 @@ pub(super) fn plan(
     }
 
     let changes_policy = !delta.is_empty();
-    let is_undoable = delta.changes_content() && !is_housekeeping;
+    let adds_records = delta
+        .added
+        .iter()
+        .filter_map(Item::any_record)
+        .any(|record| record.state != RecordState::Retired);
+    let handling = Handling {
+        is_undoable: delta.changes_content() && !is_housekeeping,
+        is_urgent: !is_housekeeping && !adds_records && next.config == state.config,
+    };
     if next.seal_lifted_until <= now.boot {
         next.seal_lifted_until = 0;
     }
@@ -89,7 +98,7 @@ pub(super) fn plan(
         delta,
         next,
         changes_policy,
-        is_undoable,
+        handling,
     })
 }
 

@@ -4,7 +4,7 @@ use binauth_policy::{Delta, Policy};
 use tracing::warn;
 
 use super::Refusal;
-use crate::store::{Store, StoreError, StorePaths};
+use crate::store::{Handling, Store, StoreError, StorePaths};
 
 pub(crate) enum Storage {
     Store(Box<Store>),
@@ -42,7 +42,7 @@ impl Storage {
         &mut self,
         policy: &Policy,
         delta: &Delta,
-        is_undoable: bool,
+        handling: Handling,
     ) -> anyhow::Result<()> {
         match self {
             _ if delta.is_empty() => {}
@@ -51,7 +51,7 @@ impl Storage {
                     warn!("the new mode lasts only until binauthd restarts: {error}");
                 }
             }
-            _ => self.store()?.append(policy, delta, is_undoable)?,
+            _ => self.store()?.append(policy, delta, handling)?,
         }
         Ok(())
     }

@@ -29,6 +29,11 @@ impl<K: Kernel> Enforcer<K> {
         let change = Change::new(Action::Housekeeping { is_boot }, Options::default());
         // Even if this fails, the hooks keep to the deadlines that they were given.
         let outcome = self.change(change, now, &|| Essentials(Vec::new()));
+        if outcome.is_err() {
+            let serial = self.published.policy().serial;
+            // The end of a pause seals the host, whether or not that can be stored.
+            let _ = self.push_seal(&before, serial, now);
+        }
         let had_failed = std::mem::replace(&mut self.has_housekeeping_failed, outcome.is_err());
         match outcome {
             Err(fault) if !had_failed => error!("cannot bring the store up to date: {fault:#}"),
@@ -118,6 +123,10 @@ impl<K: Kernel> Enforcer<K> {
 
     /// Does all upkeep, and tries again whatever has failed.
     pub(super) fn periodic_check(&mut self, now: Now) {
+        if let Ok(store) = self.storage.store() {
+            // `status` warns for as long as this fails.
+            let _ = store.catch_up(&self.published.policy());
+        }
         self.do_housekeeping(false, now);
         self.check_hooks(self.kernel.canary());
         if self.state.lacks_hooks() {

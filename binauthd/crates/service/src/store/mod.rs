@@ -7,10 +7,12 @@ mod error;
 mod index;
 mod key;
 mod mode_note;
+mod overflow;
 mod paths;
 mod rollback_guard;
 #[cfg(test)]
 mod samples;
+mod serial_note;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -29,10 +31,19 @@ use self::{
     key::Key,
     paths::Lock,
     rollback_guard::RollbackGuard,
+    serial_note::Loss,
     snapshot::{Snapshot, Tail},
 };
 
 pub use self::error::StoreError;
+
+/// How a change is to be stored.
+#[derive(Clone, Copy, Default)]
+pub struct Handling {
+    pub is_undoable: bool,
+    /// It is a way out or stops an attack, and so must not depend on the disk having room.
+    pub is_urgent: bool,
+}
 
 pub struct Store {
     paths: StorePaths,
@@ -41,6 +52,9 @@ pub struct Store {
     /// For each copy, the reason while it cannot be written.
     snapshot: io::Result<Snapshot>,
     index: io::Result<Index>,
+    /// Holds the latest policy while the disk lacks some of it.
+    overflow: Option<Snapshot>,
+    loss: Option<Loss>,
     /// What was found wrong on opening, and mended.
     repairs: Vec<String>,
     _lock: Lock,
@@ -64,7 +78,10 @@ impl Store {
         let snapshot = write_snapshot(&paths, &key, policy)?;
         let index = Index::write(&paths.index(), &key, policy);
         paths.note_stored_mode(policy.serial, policy.mode());
+        paths.note_serial(policy.serial, None);
         Ok(Self {
+            overflow: None,
+            loss: None,
             paths,
             key,
             guard,
@@ -100,9 +117,12 @@ impl Store {
         Ok(policy)
     }
 
-    /// Has the TPM take the store as it is, whatever it remembers.
+    /// Takes the store as it is, whatever the TPM or the notes of its serial remember.
     pub fn accept(paths: StorePaths) -> Result<(), StoreError> {
-        Self::load(paths, |guard, key, serial| Ok(guard.reset(key, serial)?)).map(drop)
+        let (store, policy) =
+            Self::load(paths, |guard, key, serial| Ok(guard.reset(key, serial)?))?;
+        store.paths.note_serial(policy.serial, None);
+        Ok(())
     }
 
     /// Takes the newest good copy and, only once `check` has passed its serial, rebuilds the other.
@@ -120,8 +140,19 @@ impl Store {
         let mut guard = RollbackGuard::unset(&paths.tpm);
         check(&mut guard, &key, policy.serial)?;
         let (snapshot, index, repair) = copies.mend(&paths, &key, &policy);
+        if let Ok(snapshot) = &snapshot {
+            let _ = snapshot.reserve(0);
+        }
+        let (overflow, policy) = match overflow::read(&paths, &key, policy.serial) {
+            Some((snapshot, later)) => (Some(snapshot), later),
+            None => (None, policy),
+        };
         paths.note_stored_mode(policy.serial, policy.mode());
+        let loss = paths.loss_at(policy.serial);
+        paths.note_serial(policy.serial, loss);
         let store = Self {
+            overflow,
+            loss,
             repairs: repair.into_iter().chain(key::hide(&paths.key)).collect(),
             guard,
             paths,
@@ -135,45 +166,99 @@ impl Store {
 
     /// Makes `delta` durable and applies it to `policy`, or does neither.
     pub fn commit(&mut self, policy: &mut Policy, delta: &Delta) -> Result<(), StoreError> {
-        self.append(policy, delta, delta.changes_content())?;
+        let handling = Handling {
+            is_undoable: delta.changes_content(),
+            is_urgent: !delta.changes_content(),
+        };
+        self.append(policy, delta, handling)?;
         policy.apply(delta);
         Ok(())
     }
 
-    /// Makes a change of `policy` durable, or leaves the store as it was. The caller applies it.
+    /// Stores a change of `policy`, or leaves the store as it was. The caller applies it.
     pub fn append(
         &mut self,
         policy: &Policy,
         delta: &Delta,
-        is_undoable: bool,
+        handling: Handling,
     ) -> Result<(), StoreError> {
+        let serial = policy.serial + 1;
+        match self.append_to_disk(policy, delta, handling) {
+            Ok(()) => {
+                self.guard.advance(&self.key, serial);
+                if self.update_index(serial, delta).is_err() {
+                    self.rebuild_index(policy);
+                    if let Err(error) = self.update_index(serial, delta) {
+                        self.index = Err(error);
+                    }
+                }
+            }
+            Err(error) if handling.is_urgent => self
+                .append_to_overflow(policy, delta, handling)
+                .map_err(|_| error)?,
+            Err(error) => return Err(error),
+        }
+        if let Some(setting) = delta.new_mode() {
+            self.paths.note_stored_mode(serial, setting);
+        }
+        self.paths.note_serial(serial, self.loss);
+        Ok(())
+    }
+
+    fn append_to_disk(
+        &mut self,
+        policy: &Policy,
+        delta: &Delta,
+        handling: Handling,
+    ) -> Result<(), StoreError> {
+        self.catch_up(policy)?;
         let snapshot = match &mut self.snapshot {
             Ok(snapshot) => snapshot,
             unwritten => {
                 *unwritten = Ok(write_snapshot(&self.paths, &self.key, policy)?);
-                return self.append(policy, delta, is_undoable);
+                return self.append_to_disk(policy, delta, handling);
             }
         };
         // Only ahead of a change that can be undone, as compaction forgets the previous one.
-        if is_undoable && snapshot.wants_compaction() {
+        if handling.is_undoable && snapshot.wants_compaction() {
             // If there is no room to compact, there may still be room to append.
             if let Ok(compacted) = write_snapshot(&self.paths, &self.key, policy) {
                 *snapshot = compacted;
             }
         }
-        let serial = policy.serial + 1;
-        snapshot
-            .append(&self.key, serial, delta, is_undoable)
-            .map_err(failed("save the change to", &self.paths.snapshot()))?;
-        if let Some(setting) = delta.new_mode() {
-            self.paths.note_stored_mode(serial, setting);
-        }
-        self.guard.advance(&self.key, serial);
-        if self.update_index(serial, delta).is_err() {
-            self.rebuild_index(policy);
-            if let Err(error) = self.update_index(serial, delta) {
-                self.index = Err(error);
+        let mut attempt = || {
+            // Other changes must leave the reserve whole.
+            if !handling.is_urgent {
+                let items = delta.added.iter().chain(&delta.removed);
+                snapshot.reserve(items.map(|item| codec::encode(item).len() as u64).sum())?;
             }
+            snapshot.append(&self.key, policy.serial + 1, delta, handling.is_undoable)
+        };
+        attempt().map_err(failed("save the change to", &self.paths.snapshot()))
+    }
+
+    fn append_to_overflow(
+        &mut self,
+        policy: &Policy,
+        delta: &Delta,
+        handling: Handling,
+    ) -> io::Result<()> {
+        let snapshot = match &mut self.overflow {
+            Some(snapshot) => snapshot,
+            absent => absent.insert(overflow::write(&self.paths, &self.key, policy)?),
+        };
+        snapshot.append(&self.key, policy.serial + 1, delta, handling.is_undoable)
+    }
+
+    /// Brings the disk up to `policy`, if urgent changes have had to go elsewhere.
+    pub fn catch_up(&mut self, policy: &Policy) -> Result<(), StoreError> {
+        if self.overflow.is_some() {
+            self.snapshot = Ok(write_snapshot(&self.paths, &self.key, policy)?);
+            self.guard.advance(&self.key, policy.serial);
+            self.rebuild_index(policy);
+            self.paths.note_stored_mode(policy.serial, policy.mode());
+            self.overflow = None;
+            overflow::remove(&self.paths);
         }
         Ok(())
     }
@@ -193,7 +278,7 @@ impl Store {
 
     /// The last change that can be undone, if the snapshot still holds it.
     pub fn last_change(&self) -> Result<Option<Delta>, StoreError> {
-        let Ok(snapshot) = &self.snapshot else {
+        let Some(snapshot) = self.overflow.as_ref().or(self.snapshot.as_ref().ok()) else {
             return Ok(None);
         };
         snapshot
@@ -203,6 +288,7 @@ impl Store {
 
     /// Rewrites the store under a new key.
     pub fn rekey(&mut self, policy: &Policy, protection: KeyProtection) -> Result<(), StoreError> {
+        self.catch_up(policy)?;
         let next = self.paths.next_key();
         let key = self.paths.create_key(&next, protection)?;
         self.guard.admit(&self.key, &key, policy.serial)?;
@@ -219,6 +305,10 @@ impl Store {
 
     pub fn warnings(&self) -> impl Iterator<Item = String> {
         let unwritable = match (&self.snapshot, &self.index) {
+            _ if self.overflow.is_some() => Some(
+                "the disk is full or read-only, so the latest changes are in force but would be lost at a reboot; \
+                 binauthd saves them as soon as it can".into(),
+            ),
             (Err(error), _) => Some(format!(
                 "the store cannot be written ({error}), so changes fail until it can; the stored policy is in force"
             )),
@@ -231,10 +321,14 @@ impl Store {
             .iter()
             .chain(&self.guard.warning)
             .cloned()
+            .chain(self.loss.as_ref().map(Loss::to_string))
             .chain(unwritable)
     }
 }
 
 fn write_snapshot(paths: &StorePaths, key: &Key, policy: &Policy) -> Result<Snapshot, StoreError> {
-    Snapshot::write(&paths.snapshot(), key, policy).map_err(failed("write", &paths.snapshot()))
+    let snapshot = Snapshot::write(&paths.snapshot(), key, policy)
+        .map_err(failed("write", &paths.snapshot()))?;
+    let _ = snapshot.reserve(0);
+    Ok(snapshot)
 }

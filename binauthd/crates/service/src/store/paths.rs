@@ -61,6 +61,10 @@ impl StorePaths {
         self.directory.join("sled")
     }
 
+    pub(super) fn overflow(&self) -> PathBuf {
+        self.scratch.with_file_name("unsaved-snapshot")
+    }
+
     /// Holds the new key while `rekey` rewrites the snapshot.
     pub(super) fn next_key(&self) -> PathBuf {
         self.key.with_added_extension("new")

@@ -11,6 +11,10 @@ use std::{
 
 use binauth_host::files;
 use binauth_policy::{Delta, Item, Policy};
+use rustix::{
+    fs::{FallocateFlags, fallocate},
+    io::Errno,
+};
 
 use super::{
     Fault,
@@ -20,6 +24,8 @@ use super::{
 
 const MAGIC: &[u8; 8] = b"binauth\0";
 const HEADER_LEN: u64 = 12;
+/// Allocated beyond the file's end. It is room for revoking some thousands of records.
+const RESERVE: u64 = 1 << 20;
 
 /// A frame that removes this, which no policy holds, is not one that `undo` should take back.
 fn housekeeping_mark() -> Item {
@@ -153,6 +159,20 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Sets space aside for later frames. Fails only if the disk is too full for that.
+    pub(super) fn reserve(&self, first_frame_len: u64) -> io::Result<()> {
+        let file = File::options().write(true).open(&self.path)?;
+        match fallocate(
+            file,
+            FallocateFlags::KEEP_SIZE,
+            self.end.offset,
+            first_frame_len + RESERVE,
+        ) {
+            Err(error @ (Errno::NOSPC | Errno::DQUOT)) => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
     /// Opens the file at the end of the last good frame, dropping whatever follows.
     pub(super) fn cut_tail(&self) -> io::Result<File> {
         let mut file = File::options().write(true).open(&self.path)?;
@@ -161,7 +181,10 @@ impl Snapshot {
                 "it was shortened while binauthd ran; restart binauthd",
             ));
         }
-        file.set_len(self.end.offset)?;
+        // Even a cut at the present length would give the reserve back.
+        if file.metadata()?.len() > self.end.offset {
+            file.set_len(self.end.offset)?;
+        }
         file.seek(SeekFrom::End(0))?;
         Ok(file)
     }

@@ -217,7 +217,8 @@ impl Blobs {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
                 file => file?,
             };
-            self.progress.inc_length(file.metadata()?.len());
+            self.progress
+                .inc_length(file.metadata().map_or(0, |about| about.len()));
             let blob = Blob::read(self.progress.wrap_read(file), &self.budget)?;
             self.loaded.insert(name.clone(), blob.into());
         }

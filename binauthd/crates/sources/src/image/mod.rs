@@ -105,11 +105,10 @@ pub fn serve(
     progress: &ProgressBar,
 ) -> io::Result<()> {
     let opened = directory.map(|directory| Blobs::in_directory(directory, progress));
+    // FUSE may tell only the user who mounted it.
+    progress.inc_length(rustix::fs::fstat(io::stdin())?.st_size as u64);
     confine::to_open_files()?;
-    let blobs = opened.unwrap_or_else(|| {
-        progress.inc_length(rustix::fs::fstat(io::stdin())?.st_size as u64);
-        Blobs::from_archive(io::stdin().lock(), progress)
-    });
+    let blobs = opened.unwrap_or_else(|| Blobs::from_archive(io::stdin().lock(), progress));
     let images = blobs.and_then(|blobs| assemble_all(blobs, default_name));
     progress.finish_and_clear();
     child::send(&images.map_err(child::describe), &[])

@@ -47,7 +47,8 @@ pub fn examine(
     known: &[Certificate],
 ) -> io::Result<Result<Examined, Fault>> {
     let mut command = Parent::Cli.command("examine");
-    command.arg("--").arg(path).env_clear();
+    // To the child, /dev/stdin would mean another file.
+    command.arg("--").arg(path.canonicalize()?).env_clear();
     let request = child::input(&serde_json::to_vec(&(detached, known))?)?;
     let (answer, _) =
         Child::spawn(command, request, Some(TIMEOUT))?.receive::<Answer>(MAX_ANSWER_LEN)?;

@@ -220,6 +220,7 @@ proptest! {
     fn after_any_changes_the_kernel_equals_a_fresh_compile(steps in prop::collection::vec(step(), 0..30)) {
         let mut host = TestHost::new();
         for (number, step) in (1..).zip(steps) {
+            let is_undo = matches!(step, Step::Undo);
             let taken = match step {
                 Step::Edit(edit) => host.submit(Action::Edit(vec![edit])).map(drop),
                 Step::Mode(mode, seconds) => host.submit(set_mode(mode, seconds)).map(drop),
@@ -248,11 +249,23 @@ proptest! {
             };
             // An undo may not take a bundle back.
             if let Err(error) = taken {
-                prop_assert!(error.is::<binauth_trust::bundle::Refusal>(), "{:#}", error);
+                prop_assert!(is_undo && error.is::<binauth_trust::bundle::Refusal>(), "{:#}", error);
             }
             host.assert_in_step();
         }
         host.start().unwrap();
         prop_assert_eq!(&host.state().storage.warnings, &[""; 0], "both copies agree");
     }
+}
+
+#[test]
+fn a_reload_that_the_kernel_cannot_take_keeps_the_old_configuration() {
+    let mut host = TestHost::new();
+    host.kernel.fail(&["follow", "attach"]);
+    host.reload("cache = false").unwrap_err();
+    assert!(host.state().config.cache && host.state().kernel_fault.is_some());
+    host.kernel.fail(&[]);
+    host.reload("cache = false").unwrap();
+    assert!(!host.state().config.cache);
+    host.assert_in_step();
 }

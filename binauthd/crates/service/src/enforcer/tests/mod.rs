@@ -1,6 +1,7 @@
 //! The enforcer with a real store, and with a kernel, mounts and a clock that the tests control.
 
 mod commit;
+mod disk;
 mod fake;
 mod plan;
 mod seal;
@@ -88,6 +89,7 @@ impl TestHost {
         };
         let mut first = policy(&[SHELL, ("/opt/a", "A")]);
         first.apply(&first.plan(trusting(&first, &[0])).unwrap());
+        fs::create_dir(host.run_directory()).unwrap();
         drop(Store::create(host.paths(), &first).unwrap());
         host.start().unwrap();
         host.submit(set_mode(Mode::Enforce, None)).unwrap();
@@ -105,7 +107,7 @@ impl TestHost {
             directory: self.home.path().join("store"),
             key: self.home.path().join("key/host.key"),
             tpm: self.home.path().join("no-tpm"),
-            scratch: self.home.path().join("scratch"),
+            scratch: self.home.path().join("run/scratch"),
         }
     }
 
@@ -146,6 +148,8 @@ impl TestHost {
     /// Leaves the new boot without a daemon.
     fn reboot(&mut self) {
         (self.enforcer, self.kernel) = (None, FakeKernel::default());
+        fs::remove_dir_all(self.run_directory()).unwrap();
+        fs::create_dir(self.run_directory()).unwrap();
         self.environment.boot_id.push('+');
         self.environment.is_restart = false;
         self.now.boot = 1_000_000_000;
@@ -218,7 +222,19 @@ impl TestHost {
         self.enforcer().periodic_check(now);
     }
 
-    /// Has every write to the store fail while `work` runs.
+    fn run_directory(&self) -> PathBuf {
+        self.home.path().join("run")
+    }
+
+    /// As [`Self::with_broken_store`], and /run cannot take a change either.
+    fn with_nowhere_to_write<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        fs::remove_dir_all(self.run_directory()).unwrap();
+        let result = self.with_broken_store(work);
+        fs::create_dir(self.run_directory()).unwrap();
+        result
+    }
+
+    /// Has every write to the snapshot on disk fail while `work` runs.
     fn with_broken_store<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         let (snapshot, aside) = (self.snapshot(), self.home.path().join("aside"));
         // Not even root can open a directory for writing.

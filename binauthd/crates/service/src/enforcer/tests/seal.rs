@@ -72,36 +72,6 @@ fn neither_the_files_nor_a_backup_have_a_say() {
 }
 
 #[test]
-fn sealing_fails_until_it_would_outlast_a_restart() {
-    let mut host = TestHost::sealed();
-    host.unseal(600).unwrap();
-    host.with_broken_store(|host| {
-        for _ in 0..2 {
-            host.submit(Action::Seal).unwrap_err();
-            assert!(is_sealed(host));
-        }
-    });
-    host.submit(Action::Seal).unwrap();
-    host.start().unwrap();
-    assert!(is_sealed(&mut host));
-
-    host.unseal(600).unwrap();
-    host.kernel.fail(&["set_seal"]);
-    host.submit(Action::Seal).unwrap_err();
-}
-
-#[test]
-fn a_store_that_cannot_be_written_does_not_keep_the_seal_shut() {
-    let mut host = TestHost::sealed();
-    let error = host.with_broken_store(|host| host.unseal(60)).unwrap_err();
-    assert!(
-        error.to_string().ends_with("only until binauthd restarts"),
-        "{error}"
-    );
-    assert!(!is_sealed(&mut host));
-}
-
-#[test]
 fn a_seal_that_cannot_be_read_yields_only_to_the_boot_switch() {
     let mut host = TestHost::sealed();
     host.config.clear();
@@ -155,4 +125,33 @@ fn a_lifting_ends_with_its_boot() {
     assert_eq!(lifted_until(&host), 5_000_000_000);
     host.reboot();
     assert_eq!(lifted_until(&host), 0);
+}
+
+#[test]
+fn sealing_succeeds_only_if_it_outlasts_a_restart() {
+    let mut host = TestHost::sealed();
+    host.unseal(600).unwrap();
+    host.with_nowhere_to_write(|host| host.submit(Action::Seal))
+        .unwrap_err();
+    assert!(!is_sealed(&mut host));
+    host.with_broken_store(|host| host.submit(Action::Seal))
+        .unwrap();
+    host.start().unwrap();
+    assert!(is_sealed(&mut host));
+
+    host.with_broken_store(|host| host.unseal(600)).unwrap();
+    assert!(!is_sealed(&mut host));
+    host.kernel.fail(&["set_seal"]);
+    host.submit(Action::Seal).unwrap_err();
+}
+
+#[test]
+fn the_end_of_a_pause_seals_the_hooks_even_if_it_cannot_be_stored() {
+    let mut host = TestHost::sealed();
+    host.unseal(10).unwrap();
+    host.submit(set_mode(Mode::Audit, Some(60))).unwrap();
+    assert!(!is_sealed(&mut host));
+    host.wait(60);
+    host.with_broken_store(TestHost::periodic_check);
+    assert!(is_sealed(&mut host));
 }
