@@ -36,7 +36,7 @@ fn openssl_agrees_on_who_signed_a_bundle() {
         1,
         "not trusted for bundles",
     );
-    lab.fails("binauth bundle show altered", 1, "altered");
+    lab.fails("binauth bundle show altered", 1, "is refused: altered");
     lab.fails("binauth bundle show program", 1, "not a usable bundle");
     lab.fails(
         "head -c 99 b.gz | binauth bundle show -",

@@ -144,7 +144,7 @@ pub(crate) mod tests {
         #![proptest_config(seeded(256))]
 
         #[test]
-        fn damage_invents_no_key(page in 0..4usize, at in 0..90usize, byte: u8) {
+        fn damage_never_panics(page in 0..4usize, at in 0..90usize, byte: u8) {
             let mut bytes = database(&["v1", "a"], "value");
             bytes[page * 512 + at] = byte;
             prop_assert_eq!(look_up(&bytes, &["v1", "absent"]), None);

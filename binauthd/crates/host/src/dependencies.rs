@@ -310,7 +310,7 @@ mod tests {
         #![proptest_config(seeded(200))]
 
         #[test]
-        fn a_damaged_program_is_still_its_own_first_file(damage in prop::collection::vec((0..900usize, any::<u8>()), 1..24)) {
+        fn a_damaged_program_never_panics(damage in prop::collection::vec((0..900usize, any::<u8>()), 1..24)) {
             let mut bytes = fs::read("/bin/true").unwrap();
             for (index, byte) in damage {
                 bytes[index] = byte;

@@ -319,10 +319,13 @@ mod tests {
         #![proptest_config(seeded(1024))]
 
         #[test]
-        fn damage_never_invents_a_name(index: prop::sample::Index, byte in 0..32u8) {
+        fn damage_never_panics(index: prop::sample::Index, byte in 0..32u8) {
             let mut bytes = sample();
             *index.get_mut(&mut bytes) = byte;
-            prop_assert_eq!(parse(&bytes).and_then(|btf| btf.bit_offset_of("s.b.absent")), None);
+            if let Some(btf) = parse(&bytes) {
+                let found = ["s.b.x", "s.c[2]", "s.d", "s.b.absent"].map(|path| btf.bit_offset_of(path));
+                prop_assert_eq!(found[3], None);
+            }
         }
     }
 }

@@ -95,9 +95,10 @@ mod tests {
 
         #[test]
         fn json_keeps_text_and_holds_no_controls(characters: Vec<char>) {
-            let text = characters.into_iter().collect::<String>() + "\u{9b}\u{7f}";
+            let text = characters.into_iter().collect::<String>() + "\u{9b}\u{7f}\u{2028}\u{202e}\u{2066}";
             let line = json_line(&text).unwrap();
-            prop_assert!(!line.contains(is_disruptive));
+            prop_assert!(line.ends_with(r#"\u009b\u007f\u2028\u202e\u2066""#));
+            prop_assert!(!line.contains(char::is_control));
             prop_assert_eq!(serde_json::from_str::<String>(&line).unwrap(), text);
         }
     }

@@ -54,9 +54,6 @@ fn payload(image: &[u8]) -> Option<&[u8]> {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-    use test_support::seeded;
-
     use super::*;
 
     const KERNEL: &[u8] = b"a kernel";
@@ -95,12 +92,12 @@ mod tests {
         );
     }
 
-    proptest! {
-        #![proptest_config(seeded(256))]
-
-        #[test]
-        fn an_image_that_is_cut_short_never_gives_the_kernel(length in 0..1050usize) {
-            prop_assert_ne!(unpack(&bz_image()[..length]).ok(), Some(KERNEL.into()));
+    #[test]
+    fn an_image_that_is_cut_short_is_named() {
+        let image = bz_image();
+        for length in 0x206..image.len() - b"signature".len() {
+            let error = unpack(&image[..length]).unwrap_err();
+            assert_eq!(error.to_string(), "it is cut short", "{length}");
         }
     }
 }

@@ -106,6 +106,8 @@ fn names_plain_containerd_and_nerdctl_containers() {
             database,
         ),
         (&format!("{TASKS}/default/ID/config.json"), bundle.into()),
+        // What "/default/.." would lead to.
+        (&format!("{TASKS}/config.json"), "{}".into()),
     ]);
     assert_eq!(
         label(&mut containers, "/default/job").unwrap(),

@@ -177,13 +177,23 @@ proptest! {
     #![proptest_config(seeded(512))]
 
     #[test]
-    fn damage_never_yields_a_malformed_path(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
+    fn a_name_is_made_normal_or_refused(name in r"((a|\.|\.\.|)/){0,4}a") {
+        let archive = read(&deb(&file(&name, "true"))[..]);
+        prop_assert_eq!(archive.is_err(), name.split('/').any(|part| part == ".."));
+        if let Ok(archive) = archive {
+            let paths = archive.payload.code.keys();
+            prop_assert!(paths.map(|path| RawPath::from(&**path).is_normal()).eq([true]));
+        }
+    }
+
+    #[test]
+    fn damage_never_panics(damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4)) {
         let mut package = deb(&file("./bin/a", "true"));
         for (place, byte) in damage {
             *place.get_mut(&mut package) = byte;
         }
-        for path in read(&package[..]).iter().flat_map(|archive| archive.payload.code.keys()) {
-            prop_assert!(RawPath::from(&**path).is_normal());
+        if let Ok(archive) = read(&package[..]) {
+            prop_assert!(archive.payload.code.len() <= 1);
         }
     }
 }

@@ -274,17 +274,20 @@ proptest! {
     #[test]
     fn fuzz_keys_certificates_and_crls(which: Index, damage in damage()) {
         let bytes = damaged(&SAMPLES.objects[which.index(4)], &damage);
-        let vendor = Certificate::all_in(&SAMPLES.objects[1]).unwrap();
-        if let Ok(signer) = Signer::new(&bytes, vendor.clone()) {
-            prop_assert_eq!(&signer.chain.leaf, &vendor[0]);
+        let chain = Certificate::all_in(&SAMPLES.objects[3]).unwrap();
+        if let Ok(signer) = Signer::new(&bytes, chain) {
+            let signature = signer.detached(Cursor::new([]), &Claims::default()).unwrap();
+            prop_assert!(verify(&[], Some(&signature)).is_some());
         }
         for certificate in Certificate::all_in(&bytes).unwrap_or_default() {
             prop_assert!(!certificate.to_string().contains(char::is_control));
         }
         for crl in Crl::all_in(&bytes).unwrap_or_default() {
             if crl.check_signed_by(&SAMPLES.middle).is_ok() {
-prop_assert_eq!(&crl, &SAMPLES.trust.crls[0]);
-}
+                // What the signature does not cover may differ.
+                let sound = &SAMPLES.trust.crls[0];
+                prop_assert!(crl.covers(sound) && sound.covers(&crl));
+            }
         }
     }
 }

@@ -336,11 +336,11 @@ proptest! {
     #![proptest_config(seeded(256))]
 
     #[test]
-    fn an_altered_layer_never_has_the_same_id(at in 0..3000usize, flip in 1..=255u8) {
+    fn a_damaged_layer_is_refused_or_identified_by_all_its_bytes(at: prop::sample::Index, flip in 1..=255u8) {
         let mut bytes = tar(&[&"n".repeat(120), "b -> c", "b/.wh.d"]);
-        let original = Digest::of(&bytes);
-        bytes[at] ^= flip;
-        let layer = layer::Layer::read(&bytes[..], &Budget::default());
-        prop_assert!(!layer.is_ok_and(|layer| layer.diff_id == original));
+        *at.get_mut(&mut bytes) ^= flip;
+        if let Ok(layer) = layer::Layer::read(&bytes[..], &Budget::default()) {
+            prop_assert_eq!(layer.diff_id, Digest::of(&bytes));
+        }
     }
 }

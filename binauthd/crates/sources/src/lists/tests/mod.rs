@@ -113,6 +113,12 @@ proptest! {
         for format in Format::ALL {
             let mut text = Vec::new();
             let omitted = format.write(std::slice::from_ref(&original), &[], &mut text).unwrap();
+            let is_inexpressible = match format {
+                Format::Fapolicyd => name.contains('\n'),
+                Format::Ima => name.contains(['\r', '\n']),
+                _ => false,
+            };
+            prop_assert_eq!(omitted.len(), usize::from(is_inexpressible), "{:?}", format);
             let mut list = List::new(format, None);
             list.read_from("list".into(), Role::Any, &text[..]).unwrap();
             let path = match format {
@@ -126,7 +132,24 @@ proptest! {
     }
 
     #[test]
-    fn no_record_comes_from_text_without_a_digest(text in "[ -~\n\0]{0,200}") {
+    fn only_a_whole_digest_gives_a_record(digest in "[1-9a-f]{62,66}|[1-9a-f]{31}g[1-9a-f]{32}") {
+        let is_whole = digest.len() == 64 && !digest.contains('g');
+        for (format, entry) in [
+            (Format::Sha256sum, "@  /a"),
+            (Format::Fapolicyd, "/a 1 @"),
+            (Format::Ima, "10 t ima-ng sha256:@ /a"),
+            (Format::Keylime, "@ /a"),
+            (Format::Santa, r#"{"rules":[{"rule_type":"BINARY","policy":"ALLOWLIST","identifier":"@"}]}"#),
+            (Format::Json, r#"{"path":"/a","sha256":"@"}"#),
+        ] {
+            let mut list = List::new(format, None);
+            let _ = list.read_from("list".into(), Role::Any, entry.replace('@', &digest).as_bytes());
+            prop_assert_eq!(list.records.len(), usize::from(is_whole), "{:?}", format);
+        }
+    }
+
+    #[test]
+    fn noise_never_panics(text in "[ -~\n\0]{0,200}") {
         for format in Format::ALL {
             let mut list = List::new(format, None);
             let _ = list.read_from("list".into(), Role::Any, text.as_bytes());

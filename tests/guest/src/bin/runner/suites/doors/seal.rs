@@ -19,7 +19,7 @@ fn attempts() -> Vec<(&'static str, bool)> {
         ("read the key", "cat /etc/binauth/key/host.key >/dev/null"),
         (
             "link the key",
-            "ln /etc/binauth/key/host.key /root/key; rm /root/key",
+            "ln /etc/binauth/key/host.key /root/key; rm /root/key || true",
         ),
         ("expose the key", "chmod 600 /etc/binauth/key/host.key"),
         ("write the store", "true >>/var/lib/binauth/store/snapshot"),
@@ -68,7 +68,7 @@ pub(super) fn root_can_undo_everything_until_the_host_is_sealed() {
         "umount --lazy /sys",
         "unshare --mount --propagation=unchanged umount /sys/fs/bpf",
     ] {
-        try_sh(command).fails();
+        try_sh(command).fails().says("must be superuser");
     }
     // A sandbox may still drop its own copy.
     sh("unshare --mount umount --lazy /sys");

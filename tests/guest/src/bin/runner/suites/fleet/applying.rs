@@ -63,7 +63,7 @@ pub(super) fn a_bad_bundle_changes_nothing() {
         ("expired", "expired at"),
         ("other-role", "the role db"),
         ("lock-out", "lock you out"),
-        ("altered", "altered"),
+        ("altered", "is refused: altered"),
     ] {
         apply(file).exits(1).says(reason);
     }

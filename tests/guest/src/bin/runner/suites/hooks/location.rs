@@ -98,11 +98,15 @@ pub(super) fn c4_odd_names_work() {
     }
     event_for(&format!("{directory}/b/new\nline"), "exec");
     assert_eq!(explained("a/new\nline"), "enrolled");
+    wait_until("the odd names are logged", || {
+        daemon_log().contains(r"escape\u{1b}")
+    });
     for text in [
-        binauth!("list").stdout,
-        binauth!("events").stdout,
+        binauth!("list").succeeds().stdout.clone(),
+        binauth!("events").succeeds().stdout.clone(),
         daemon_log(),
     ] {
+        assert!(text.contains(r"new\nline") && text.contains(r"escape\u{1b}[2J"));
         assert!(
             !text.contains('\x1b') && !text.contains("new\nline"),
             "a raw control character"

@@ -61,7 +61,9 @@ pub(super) fn p7_a_diversion_is_followed_there_and_back() {
 }
 
 pub(super) fn a_failed_installation_leaves_no_record() {
-    without_refusal("apt-get install --yes broken").exits(100);
+    without_refusal("apt-get install --yes broken")
+        .exits(100)
+        .says("exit status 1");
     assert_eq!(records_of("pkg:deb/debian/broken").len(), 0);
 }
 

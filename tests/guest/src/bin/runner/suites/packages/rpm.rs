@@ -47,10 +47,10 @@ pub(super) fn bare_rpm_needs_the_package_enrolled_first() {
     .succeeds();
     assert_eq!(sh("tool x"), "x");
     sh("binauth hook settle rpm");
-    assert_eq!(
-        records_of("pkg:rpm/debian/tool"),
-        records_of("pkg:rpm/debian/tool@1-1")
-    );
+    let records = records_of("pkg:rpm/debian/tool");
+    assert_eq!(paths(&records), ["/usr/bin/tool", "/usr/bin/tool-twin"]);
+    assert_eq!(records, records_of("pkg:rpm/debian/tool@1-1"));
+    assert_eq!(sh("tool x"), "x");
 }
 
 pub(super) fn erasing_the_rpm_ends_enforcement() {

@@ -1,6 +1,6 @@
 //! The stored policy cannot be used.
 
-use std::fs;
+use std::{fs, thread::sleep, time::Duration};
 
 use serde_json::json;
 
@@ -81,13 +81,20 @@ pub(super) fn only_the_mode_can_change() {
 pub(super) fn reset_and_restore_mend_it_with_no_gap() {
     binauth!("init").exits(3).says("binauth init --reset");
     sh("cat /root/yes >/usr/bin/yes");
-    binauth!("init", "--reset").succeeds().says("/usr/bin/su");
     assert_enforcing();
-    sh(&format!(
-        "diff -r {STORE}.damaged-* /root/as-damaged
-        cat /root/su >/usr/bin/su
-        binauth restore {BACKUP}"
-    ));
+    let intrude = || {
+        assert_refused("/srv/b");
+        sleep(Duration::from_millis(50));
+    };
+    repeating(intrude, || {
+        binauth!("init", "--reset").succeeds().says("/usr/bin/su");
+        assert_eq!(status()["enforcing"], true);
+        sh(&format!(
+            "diff -r {STORE}.damaged-* /root/as-damaged
+            cat /root/su >/usr/bin/su
+            binauth restore {BACKUP}"
+        ));
+    });
     assert_stored_policy_in_force();
     assert_eq!(status()["warnings"], json!([]));
     assert_eq!(status()["tpm_key"], true);

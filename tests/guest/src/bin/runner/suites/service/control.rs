@@ -29,16 +29,22 @@ pub(super) fn a_user_may_look_but_not_change() {
     as_user("explain a").succeeds();
     as_user("explain b").exits(1);
     as_user("explain private").exits(3).says("denied");
+    // A ban is sent with no request before it, so it is the change itself that is refused.
+    let ban = format!("revoke --digest {}", digest("a"));
     for command in [
         "enroll b",
         "revoke a",
+        &ban,
         "mode audit",
         "undo",
         "rekey",
+        "reload",
+        "seal",
+        "unseal --for 1m",
         "init",
         "backup /tmp/policy",
     ] {
-        as_user(command).exits(3).says("root");
+        as_user(command).exits(3).says("only root");
     }
     for secret in ["/etc/binauth/key/host.key", "/var/lib/binauth/events.jsonl"] {
         user_sh(&format!("cat {secret}"))

@@ -80,7 +80,7 @@ fn trust_an_authority() {
         .says("holds no certificate");
     user_sh("binauth trust add /pki/root.pem")
         .exits(3)
-        .says("root");
+        .says("only root");
     let add = || {
         binauth!("trust", "add", "--json", "/pki/root.pem")
             .succeeds()

@@ -81,6 +81,8 @@ pub(super) fn expiry_does_what_the_setting_says() {
 pub(super) fn a_certificate_replaced_offline_is_detected() {
     enter_test_directory();
     programs(&["theirs", "ours"]);
+    let trusted = || binauth!("trust", "list", "--json").succeeds().json_lines();
+    let before = trusted();
     vendor_sh("sign_as stranger theirs; sign ours; systemctl stop binauthd");
     // The same number of bytes, so that nothing but the HMAC can tell.
     let hex =
@@ -92,7 +94,8 @@ pub(super) fn a_certificate_replaced_offline_is_detected() {
     fs::write(path, snapshot).unwrap();
 
     sh(RESTART);
-    assert_ne!(status()["warnings"].as_array().unwrap().len(), 0);
+    binauth!("status").says("recovered from the sled copy");
+    assert_eq!(trusted(), before);
     enroll_signed(".").exits(1).says("theirs: untrusted");
     assert_runs("ours");
 }
