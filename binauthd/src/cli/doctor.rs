@@ -45,7 +45,7 @@ fn configured_features() -> Features {
 
 fn of_this_host() -> anyhow::Result<Vec<Check>> {
     let is_root = rustix::process::geteuid().is_root();
-    let daemon = Client::connect().and_then(|client| Ok((client.status()?, client)));
+    let daemon = Client::connect().and_then(|client| Ok((client.thorough_status()?, client)));
     let mut checks = Vec::from(fitness::settings());
     checks.extend(InstalledKernel::running().check_config());
     checks.push(fitness::btf());
@@ -61,13 +61,13 @@ fn of_this_host() -> anyhow::Result<Vec<Check>> {
                 checks.push(tpm(&status));
             }
             checks.extend(doctor_profiles::checks(&status));
-            let fix = format!(
-                "see `journalctl -u binauthd` and {RECOVERY}; a restart clears a past fault"
-            );
+            let fix = format!("see `journalctl -u binauthd` and {RECOVERY}");
             let warnings = status.warnings.into_iter();
             checks.extend(warnings.map(|warning| Check::failed("daemon", warning, &fix)));
             if is_root {
-                checks.push(essentials(&client.list(&Request::RefusedEssentials)?));
+                let check = essentials(&client.list(&Request::RefusedEssentials)?);
+                // A refused library makes other checks fail too.
+                checks.insert(if check.ok { checks.len() } else { 0 }, check);
             }
         }
         Err(ClientError::NotRunning) => checks.extend(outage(&Outage::examine()?)),
@@ -163,14 +163,20 @@ fn boot() -> Check {
         let detail =
             "binauthd runs in a pod, so after a reboot nothing is enforced until that starts";
         Check::passed("service", detail)
-    } else if systemd::is_enabled() {
-        Check::passed("service", "binauthd starts at boot")
     } else {
-        Check::failed(
-            "service",
-            "binauthd does not start at boot",
-            "run `binauth init`",
-        )
+        match systemd::enablement() {
+            Ok(true) => Check::passed("service", "binauthd starts at boot"),
+            Ok(false) => Check::failed(
+                "service",
+                "binauthd does not start at boot",
+                "run `binauth init`",
+            ),
+            Err(error) => Check::failed(
+                "service",
+                format!("cannot tell whether binauthd starts at boot: {error:#}"),
+                "see `binauth explain /usr/bin/systemctl`",
+            ),
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use binauth_policy::{
     Profile, Profiles,
     config::Config,
     paths,
-    text::{Escaped, counted},
+    text::{Escaped, counted, quoted},
 };
 use binauth_service::control::protocol::Status;
 
@@ -110,10 +110,11 @@ fn workspaces(profile: &Profile) -> impl Iterator<Item = Check> {
         Some(Check::failed(
             "profiles",
             format!(
-                "{:?} in the profile {} leads through a symbolic link",
-                named.0, profile.name
+                "{} in the profile {} leads through a symbolic link",
+                quoted(&named.0),
+                profile.name
             ),
-            format!("write {real:?} there"),
+            format!("write {} there", quoted(real)),
         ))
     })
 }

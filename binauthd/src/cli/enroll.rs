@@ -1,6 +1,6 @@
 //! `binauth enroll`.
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, io::ErrorKind, path::PathBuf, sync::Arc};
 
 use binauth_host::inspect::user_writable_part;
 use binauth_policy::{
@@ -19,7 +19,9 @@ use super::{
     exit::{Outcome, Stop},
     output::{Output, progress, warn},
     packages,
+    revoked::Revoked,
     scope::ScopeArgs,
+    selection::is_administrators,
 };
 
 #[derive(Debug, clap::Args)]
@@ -125,6 +127,10 @@ impl Enroll {
                 old.scope().as_options()
             ));
         }
+        let gone = existing
+            .iter()
+            .filter(|old| is_administrators(old) && is_gone(old));
+        let mut edits: Vec<_> = gone.cloned().map(Edit::Remove).collect();
         if !self.names_the_software() {
             keep_origins(&mut scanned.records, existing);
         }
@@ -134,8 +140,18 @@ impl Enroll {
             scope: Some(scope.clone()),
             ..record
         });
-        Ok((records.map(Edit::Replace).collect(), scanned.skipped))
+        edits.extend(records.map(Edit::Replace));
+        edits.extend(Revoked::read(client)?.lift(paths)?);
+        Ok((edits, scanned.skipped))
     }
+}
+
+fn is_gone(record: &Record) -> bool {
+    let found = record.path.as_path().symlink_metadata();
+    found.map_or_else(
+        |error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
+        |found| !found.is_file(),
+    )
 }
 
 /// Content that is enrolled already stays the software that it was. A version that is not the

@@ -10,7 +10,7 @@ use std::{
 use binauth_host::config;
 use binauth_policy::{
     Edit, Item, Name, Record, Scope,
-    text::{Escaped, counted},
+    text::{Escaped, counted, quoted},
 };
 use binauth_service::control::Client;
 use binauth_sources::image::{self, Image, Source};
@@ -133,8 +133,10 @@ impl Enroll {
                 .any(|record| record.path.as_path() == *path)
         };
         if let Some(path) = self.jit.iter().find(|path| !ships(path)) {
-            let message =
-                format!("no image has code at {path:?}; give the path with no symbolic link in it");
+            let message = format!(
+                "no image has code at {}; give the path with no symbolic link in it",
+                quoted(path)
+            );
             return Err(Stop::Usage(message).into());
         }
         scope::warn_of_unknown(&self.profiles);
@@ -208,7 +210,7 @@ fn revoke(
 ) -> anyhow::Result<Outcome> {
     let is_unknown = |name: &&String| !enrolled.iter().any(|image| image.is_called(name));
     for name in wanted.iter().filter(is_unknown) {
-        warn(format_args!("no enrolled image is called {name:?}"));
+        warn(format_args!("no enrolled image is called {}", quoted(name)));
     }
     // A bundle and the administrator may each have enrolled one image, under other names.
     let called = enrolled

@@ -2,18 +2,20 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
-use binauth_policy::{Edit, Record, Scope, State, software::Purl};
+use anyhow::bail;
+use binauth_policy::{Edit, RawPath, Record, Scope, State, software::Purl};
 use binauth_service::control::Client;
 use binauth_sources::lists::{Format, List, Omitted, compare_with_disk};
 
 use super::{
     change::{self, ChangeArgs},
-    exit::Outcome,
+    exit::{Outcome, Stop},
     list,
     output::{Output, progress, warn},
+    selection::{is_administrators, resolve},
 };
 
 #[derive(Debug, clap::Args)]
@@ -27,6 +29,9 @@ pub(crate) struct Import {
     /// The software ID for entries that have none
     #[arg(long, value_name = "PURL")]
     id: Option<Purl>,
+    /// Withdraw the records below this directory that the lists do not have
+    #[arg(long, value_name = "DIRECTORY")]
+    replace: Option<PathBuf>,
     #[command(flatten)]
     change: ChangeArgs,
 }
@@ -44,7 +49,12 @@ impl Import {
             warn("there is no entry to import");
         }
         let outcome = Outcome::success_if(list.omitted.is_empty() && differing.is_empty());
-        if self.change.dry_run {
+        let replaced = self
+            .replace
+            .as_deref()
+            .map(|path| replaceable(path, &list))
+            .transpose()?;
+        if self.change.dry_run && replaced.is_none() {
             list.records
                 .iter()
                 .try_for_each(|record| list::print(record, output))?;
@@ -58,11 +68,22 @@ impl Import {
                 "warning: an IMA log lists what ran, not what was approved; `binauth undo` takes this back",
             );
         }
-        let (new, unheeded) = unenrolled(list.records, &Client::connect()?.records()?);
-        report_omitted(&unheeded);
-        let edits = new
+        let is_replaced = |old: &Record| {
+            replaced
+                .as_ref()
+                .is_some_and(|directory| old.path.as_path().starts_with(directory))
+                && is_administrators(old)
+        };
+        let (old, kept): (Vec<_>, Vec<_>) = Client::connect()?
+            .records()?
             .into_iter()
-            .map(Edit::Add)
+            .partition(is_replaced);
+        let (new, unheeded) = unenrolled(list.records, &kept);
+        report_omitted(&unheeded);
+        let edits = old
+            .into_iter()
+            .map(Edit::Remove)
+            .chain(new.into_iter().map(Edit::Add))
             .chain(list.bans.into_iter().map(Edit::Ban));
         change::submit(edits.collect(), self.change, output)?;
         Ok(if unheeded.is_empty() {
@@ -71,6 +92,26 @@ impl Import {
             Outcome::Negative
         })
     }
+}
+
+/// Resolves the directory, unless the list would withdraw its files by mistake.
+fn replaceable(directory: &Path, list: &List) -> anyhow::Result<PathBuf> {
+    let directory = resolve(&std::path::absolute(directory)?);
+    let fault = if !list.omitted.is_empty() {
+        "some entries were skipped"
+    } else if !list
+        .records
+        .iter()
+        .any(|record| record.path.as_path().starts_with(&directory))
+    {
+        "no entry is below it; relative paths start at the working directory"
+    } else {
+        return Ok(directory);
+    };
+    bail!(Stop::Declined(format!(
+        "the records of {} stay as they are, as {fault}",
+        RawPath::from(directory)
+    )))
 }
 
 /// Leaves out what is enrolled already, since a second record would keep a package's file running

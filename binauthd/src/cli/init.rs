@@ -18,6 +18,7 @@ use serde::Serialize;
 
 use super::{
     exit::{Outcome, Stop},
+    left_out,
     output::{Output, progress, warn},
 };
 
@@ -31,8 +32,6 @@ const SYSTEM_DIRECTORIES: [&str; 7] = [
     "/usr",
     "/usr/local",
 ];
-/// Longer lists are left to `binauth scan` and `--json`.
-const MAX_NAMED: usize = 40;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Init {
@@ -106,14 +105,8 @@ impl Init {
         if !self.dry_run {
             set_up(&policy)?;
         }
-        for item in skipped.iter().take(MAX_NAMED) {
-            output.prose(format_args!("Left out {}: {}", item.path, item.reason))?;
-        }
-        if skipped.len() > MAX_NAMED {
-            output.prose(format_args!(
-                "Left out {} more; `binauth scan` lists them.",
-                skipped.len() - MAX_NAMED
-            ))?;
+        for line in left_out::describe(&skipped) {
+            output.prose(line)?;
         }
         let files = counted(added, "file");
         let text = if self.dry_run {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use binauth_policy::{Record, State, software::Purl, text::Escaped};
+use binauth_policy::{Record, State, revocation::Revocations, software::Purl, text::Escaped};
 use binauth_service::control::Client;
 use serde_json::json;
 
@@ -22,6 +22,9 @@ pub(crate) struct List {
     /// List the banned digests instead
     #[arg(long, conflicts_with = "paths")]
     bans: bool,
+    /// List instead the revoked paths, which no upgrade enrols
+    #[arg(long, conflicts_with_all = ["paths", "id", "bans"])]
+    revoked: bool,
 }
 
 impl List {
@@ -30,6 +33,10 @@ impl List {
         if self.bans {
             for digest in client.bans()? {
                 output.item(&json!({ "sha256": digest }), digest)?;
+            }
+        } else if self.revoked {
+            for path in Revocations::of(&client.policy_without_records()?).paths() {
+                output.item(path, path)?;
             }
         } else {
             let mut records = select(&client, &self.paths)?.records;

@@ -17,7 +17,7 @@ use binauth_sources::{
 use binauth_trust::bundle;
 use rayon::prelude::*;
 
-use super::output::progress;
+use super::{output::progress, revoked::Revoked};
 
 /// Reads package files in parallel. Packages are installed together, so one bad file fails all.
 pub(super) fn read(paths: &[PathBuf], provenance: Provenance) -> anyhow::Result<Vec<Incoming>> {
@@ -55,7 +55,9 @@ pub(super) fn prepare(
     let diversions = Diversions::read(dpkg::DIRECTORY.as_ref())?;
     let enrolled_at = |paths: &_| Ok(client.records_under(paths)?);
     let records = transaction::prepare(incoming, outgoing, &diversions, enrolled_at)?;
-    Ok(records.into_iter().map(Edit::Add).collect())
+    let mut edits = records.into_iter().map(Edit::Add).collect();
+    Revoked::read(client)?.withhold(&mut edits);
+    Ok(edits)
 }
 
 /// Retires what `manager` has replaced, and confirms what it has installed.
@@ -102,5 +104,6 @@ pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Ve
             edits.push(Edit::Add(new));
         }
     }
+    Revoked::read(client)?.withhold(&mut edits);
     Ok((edits, scanned.skipped))
 }

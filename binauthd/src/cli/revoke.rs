@@ -6,8 +6,9 @@ use std::{
 };
 
 use binauth_host::{filesystems::host_mounts, inspect, processes};
-use binauth_policy::{Digest, Edit, RawPath, Record, software::Purl};
+use binauth_policy::{Digest, Edit, RawPath, Record, revocation, software::Purl};
 use binauth_service::control::{Client, protocol::Summary};
+use binauth_trust::signed_record;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
 
@@ -15,7 +16,8 @@ use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
     output::{Output, warn},
-    selection::{narrow, select},
+    revoked::Revoked,
+    selection::{Selection, narrow, select},
 };
 
 #[derive(Debug, clap::Args)]
@@ -29,8 +31,8 @@ pub(crate) struct Revoke {
     /// Ban the content with this SHA-256 everywhere, whatever enrols it later
     #[arg(long, value_name = "HEX")]
     digest: Vec<Digest>,
-    /// Lift the ban on --digest
-    #[arg(long, requires = "digest", conflicts_with_all = ["paths", "id", "kill"])]
+    /// Lift the ban on --digest, or let upgrades enrol these paths again
+    #[arg(long, conflicts_with_all = ["id", "kill"])]
     undo: bool,
     /// End the processes that still run what is revoked
     #[arg(long)]
@@ -57,33 +59,17 @@ struct Running {
 impl Revoke {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
-        let mut records = vec![];
-        if !self.paths.is_empty() || self.id.is_some() {
-            let selection = select(&client, &self.paths)?;
-            selection
-                .unmatched
-                .iter()
-                .for_each(|path| warn(format_args!("{path} has no record")));
-            records = selection.records;
-            narrow(&mut records, self.id.as_ref());
-            if records.is_empty()
-                && let Some(id) = &self.id
-            {
-                warn(format_args!("{id} has no record"));
-            }
+        if self.undo {
+            return self.lift(&client, output);
         }
-        let (bans, lifted) = if self.undo {
-            (vec![], self.digest)
-        } else {
-            (self.digest, vec![])
-        };
-        let edits = records
-            .iter()
-            .cloned()
-            .map(Edit::Remove)
-            .chain(bans.iter().copied().map(Edit::Ban))
-            .chain(lifted.into_iter().map(Edit::Unban));
-        let summary = change::apply(edits.collect(), self.change)?;
+        let (records, lasting) = self.select(&client)?;
+        let bans = self.digest;
+        let mut edits: Vec<_> = records.iter().cloned().map(Edit::Remove).collect();
+        edits.extend(bans.iter().copied().map(Edit::Ban));
+        for path in &lasting {
+            edits.push(revocation::revoke(path)?);
+        }
+        let summary = change::apply(edits, self.change)?;
         let kill = self.kill && !self.change.dry_run;
         let running: Vec<_> = still_running(&records, &bans)?
             .into_iter()
@@ -110,6 +96,63 @@ impl Revoke {
             }
         }
         Ok(Outcome::success_if(all_ended))
+    }
+
+    /// The records to withdraw, and the paths among them that something would enrol again.
+    fn select(&self, client: &Client) -> anyhow::Result<(Vec<Record>, Vec<RawPath>)> {
+        if self.paths.is_empty() && self.id.is_none() {
+            return Ok(Default::default());
+        }
+        let Selection {
+            mut records,
+            matched,
+            unmatched,
+        } = select(client, &self.paths)?;
+        for path in unmatched {
+            warn(format_args!("{path} has no record"));
+        }
+        narrow(&mut records, self.id.as_ref());
+        if let Some(id) = self.id.as_ref().filter(|_| records.is_empty()) {
+            warn(format_args!("{id} has no record"));
+        }
+        let renewable = records
+            .iter()
+            .filter(|record| {
+                record.origin.is_package() || record.origin.source == signed_record::SOURCE
+            })
+            .map(|record| &record.path);
+        let holds_renewable = |path: &RawPath| {
+            renewable
+                .clone()
+                .any(|file| file.as_path().starts_with(path))
+        };
+        let lasting = match (&self.id, self.paths.is_empty()) {
+            (None, _) => matched.into_iter().filter(holds_renewable).collect(),
+            (Some(_), false) => renewable.cloned().collect(),
+            // The next version is what mends a withdrawn one.
+            (Some(_), true) => vec![],
+        };
+        Ok((records, lasting))
+    }
+
+    fn lift(self, client: &Client, output: Output) -> anyhow::Result<Outcome> {
+        let mut edits = Revoked::read(client)?.lift(&self.paths)?;
+        let lifts_paths = !edits.is_empty();
+        edits.extend(self.digest.into_iter().map(Edit::Unban));
+        let summary = change::apply(edits, self.change)?;
+        let revocation = Revocation {
+            summary,
+            running: vec![],
+        };
+        if output.json {
+            output.item(&revocation, "")?;
+        } else if lifts_paths {
+            let done = "Lifted. The next upgrade enrols the files again, and so does `binauth enroll --packages`.";
+            change::report_as(&revocation.summary, "lift the revocation", done, output)?;
+        } else {
+            change::report(&revocation.summary, output)?;
+        }
+        Ok(Outcome::Success)
     }
 }
 

@@ -8,9 +8,12 @@ use std::{
 
 use binauth_policy::{RawPath, Record, software::Purl};
 use binauth_service::control::Client;
+use binauth_trust::bundle;
 
 pub(crate) struct Selection {
     pub(crate) records: Vec<Record>,
+    /// The paths that have a record at or below them, as the records spell them.
+    pub(crate) matched: Vec<RawPath>,
     /// The paths that have no record at or below them.
     pub(crate) unmatched: Vec<RawPath>,
 }
@@ -20,11 +23,13 @@ pub(crate) fn select(client: &Client, paths: &[PathBuf]) -> anyhow::Result<Selec
     if paths.is_empty() {
         return Ok(Selection {
             records: client.records()?,
+            matched: vec![],
             unmatched: vec![],
         });
     }
     let mut selection = Selection {
         records: vec![],
+        matched: vec![],
         unmatched: vec![],
     };
     for path in paths {
@@ -35,11 +40,15 @@ pub(crate) fn select(client: &Client, paths: &[PathBuf]) -> anyhow::Result<Selec
             RawPath::from(resolve(&path)),
         );
         let mut records = client.records_under(std::slice::from_ref(&literal))?;
-        if records.is_empty() && target != literal {
+        let mut path = literal;
+        if records.is_empty() && target != path {
             records = client.records_under(std::slice::from_ref(&target))?;
+            path = target;
         }
         if records.is_empty() {
-            selection.unmatched.push(target);
+            selection.unmatched.push(path);
+        } else {
+            selection.matched.push(path);
         }
         selection.records.extend(records);
     }
@@ -57,6 +66,11 @@ pub(crate) fn narrow(records: &mut Vec<Record>, id: Option<&Purl>) {
             .entry(record.origin.id.clone())
             .or_insert_with_key(|own| id.selects(own))
     });
+}
+
+/// Whether the record is not for a package manager or the next bundle to withdraw.
+pub(crate) fn is_administrators(record: &Record) -> bool {
+    !record.origin.is_package() && record.origin.source != bundle::SOURCE
 }
 
 /// Resolves the links in as much of an absolute path as exists.

@@ -1,14 +1,15 @@
 //! `binauth status`.
 
+use binauth_policy::{RawPath, text::some_of};
 use binauth_service::control::{
     Client, ClientError,
-    protocol::{CacheStatus, ProfileStatus, Status},
+    protocol::{CacheStatus, ProfileStatus, Request, Status},
 };
 
 use super::{exit::Outcome, outage::Outage, output::Output};
 
 pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
-    let status = match Client::connect().and_then(|client| client.status()) {
+    let status = match Client::connect().and_then(|client| with_essentials(&client)) {
         Err(ClientError::NotRunning) => {
             let outage = Outage::examine()?;
             if output.json {
@@ -20,6 +21,21 @@ pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
     };
     output.item(&status, describe(&status))?;
     Ok(Outcome::success_if(status.hooks_live))
+}
+
+fn with_essentials(client: &Client) -> Result<Status, ClientError> {
+    let mut status = client.thorough_status()?;
+    if rustix::process::geteuid().is_root() {
+        let refused: Vec<RawPath> = client.list(&Request::RefusedEssentials)?;
+        if !refused.is_empty() {
+            status.warnings.push(format!(
+                "the policy refuses what is needed to log in or to administer the host: {}; \
+                 `binauth doctor` says how to mend that",
+                some_of(&refused)
+            ));
+        }
+    }
+    Ok(status)
 }
 
 fn describe(status: &Status) -> String {

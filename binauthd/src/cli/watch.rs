@@ -17,7 +17,7 @@ use binauth_sources::signed::{
 use binauth_trust::TrustStore;
 use indicatif::ProgressBar;
 
-use super::{change::ChangeArgs, exit::Outcome, output::warn, trust::session};
+use super::{change::ChangeArgs, exit::Outcome, output::warn, revoked::Revoked, trust::session};
 
 /// How often refused files are tried again, and expired records looked for.
 const REVIEW: Duration = Duration::from_secs(600);
@@ -86,7 +86,8 @@ impl Memory {
             .filter(is_due)
             .map(|(path, _)| path.clone())
             .collect();
-        due.retain(|path| is_worth_examining(path));
+        let revoked = Revoked::read(&client)?;
+        due.retain(|path| !revoked.covers(path) && is_worth_examining(path));
         let is_deleted = |path: &&PathBuf| !survey.files.contains_key(*path) && !path.exists();
         let deleted = self.stamps.keys().filter(is_deleted);
         let deleted = client.records_under(

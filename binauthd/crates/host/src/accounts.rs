@@ -4,13 +4,14 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, bail};
+use binauth_policy::text::quoted;
 
 pub fn user(name: &str) -> anyhow::Result<u32> {
-    number("passwd", name).with_context(|| format!("cannot find the user {name:?}"))
+    number("passwd", name).with_context(|| format!("cannot find the user {}", quoted(name)))
 }
 
 pub fn group(name: &str) -> anyhow::Result<u32> {
-    number("group", name).with_context(|| format!("cannot find the group {name:?}"))
+    number("group", name).with_context(|| format!("cannot find the group {}", quoted(name)))
 }
 
 /// The groups that the user has after logging in; none for a number with no account.

@@ -3,7 +3,7 @@
 use std::{
     fs,
     path::Path,
-    process::{Command, Stdio},
+    process::{Command, Output, Stdio},
 };
 
 use anyhow::{Context, bail, ensure};
@@ -27,13 +27,26 @@ const UNITS: [(&str, &str); 4] = packaged!(
 );
 const SCRIPT: &str = include_str!("../../../../packaging/hold-boot");
 
-fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {
+/// Fails only if systemctl itself cannot run.
+fn run_systemctl(arguments: &[&str]) -> anyhow::Result<Output> {
+    /// The dynamic loader's exit code.
+    const LIBRARY_FAILED: i32 = 127;
     let output = Command::new("systemctl")
         .args(arguments)
         .arg(UNIT)
         .stdin(Stdio::null())
         .output();
     let output = output.context("cannot run systemctl")?;
+    ensure!(
+        output.status.code() != Some(LIBRARY_FAILED),
+        "cannot run systemctl: {}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
+    Ok(output)
+}
+
+fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {
+    let output = run_systemctl(arguments)?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(
         output.status.success(),
@@ -45,7 +58,11 @@ fn systemctl(arguments: &[&str]) -> anyhow::Result<()> {
 }
 
 pub fn is_enabled() -> bool {
-    systemctl(&["is-enabled", "--quiet"]).is_ok()
+    enablement().unwrap_or(false)
+}
+
+pub fn enablement() -> anyhow::Result<bool> {
+    Ok(run_systemctl(&["is-enabled", "--quiet"])?.status.success())
 }
 
 pub fn require_systemd() -> anyhow::Result<()> {

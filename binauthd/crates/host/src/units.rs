@@ -3,7 +3,7 @@
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, ensure};
-use binauth_policy::{Profiles, UnitPattern};
+use binauth_policy::{Profiles, UnitPattern, text::quoted};
 
 /// Put into a template's name, since `systemctl show` takes only instances.
 const INSTANCE: &str = "@binauth.";
@@ -31,8 +31,9 @@ pub fn unbound(profiles: &Profiles) -> anyhow::Result<Vec<Unbound>> {
         for (unit, shown) in units.iter().zip(show(&units)?.split("\n\n")) {
             found.extend(judge(&unit.name, shown).map(|(why, fix)| Unbound {
                 detail: format!(
-                    "{:?} in [profile.{}] binds nothing: {why}",
-                    unit.name, profile.name
+                    "{} in [profile.{}] binds nothing: {why}",
+                    quoted(&unit.name),
+                    profile.name
                 ),
                 fix,
             }));
@@ -74,7 +75,7 @@ fn judge(name: &str, shown: &str) -> Option<(String, String)> {
     } else if primary != name {
         Some((
             format!("it is an alias of {primary}"),
-            format!("write {primary:?} there"),
+            format!("write {} there", quoted(primary)),
         ))
     } else {
         None

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State, policy::records_at,
+    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State,
+    policy::records_at,
+    revocation::{self, Revocations},
 };
 
 /// The difference between two policies.
@@ -60,10 +62,28 @@ impl Delta {
     }
 }
 
+fn documents_named<'a>(items: &'a BTreeSet<Item>, name: &'a str) -> impl Iterator<Item = &'a Item> {
+    let first = Item::Document {
+        name: name.into(),
+        content: String::new(),
+    };
+    items
+        .range(first..)
+        .take_while(move |item| matches!(item, Item::Document { name: other, .. } if other == name))
+}
+
 impl Policy {
     pub fn plan(&self, edits: impl IntoIterator<Item = Edit>) -> Result<Delta, InvalidRecord> {
         let mut delta = Delta::default();
+        let revocations = Revocations::of(self);
         for edit in edits {
+            if let Edit::Add(record) | Edit::Replace(record) = &edit
+                && revocations.contains(&record.path)
+            {
+                for item in documents_named(&self.items, &revocation::document_name(&record.path)) {
+                    delta.remove(self, item.clone());
+                }
+            }
             let (obsolete, new): (Vec<Item>, _) = match edit {
                 Edit::Add(record) => (vec![], Some(Item::Record(self.with_scope(record)))),
                 Edit::AddToImage(mut record) => {
@@ -88,12 +108,8 @@ impl Policy {
                 Edit::Ban(digest) => (vec![], Some(Item::Ban(digest))),
                 Edit::Unban(digest) => (vec![Item::Ban(digest)], None),
                 Edit::SetDocument { name, content } => {
-                    let earlier = self
-                        .non_record_items()
-                        .chain(delta.added.range(Item::AFTER_RECORDS..))
-                    .filter(
-                        |item| matches!(item, Item::Document { name: other, .. } if *other == name),
-                    );
+                    let earlier = documents_named(&self.items, &name)
+                        .chain(documents_named(&delta.added, &name));
                     (
                         earlier.cloned().collect(),
                         content.map(|content| Item::Document { name, content }),

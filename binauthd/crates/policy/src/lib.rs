@@ -22,6 +22,7 @@ mod programs;
 mod raw_path;
 mod record;
 mod record_json;
+pub mod revocation;
 mod rule_table;
 mod scope;
 pub mod software;

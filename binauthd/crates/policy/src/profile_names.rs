@@ -1,6 +1,6 @@
 //! The names in profiles that no cgroup can ever have.
 
-use crate::{CgroupPattern, Profile, Profiles, Settings};
+use crate::{CgroupPattern, Profile, Profiles, Settings, text::quoted};
 
 impl Profile {
     /// The names among its units and cgroups that can never match, each with the reason.
@@ -20,9 +20,13 @@ impl Profile {
             .map(CgroupPattern::as_str)
             .filter(|name| name.trim() != *name)
             .map(|name| (name, "it starts or ends with a blank"));
-        units
-            .chain(padded)
-            .map(|(name, why)| format!("{name:?} in [profile.{}] binds nothing: {why}", self.name))
+        units.chain(padded).map(|(name, why)| {
+            format!(
+                "{} in [profile.{}] binds nothing: {why}",
+                quoted(name),
+                self.name
+            )
+        })
     }
 }
 

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Privileges, RawPath, Scope};
+use crate::{Digest, Privileges, RawPath, Scope, software::package::Manager};
 
 /// Ordered by path first, so that a directory's records are neighbours. A path may have several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -60,6 +60,13 @@ impl Origin {
     const MAX_LEN: usize = 4096;
     /// The attribute that lists a signature's roles, with commas between.
     pub const ROLES: &str = "roles";
+
+    /// Whether a package manager keeps the record up to date.
+    pub fn is_package(&self) -> bool {
+        [Manager::Dpkg, Manager::Rpm]
+            .iter()
+            .any(|manager| manager.name() == self.source)
+    }
 
     pub fn new(id: impl Into<String>, source: impl Into<String>) -> Self {
         Self {

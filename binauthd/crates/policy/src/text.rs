@@ -1,6 +1,9 @@
 //! Keeps users' text from acting on terminals and logs.
 
-use std::fmt::{self, Write};
+use std::{
+    ffi::OsStr,
+    fmt::{self, Write},
+};
 
 use serde::Serialize;
 
@@ -64,6 +67,25 @@ pub fn shell_word(bytes: &[u8]) -> String {
     } else {
         format!("$'{}'", bytes.escape_ascii())
     }
+}
+
+/// `a, b, c, d, e and 2 more`.
+pub fn some_of(items: &[impl fmt::Display]) -> String {
+    const MAX_NAMED: usize = 5;
+    let named: Vec<_> = items
+        .iter()
+        .take(MAX_NAMED)
+        .map(ToString::to_string)
+        .collect();
+    match items.len() - named.len() {
+        0 => named.join(", "),
+        rest => format!("{} and {rest} more", named.join(", ")),
+    }
+}
+
+/// A name that a user gave, in quotation marks.
+pub fn quoted(name: impl AsRef<OsStr>) -> String {
+    format!("\"{}\"", Escaped(name.as_ref().as_encoded_bytes()))
 }
 
 /// `1 record`, `2 records`.

@@ -69,7 +69,10 @@ pub(crate) fn check_all(files: &[Listed], progress: &ProgressBar) -> ScanResult 
         .par_iter()
         .with_max_len(16)
         .filter_map(|listed| {
-            let item = check(listed).map_err(|error| Skipped::unreadable(&listed.path, &error));
+            let item = check(listed).map_err(|error| Skipped {
+                id: Some(listed.origin.id.clone()),
+                ..Skipped::unreadable(&listed.path, &error)
+            });
             progress.inc(1);
             item.transpose()
         })

@@ -41,19 +41,25 @@ pub struct Skipped {
     pub path: RawPath,
     /// A short phrase for the administrator, the same for items of one kind.
     pub reason: String,
+    /// The software ID of the package that lists it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
 
 impl Skipped {
+    pub const MISSING: &str = "missing";
+
     pub fn new(path: &Path, reason: impl Into<String>) -> Self {
         Self {
             path: path.into(),
             reason: reason.into(),
+            id: None,
         }
     }
 
     pub fn unreadable(path: &Path, error: &io::Error) -> Self {
         match error.kind() {
-            io::ErrorKind::NotFound => Self::new(path, "missing"),
+            io::ErrorKind::NotFound => Self::new(path, Self::MISSING),
             _ => Self::new(path, error.to_string()),
         }
     }
@@ -68,6 +74,7 @@ impl Extend<Result<Record, Skipped>> for ScanResult {
                 Ok((Err(_), record)) => self.skipped.push(Skipped {
                     path: record.path,
                     reason: "path or software ID is malformed or too long".into(),
+                    id: None,
                 }),
                 Err(skipped) => self.skipped.push(skipped),
             }

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The `source` of records that rest on a signature.
-const SOURCE: &str = "signature";
+pub const SOURCE: &str = "signature";
 
 const SIGNER: &str = "signer";
 const ROLES: &str = Origin::ROLES;

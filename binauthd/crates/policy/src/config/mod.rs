@@ -250,14 +250,23 @@ mod tests {
     #[test]
     fn the_reference_has_every_key() {
         let reference = include_str!("../../../../../docs/configuration.md");
-        for table in ["", "attestation.", "bundle.", "metrics.", "packages.", "signatures.", "profile.NAME."] {
+        for table in [
+            "",
+            "attestation.",
+            "bundle.",
+            "metrics.",
+            "packages.",
+            "signatures.",
+            "profile.NAME.",
+        ] {
             let text = format!("{}unknown = 1", table.to_lowercase());
             let complaint = Config::from_text(&text).unwrap_err().to_string();
             let (_, expected) = complaint.split_once("expected").unwrap();
             let keys: Vec<_> = expected.split('`').skip(1).step_by(2).collect();
             assert!(!keys.is_empty(), "{complaint}");
             for key in keys {
-                let is_there = reference.contains(&format!("| `{key}` |")) || reference.contains(&format!("## `[{key}"));
+                let is_there = reference.contains(&format!("| `{key}` |"))
+                    || reference.contains(&format!("## `[{key}"));
                 assert!(is_there, "docs/configuration.md lacks {table}{key}");
             }
         }

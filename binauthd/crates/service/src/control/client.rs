@@ -12,6 +12,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     Event,
+    patient::PatientStream,
     protocol::{Options, Reply, Request, Status, Summary},
     wire,
 };
@@ -59,7 +60,7 @@ impl Client {
         request: &Request,
         body: &[B],
     ) -> Result<impl Iterator<Item = Result<T, ClientError>> + use<T, B>, ClientError> {
-        let mut writer = BufWriter::with_capacity(1 << 16, UnixStream::connect(self.socket)?);
+        let mut writer = BufWriter::with_capacity(1 << 16, PatientStream::connect(self.socket)?);
         // A daemon that stops reading has sent its reason, which says more than a broken pipe.
         let _ = wire::send(&mut writer, request)
             .and_then(|()| {
@@ -100,6 +101,15 @@ impl Client {
 
     pub fn status(&self) -> Result<Status, ClientError> {
         self.ask(&Request::Status)
+    }
+
+    /// Slower than [`Self::status`], and for root tells more.
+    pub fn thorough_status(&self) -> Result<Status, ClientError> {
+        if rustix::process::geteuid().is_root() {
+            self.ask(&Request::ThoroughStatus)
+        } else {
+            self.status()
+        }
     }
 
     pub fn change(

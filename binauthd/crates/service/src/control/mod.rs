@@ -2,6 +2,7 @@
 
 mod client;
 mod event;
+mod patient;
 pub mod protocol;
 pub mod wire;
 

@@ -12,6 +12,8 @@ use super::Verdict;
 pub enum Request {
     /// Yields a [`Status`].
     Status,
+    /// The same, after a search for modified files, which it names.
+    ThoroughStatus,
     /// Yields an [`Explanation`].
     Explain(OpenFile),
     /// Yields events; for anyone but root, only their own.

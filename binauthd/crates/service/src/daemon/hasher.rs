@@ -13,7 +13,7 @@ use binauth_host::{inspect, sync::lock};
 use binauth_policy::{Delta, FileFacts, Item, Privileges, RawPath, Reason, State, paths};
 use tracing::warn;
 
-use super::{rate_limit::RateLimit, usage::UsageList};
+use super::{modified::ModifiedFiles, rate_limit::RateLimit, usage::UsageList};
 use crate::enforcer::Handle;
 
 const MAX_QUEUED: usize = 40_000;
@@ -45,6 +45,7 @@ pub(super) struct BackgroundHasher {
     /// Files that run before this time are noted as needed by the boot.
     boot_end: Option<Instant>,
     journal_limit: Mutex<RateLimit>,
+    pub(super) modified: ModifiedFiles,
 }
 
 impl BackgroundHasher {
@@ -62,6 +63,7 @@ impl BackgroundHasher {
             enforcer,
             boot_end: is_boot.then(|| Instant::now() + BOOT_TIME),
             journal_limit: Mutex::new(RateLimit::new(20, 1)),
+            modified: ModifiedFiles::default(),
         };
         for path in hasher.used.paths() {
             hasher.push(path, START_DELAY, 0);
@@ -174,8 +176,13 @@ impl BackgroundHasher {
 
     fn authenticate(&self, path: RawPath, attempts: u32) {
         match hash_for_kernel(&self.enforcer, &path) {
-            Ok(Some(Reason::Modified)) if lock(&self.journal_limit).allows(1) => {
-                warn!("the enrolled file {path} was modified, and no longer matches its record");
+            Ok(Some(Reason::Modified)) => {
+                self.modified.suspect(path.clone());
+                if lock(&self.journal_limit).allows(1) {
+                    warn!(
+                        "the enrolled file {path} was modified, and no longer matches its record"
+                    );
+                }
             }
             Err(error)
                 if error.kind() == io::ErrorKind::ResourceBusy && attempts < MAX_ATTEMPTS =>

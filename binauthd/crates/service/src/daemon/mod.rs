@@ -12,6 +12,7 @@ mod logging;
 mod measure;
 mod measurer;
 mod metrics;
+mod modified;
 mod notices;
 mod poll;
 mod poll_status;

@@ -5,7 +5,10 @@ use binauth_host::{
     sync::lock,
 };
 use binauth_kernel::{Canary, KernelError, Statistics, installed_kernel};
-use binauth_policy::{Mode, Policy, Profile};
+use binauth_policy::{
+    Mode, Policy, Profile, RawPath,
+    text::{counted, some_of},
+};
 use binauth_trust::{
     TrustStore,
     bundle::{Applied, SIGNER_NOTICE},
@@ -25,7 +28,30 @@ pub(super) fn mode_name(state: &State) -> String {
     }
 }
 
+/// [`status`] for root, after a search for faults that nothing has run into yet.
+pub(super) fn thorough_status(daemon: &Daemon) -> Status {
+    daemon.hasher.modified.search(&daemon.enforcer);
+    let mut status = without_modified_files(daemon);
+    let modified = daemon.hasher.modified.list(&daemon.enforcer);
+    status.warnings.extend(
+        modified_warning(&modified).map(|warning| format!("{warning}: {}", some_of(&modified))),
+    );
+    status
+}
+
 pub(super) fn status(daemon: &Daemon) -> Status {
+    let mut status = without_modified_files(daemon);
+    let modified = daemon.hasher.modified.list(&daemon.enforcer);
+    status.warnings.extend(modified_warning(&modified));
+    status
+}
+
+fn modified_warning(modified: &[RawPath]) -> Option<String> {
+    let files = counted(modified.len(), "enrolled file");
+    (!modified.is_empty()).then(|| format!("{files} changed since enrolment"))
+}
+
+fn without_modified_files(daemon: &Daemon) -> Status {
     daemon.enforcer.fresh_state();
     let canary = daemon.enforcer.canary();
     let cache = daemon.enforcer.prober.statistics().map(cache_status);

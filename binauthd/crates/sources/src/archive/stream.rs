@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::bail;
-use binauth_policy::{Digest, Hasher};
+use binauth_policy::{Digest, Hasher, text::quoted};
 use liblzma::stream::{CONCATENATED, Stream};
 
 pub const MAX_EXPANDED: u64 = 64 << 30;
@@ -25,7 +25,7 @@ pub fn decompress<'a>(method: &str, data: impl BufRead + 'a) -> anyhow::Result<i
             let stream = Stream::new_auto_decoder(MAX_DECODER_MEMORY, CONCATENATED)?;
             Box::new(liblzma::bufread::XzDecoder::new_stream(data, stream))
         }
-        _ => bail!("its compression {method:?} is unknown"),
+        _ => bail!("its compression {} is unknown", quoted(method)),
     };
     let limited = SizeLimited::new(decoder, Cell::new(MAX_EXPANDED), TOO_LARGE);
     Ok(BufReader::with_capacity(1 << 16, limited))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use binauth_policy::software::Purl;
+use binauth_policy::{software::Purl, text::quoted};
 use rustix::thread::CapabilitySet;
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +75,8 @@ impl Claims {
         for name in self.roles.iter().chain(&self.set_uid).chain(&self.set_gid) {
             if name.is_empty() || !name.bytes().all(is_allowed) {
                 return Err(format!(
-                    "{name:?} is not a name of letters, digits, '.', '_' and '-'"
+                    "{} is not a name of letters, digits, '.', '_' and '-'",
+                    quoted(name)
                 ));
             }
         }
@@ -93,7 +94,7 @@ impl Claims {
 fn capability(name: &str) -> Result<CapabilitySet, String> {
     let upper = name.to_ascii_uppercase();
     let bare = upper.strip_prefix("CAP_").unwrap_or(&upper);
-    CapabilitySet::from_name(bare).ok_or_else(|| format!("{name:?} is not a capability"))
+    CapabilitySet::from_name(bare).ok_or_else(|| format!("{} is not a capability", quoted(name)))
 }
 
 /// Turns `NET_RAW` or `CAP_NET_RAW` into `cap_net_raw`.

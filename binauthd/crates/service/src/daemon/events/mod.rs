@@ -6,6 +6,7 @@ mod history;
 mod message;
 mod queues;
 mod reporter;
+mod shares;
 
 pub(super) use queues::{Events, Inboxes, Tally};
 pub(super) use reporter::report;

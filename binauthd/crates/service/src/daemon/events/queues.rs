@@ -20,13 +20,14 @@ use super::{
     backlog::Backlog,
     history::History,
     message::{Message, await_queue},
+    shares::Shares,
 };
 use crate::{
     control::Verdict,
     daemon::{measure, measurer::Measurer},
 };
 
-const QUEUE_LEN: usize = 4096;
+const QUEUE_LEN: usize = 16_384;
 /// How long a request waits for events that came before it.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
 /// Within the ten seconds that Prometheus gives a scrape.
@@ -49,6 +50,7 @@ pub(crate) struct Events {
     queue: SyncSender<Message>,
     pub(crate) history: History,
     pub(super) tally: Mutex<Tally>,
+    pub(super) shares: Mutex<Shares>,
     pub(crate) backlog: Backlog,
     measurer: Arc<Measurer>,
 }
@@ -77,6 +79,7 @@ impl Events {
             queue,
             history: History::new(history_file),
             tally: Mutex::default(),
+            shares: Shares::of_host().into(),
             backlog,
             measurer,
         };
@@ -113,10 +116,15 @@ impl Events {
         {
             self.measurer.gap("binauthd's queue was full");
         }
-        if event.kind != Kind::Ran
-            && let Err(TrySendError::Full(Message::Kernel(event))) =
-                self.queue.try_send(Message::Kernel(event.into()))
+        if event.kind == Kind::Ran {
+            return;
+        }
+        if !lock(&self.shares).of(event.uid).enqueue() {
+            self.count_dropped(&event);
+        } else if let Err(TrySendError::Full(Message::Kernel(event))) =
+            self.queue.try_send(Message::Kernel(event.into()))
         {
+            lock(&self.shares).of(event.uid).dequeue();
             self.count_dropped(&event);
         }
     }
@@ -139,6 +147,7 @@ impl Events {
         if let Some(verdict) = verdict(event) {
             self.count(event.hook, verdict, event.reason);
             lock(&self.tally).dropped += 1;
+            lock(&self.shares).of(event.uid).dropped += 1;
         }
     }
 

@@ -19,19 +19,12 @@ use super::{
 };
 use crate::{
     control::{Event, Verdict},
-    daemon::{hasher::BackgroundHasher, rate_limit::RateLimit},
+    daemon::hasher::BackgroundHasher,
     enforcer::Handle,
 };
 
 /// The first of a kind is reported at once; its repeats are reported together after this long.
 const FOLD_WINDOW: Duration = Duration::from_secs(5);
-/// Events per user that enter the history.
-const HISTORY_BURST: u64 = 2000;
-const HISTORY_PER_SECOND: u64 = 10;
-/// Users whose IDs are equal modulo this share a limit, which bounds the table. Root has its own.
-const USER_BUCKETS: u32 = 251;
-const JOURNAL_BURST: u64 = 50;
-const JOURNAL_PER_SECOND: u64 = 2;
 
 /// What makes two refusals the same: file, content, program, user, cgroup and outcome.
 type DedupKey = (
@@ -54,9 +47,6 @@ struct Reporter<'a> {
     /// Each with the count of its unreported repeats.
     recent: HashMap<DedupKey, Event>,
     window_end: Option<Instant>,
-    history_limits: HashMap<Option<u32>, RateLimit>,
-    journal_limit: RateLimit,
-    unlogged: u64,
 }
 
 pub(in crate::daemon) fn report(
@@ -73,9 +63,6 @@ pub(in crate::daemon) fn report(
         containers: Containers::default(),
         recent: HashMap::new(),
         window_end: None,
-        history_limits: HashMap::new(),
-        journal_limit: RateLimit::new(JOURNAL_BURST, JOURNAL_PER_SECOND),
-        unlogged: 0,
     };
     loop {
         let wait = reporter.window_end.map_or(Duration::MAX, |end| {
@@ -114,6 +101,7 @@ impl Reporter<'_> {
             hasher,
             ..
         } = *self;
+        lock(&events.shares).of(event.uid).dequeue();
         let state = enforcer.state();
         let local_path = readable_path(&state, event);
         if event.kind == Kind::Used {
@@ -124,6 +112,7 @@ impl Reporter<'_> {
             (Some(path), Kind::Changed, _) | (Some(path), _, Reason::DigestUnavailable) => {
                 hasher.recheck(path)
             }
+            (Some(path), _, Reason::Modified) => hasher.modified.suspect(path),
             _ => {}
         }
         let verdict = match verdict(event) {
@@ -158,12 +147,7 @@ impl Reporter<'_> {
             repeat.count += 1;
             return events.count(repeat.hook, verdict, repeat.reason);
         }
-        let bucket = (event.uid != 0).then_some(event.uid % USER_BUCKETS);
-        let limit = self
-            .history_limits
-            .entry(bucket)
-            .or_insert_with(|| RateLimit::new(HISTORY_BURST, HISTORY_PER_SECOND));
-        if !limit.allows(1) {
+        if !lock(&events.shares).of(event.uid).history.allows(1) {
             return events.count_dropped(event);
         }
         let container = self.containers.identify(&event.cgroup);
@@ -199,20 +183,20 @@ impl Reporter<'_> {
 
     fn write(&mut self, event: &Event) {
         self.events.history.append(event.clone());
-        if self.journal_limit.allows(1) {
+        let mut shares = lock(&self.events.shares);
+        let share = shares.of(event.uid);
+        if share.journal.allows(1) {
+            drop(shares);
             warn!("{event}");
         } else {
-            self.unlogged += 1;
+            share.unlogged += event.count;
+            drop(shares);
             lock(&self.events.tally).unlogged += 1;
         }
     }
 
     fn log_omissions(&mut self) {
-        if self.unlogged > 0 {
-            warn!(
-                "{} more events were not logged; `binauth events` shows them",
-                std::mem::take(&mut self.unlogged)
-            );
-        }
+        let notices = lock(&self.events.shares).take_notices();
+        notices.iter().for_each(|notice| warn!("{notice}"));
     }
 }

@@ -23,7 +23,11 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub(super) use self::caller::Caller;
 use self::{explain::explain, identify::identify, join::join};
-use super::{changes, context::Daemon, status::status};
+use super::{
+    changes,
+    context::Daemon,
+    status::{status, thorough_status},
+};
 use crate::{
     bundle_file,
     control::{
@@ -50,6 +54,7 @@ pub(super) fn handle(
     // Answers are encoded first and sent afterwards, so that no slow reader holds the policy.
     let answer = match request {
         Request::Status => encode([status(daemon)]),
+        Request::ThoroughStatus => encode([thorough_status(daemon)]),
         Request::Explain(file) => encode([explain(enforcer, caller, file)?]),
         Request::Events { since, follow } => {
             return events::send(&daemon.events, caller, since, follow, connection.get_ref());

@@ -117,6 +117,7 @@ pub(super) fn switches() -> Suite {
                 holding::mending_the_cause_lets_the_boot_go_on,
                 tampering::c11_the_offline_edit_grants_nothing,
                 tampering::c11_each_edit_is_reported_and_repaired,
+                tampering::lost_changes_are_told_until_the_loss_is_accepted,
                 tampering::a_store_damaged_twice_keeps_the_pinned_policy,
             ],
         ),

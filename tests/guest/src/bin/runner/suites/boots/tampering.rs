@@ -104,6 +104,22 @@ pub(super) fn c11_each_edit_is_reported_and_repaired() {
     assert_eq!(status()["warnings"], json!([]));
 }
 
+pub(super) fn lost_changes_are_told_until_the_loss_is_accepted() {
+    enter_test_directory();
+    let earlier = fs::read(SNAPSHOT).unwrap();
+    let lost = ["a", "b"].map(|name| PROGRAM.enrolled(name));
+    sh(&format!("systemctl stop binauthd; rm -r {STORE}/sled"));
+    fs::write(SNAPSHOT, earlier).unwrap();
+    for _ in 0..2 {
+        sh(RESTART);
+        binauth!("status").says("the store has lost 2 changes");
+    }
+    assert_refused(lost[0]);
+    assert_policy_intact();
+    binauth!("init", "--accept-store").succeeds();
+    assert_eq!(status()["warnings"], json!([]));
+}
+
 pub(super) fn a_store_damaged_twice_keeps_the_pinned_policy() {
     sh(&format!(
         "systemctl stop binauthd; echo junk >{SNAPSHOT}; rm -r {STORE}/sled"

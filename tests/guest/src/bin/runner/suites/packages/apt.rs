@@ -60,6 +60,33 @@ pub(super) fn p7_a_diversion_is_followed_there_and_back() {
     );
 }
 
+pub(super) fn a_revocation_outlasts_a_reinstallation_until_it_is_lifted() {
+    const TWIN: &str = "/usr/bin/tool-twin";
+    let reinstall = || try_sh("apt-get install --yes --reinstall tool=2");
+    binauth!("revoke", TWIN)
+        .succeeds()
+        .says("Added 0 and removed 1");
+    reinstall()
+        .succeeds()
+        .says("/usr/bin/tool-twin stays revoked");
+    assert_eq!(records_under(TWIN).len(), 0);
+    assert_eq!(sh("tool x; binauth list --revoked"), format!("x\n{TWIN}"));
+
+    binauth!("revoke", "--undo", TWIN).succeeds().says("Lifted");
+    reinstall().succeeds();
+    assert_eq!(records_under(TWIN).len(), 1);
+    assert_eq!(sh("tool-twin x; binauth list --revoked"), "x");
+
+    // A file with no hard link, which no other record could let run.
+    binauth!("revoke", "/etc/tool").succeeds();
+    reinstall()
+        .succeeds()
+        .says("binauth revoke --undo /etc/tool");
+    assert_refused("/etc/tool/job");
+    enroll("/etc/tool");
+    assert_eq!(sh("/etc/tool/job; binauth list --revoked"), "job 1\nedited");
+}
+
 pub(super) fn a_failed_installation_leaves_no_record() {
     without_refusal("apt-get install --yes broken")
         .exits(100)

@@ -3,10 +3,12 @@
 mod changing;
 mod config;
 mod control;
+mod deploying;
 mod identity;
 mod modes;
 mod reading;
 mod store;
+mod telling;
 
 use guest_tests::{Boot, Suite};
 
@@ -28,6 +30,8 @@ pub(super) fn suite() -> Suite {
         changing::a_banned_digest_is_refused_everywhere,
         changing::backup_restore_and_rekey,
         changing::wrong_usage_exits_with_2,
+        deploying::a_release_replaces_the_last_and_leaves_out_a_planted_file,
+        deploying::enrolling_a_directory_again_retires_what_is_gone,
         control::a_user_may_look_but_not_change,
         control::a_user_sees_only_their_own_events,
         control::malformed_messages_change_nothing,
@@ -39,6 +43,10 @@ pub(super) fn suite() -> Suite {
         modes::c15_audit_mode_refuses_nothing,
         modes::c17_a_lock_out_is_declined,
         modes::c17_a_trial_reverts_without_the_daemon,
+        telling::status_names_a_modified_file_that_never_ran,
+        telling::a_refused_library_is_blamed_first,
+        telling::a_frozen_daemon_is_named_at_once,
+        telling::one_users_flood_keeps_nobody_else_out_of_the_journal,
         store::c9_a_full_disk_loses_nothing,
     ];
     Suite {

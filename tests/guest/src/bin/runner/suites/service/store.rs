@@ -14,7 +14,8 @@ pub(super) fn c9_a_full_disk_loses_nothing() {
         cp -a /var/lib/binauth/. staging; umount staging; mount /dev/vdb /var/lib/binauth",
     );
     let _restore = Afterwards(
-        "systemctl stop binauthd; umount /var/lib/binauth
+        "systemctl stop binauthd; cp -a /var/lib/binauth/store later; umount /var/lib/binauth
+        rm -r /var/lib/binauth/store; mv later /var/lib/binauth/store
         systemctl reset-failed binauthd; systemctl start binauthd",
     );
     sh(RESTART);
@@ -26,14 +27,22 @@ pub(super) fn c9_a_full_disk_loses_nothing() {
         assert_eq!(records_under(&directory).len(), FILES);
     };
     binauth!("enroll", "new").exits(3).says("No space left");
-    binauth!("revoke", "old").exits(3).says("No space left");
     assert_unchanged();
     sh(RESTART);
     assert_unchanged();
 
+    // The way to stop an attack and the way out need no free space.
+    binauth!("revoke", "old").succeeds();
+    assert_refused("old/0");
+    {
+        let _enforce = auditing();
+        sh(RESTART);
+        assert_runs("new/0");
+    }
+    assert_refused("old/0");
+
     sh("rm /var/lib/binauth/filler");
     enroll("new");
-    binauth!("revoke", "old").succeeds();
     sh(RESTART);
     assert_runs("new/0");
     assert_refused("old/0");
