@@ -45,7 +45,12 @@ impl Drop for Duplicate {
 
 impl From<sled::Error> for Fault {
     fn from(error: sled::Error) -> Self {
-        Self::Io(error.into())
+        match error {
+            sled::Error::Io(error) if error.raw_os_error().is_some() => Self::Io(error),
+            // sled's own messages are debug dumps.
+            sled::Error::Io(error) => Self::Io(error.kind().into()),
+            _ => Self::Altered,
+        }
     }
 }
 

@@ -125,7 +125,7 @@ pub(super) fn a_url_is_followed_through_an_outage() {
     let serial = create("bundle", "a");
     let server = Server::start();
     let settings = polling("https://localhost:8443/bundle", "vendor");
-    wait_for("unreachable", "certificate");
+    wait_for("unreachable", "has issued the server's certificate");
     drop(settings);
     let settings = polling("https://localhost:8443/bundle", "root");
     wait_for_serial(serial);

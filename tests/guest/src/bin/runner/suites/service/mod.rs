@@ -4,6 +4,7 @@ mod changing;
 mod config;
 mod control;
 mod deploying;
+mod differential;
 mod identity;
 mod modes;
 mod reading;
@@ -47,6 +48,9 @@ pub(super) fn suite() -> Suite {
         telling::a_refused_library_is_blamed_first,
         telling::a_frozen_daemon_is_named_at_once,
         telling::one_users_flood_keeps_nobody_else_out_of_the_journal,
+        differential::explain_gives_the_kernels_verdict,
+        #[soak]
+        differential::explain_gives_the_kernels_verdict_for_long,
         store::c9_a_full_disk_loses_nothing,
     ];
     Suite {
