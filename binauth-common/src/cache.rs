@@ -29,7 +29,9 @@ pub struct Entry {
     /// The file has passed a check since it was last written, so writers yield to readers.
     pub guarded: u16,
     /// A writer has been seen, so a digest that IMA remembers may be stale.
-    pub written: u16,
+    pub written: u8,
+    /// A mounted filesystem is stored in the file, so a writer ends every authentication.
+    pub is_image: u8,
     /// Whose quota the entry counts against.
     pub owner: u32,
 }

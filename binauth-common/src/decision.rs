@@ -7,6 +7,7 @@ use crate::{
     named_enum,
     profile::{Features, Profile},
     rules::{Audience, Grant, Place, Privileges, Trust},
+    steps,
 };
 
 named_enum! {
@@ -187,22 +188,26 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass,
         return Err(Reason::Revoked);
     }
     let mut closest = Standing::ABSENT;
-    macro_rules! try_at {
-        ($where:ident, at best $limit:ident) => {
-            let standing = rules.standing(Pass(Pass::$where).location(file), digest, file);
-            if standing.allows() {
-                return Ok(Pass(Pass::$where | standing.0.min(Standing::$limit.0)));
-            }
-            closest = Standing(closest.0.max(standing.0));
+    for step in steps(4) {
+        let (rule, applies) = match step {
+            0 => (Pass::IN_IMAGE, file.is_from_image()),
+            1 => (Pass::IN_PLACE, true),
+            2 => (Pass::ANYWHERE, true),
+            _ => (Pass::ROAMING, file.profile.has(Features::ANY_LOCATION)),
         };
-    }
-    if file.is_from_image() {
-        try_at!(IN_IMAGE, at best PERSONAL);
-    }
-    try_at!(IN_PLACE, at best UNIVERSAL);
-    try_at!(ANYWHERE, at best UNIVERSAL);
-    if file.profile.has(Features::ANY_LOCATION) {
-        try_at!(ROAMING, at best PERSONAL);
+        if !applies {
+            continue;
+        }
+        let standing = rules.standing(Pass(rule).location(file), digest, file);
+        if standing.allows() {
+            // The first and the last hold only in some profiles.
+            let best = match rule {
+                Pass::IN_IMAGE | Pass::ROAMING => Standing::PERSONAL,
+                _ => Standing::UNIVERSAL,
+            };
+            return Ok(Pass(rule | standing.0.min(best.0)));
+        }
+        closest = Standing(closest.0.max(standing.0));
     }
     Err(match closest {
         Standing::WRONG_USER => Reason::WrongUser,

@@ -108,6 +108,23 @@ layout! {
         task_thread: "task_struct.pid",
         task_start: "task_struct.start_time",
         task_execs: "task_struct.self_exec_id",
+        task_in_execve: "bit of task_struct.in_execve",
+        task_ids: "task_struct.thread_pid",
+        ids_first_namespace: "pid.numbers[0].ns",
+        pid_namespace_init: "pid_namespace.child_reaper",
+        task_directories: "task_struct.fs",
+        directories_root: "fs_struct.root.dentry",
+        task_namespaces: "task_struct.nsproxy",
+        namespaces_mounts: "nsproxy.mnt_ns",
+        file_mount: "file.f_path.mnt",
+        mount_public: "mount.mnt",
+        mount_root: "mount.mnt.mnt_root",
+        mount_flags: "mount.mnt.mnt_flags",
+        mount_parent: "mount.mnt_parent",
+        mount_point: "mount.mnt_mountpoint",
+        mount_master: "mount.mnt_master",
+        mount_namespace: "mount.mnt_ns",
+        namespace_owner: "mnt_namespace.user_ns",
     }
     Features::KERNEL => {
         reading_module: "READING_MODULE",
@@ -120,11 +137,13 @@ layout! {
         files_table: "files_struct.fdt",
         table_files: "fdtable.fd",
     }
-    Features::SCRIPTS => {
+    Features::SCRIPTS.and(Features::CHANGED_SCRIPTS) => {
         task_lookup: "task_struct.nameidata",
         lookup_filename: "nameidata.name",
         filename_text: "filename.name",
         memory_arguments_end: "mm_struct.arg_end",
+    }
+    Features::SCRIPTS => {
         registers_call: "pt_regs.orig_ax" | "pt_regs.syscallno",
         registers_first: "pt_regs.di" | "pt_regs.orig_x0",
         registers_third: "pt_regs.dx" | "pt_regs.regs[2]",
@@ -147,12 +166,8 @@ layout! {
     Features::SEAL => {
         task_ptrace: "task_struct.ptrace",
         path_mount: "path.mnt",
-        mount_public: "mount.mnt",
         mount_id: "mount.mnt_id",
         mount_group: "mount.mnt_group_id",
-        mount_parent: "mount.mnt_parent",
-        mount_point: "mount.mnt_mountpoint",
-        mount_namespace: "mount.mnt_ns",
         namespace_number: "mnt_namespace.ns.inum",
         map_name: "bpf_map.name",
     }
@@ -165,11 +180,15 @@ layout! {
     Features::EXEC_CHECK => {
         binprm_is_check: "bit of linux_binprm.is_check",
     }
-    // Only newer kernels have these, and older ones need none.
+    // A kernel that lacks one of these does not need it.
     Features::NONE => {
         reading_compressed_module: "READING_MODULE_COMPRESSED",
         backing_dentry: "backing_file.user_path.dentry",
+        backing_mount: "backing_file.user_path.mnt",
         overlay_real_file: "ovl_file.realfile",
+        overlay_lower: "ovl_inode.lowerpath.dentry",
+        overlay_layers: "ovl_inode.oe",
+        layers_first_lower: "ovl_entry.__lowerstack[0].dentry",
     }
 }
 

@@ -1,12 +1,13 @@
 //! What crosses the kernel boundary, and the decision that both sides share.
 //!
-//! The BPF programs inline most of this, so it avoids loops, panics and large copies.
+//! The BPF programs inline most of this, so it avoids panics and large copies.
 
 #![cfg_attr(not(test), no_std)]
 
 pub mod cache;
 pub mod decision;
 pub mod event;
+pub mod filesystem;
 pub mod layout;
 pub mod location;
 pub mod profile;
@@ -30,6 +31,14 @@ pub type Words = [u64; 4];
 pub fn mix(state: u64, word: u64, key: u64) -> u64 {
     let product = (state ^ word).wrapping_mul(key | 1);
     product ^ (product >> 32)
+}
+
+/// `0..count`, in a loop that the compiler cannot unroll. Linux 7.3 analyses a function afresh for
+/// each call instruction that gives it a pointer to the stack, so one call in a loop loads much
+/// faster than several.
+#[inline(always)]
+pub fn steps(count: u32) -> core::ops::Range<u32> {
+    0..core::hint::black_box(u64::from(count)) as u32
 }
 
 /// Declares a `u8` enum whose variants have the names that users see.

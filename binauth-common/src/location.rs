@@ -2,6 +2,8 @@
 
 use bytemuck::{Pod, Zeroable};
 
+use crate::steps;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Pod, Zeroable)]
 #[repr(C)]
 pub struct Location(pub u64, pub u64);
@@ -95,29 +97,29 @@ impl LocationHasher {
 
     #[inline(always)]
     pub fn finish(&mut self, device: u32) -> Location {
-        for word in [device.into(), self.bytes.wrapping_add(8) << 56] {
-            self.lanes[3] ^= word;
-            self.two_rounds();
-            self.lanes[0] ^= word;
+        let (mut first, length) = (0, self.bytes.wrapping_add(8) << 56);
+        // Absorbs two more words, and squeezes out two with four rounds each.
+        for step in steps(6) {
+            let word = match step {
+                0 => device.into(),
+                1 => length,
+                _ => 0,
+            };
+            if step == 2 {
+                self.lanes[2] ^= 0xee;
+            } else if step == 4 {
+                first = self.output();
+                self.lanes[1] ^= 0xdd;
+            }
+            self.absorb(word);
         }
-        self.lanes[2] ^= 0xee;
-        let first = self.squeeze();
-        self.lanes[1] ^= 0xdd;
-        Location(first, self.squeeze())
+        Location(first, self.output())
     }
 
     #[inline(always)]
-    fn squeeze(&mut self) -> u64 {
-        self.two_rounds();
-        self.two_rounds();
+    fn output(&self) -> u64 {
         let [a, b, c, d] = self.lanes;
         a ^ b ^ c ^ d
-    }
-
-    // Out of line, to keep the BPF programs small.
-    #[cfg_attr(target_arch = "bpf", inline(never))]
-    fn two_rounds(&mut self) {
-        self.lanes = round(round(self.lanes));
     }
 }
 

@@ -46,6 +46,10 @@ impl Features {
     pub const EXEC_CHECK: Self = Self(1 << 39);
     /// Stands for the hooks that are always attached.
     pub const CORE: Self = Self(1 << 40);
+    /// Interpreters are refused enrolled scripts that have changed.
+    pub const CHANGED_SCRIPTS: Self = Self(1 << 41);
+    /// The configuration lists `uncached_mounts`.
+    pub const UNCACHED_MOUNTS: Self = Self(1 << 42);
 
     /// Those that ask which program a process runs.
     pub const BY_PROGRAM: Self = (Self::SCRIPTS.and(Self::MEMORY))

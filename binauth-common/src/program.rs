@@ -12,6 +12,8 @@ named_enum! {
         Java = "java",
         /// The dynamic loader, run by hand: it may be running any of the others.
         Loader = "loader",
+        /// qemu-user, which reads programs and libraries as data.
+        Emulator = "emulator",
     }
 }
 

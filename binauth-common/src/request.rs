@@ -30,10 +30,14 @@ impl Op {
     pub const CANARY: Self = Self(5);
     /// Give, as the version, the word by which the seal knows this file or directory.
     pub const IDENTIFY: Self = Self(6);
-    /// Give, as the version, the file's layer, and in the high half the trust in what holds it.
+    /// Give, as the version, the file's layer, and in the high half the trust in what holds it. The
+    /// digest starts with its location.
     pub const DESCRIBE: Self = Self(7);
     /// For an overlay's file: check that the file beneath it leads back to the overlay.
     pub const CHECK_BACKING: Self = Self(8);
+    /// Notice writes to this image file. The version holds the device number of the filesystem in
+    /// it, and in the high half how many of the file's writers belong to that mount.
+    pub const WATCH_IMAGE: Self = Self(9);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]

@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use crate::{Words, location::Location};
+use crate::{Words, filesystem::Backing, location::Location};
 
 /// Value of `PLACES`: the sizes worth hashing at a location.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]
@@ -10,8 +10,8 @@ use crate::{Words, location::Location};
 pub struct Place {
     pub smallest: u64,
     pub largest: u64,
-    /// How many records rely on this entry. Only the daemon reads it.
-    pub records: u64,
+    /// Outside it the location has no record, and so nothing there counts as modified.
+    pub lifetime: Lifetime,
 }
 
 impl Place {
@@ -22,7 +22,7 @@ impl Place {
         Self {
             smallest: size.unwrap_or(0),
             largest: size.unwrap_or(Self::MAX_UNKNOWN_SIZE),
-            records: 1,
+            lifetime: Lifetime::since(0),
         }
     }
 
@@ -30,7 +30,7 @@ impl Place {
         Self {
             smallest: self.smallest.min(other.smallest),
             largest: self.largest.max(other.largest),
-            records: self.records + other.records,
+            lifetime: self.lifetime.shared(),
         }
     }
 
@@ -64,6 +64,8 @@ impl Grant {
     pub const PINNED: Self = Self(7);
     /// Below this directory, shells may source unenrolled files that only root can write.
     pub const SHELL_CONFIGURATION: Self = Self(8);
+    /// Whatever root mounts on this directory is [`Trust::VOLATILE`].
+    pub const UNCACHED_MOUNT: Self = Self(9);
 
     /// Below this directory, anything runs in this profile.
     #[inline(always)]
@@ -151,6 +153,34 @@ pub struct Lifetime {
 }
 
 impl Lifetime {
+    /// That of an entry which one record relies on.
+    #[inline(always)]
+    pub fn since(generation: u32) -> Self {
+        Self {
+            since: generation,
+            until: u32::MAX,
+            records: 1,
+        }
+    }
+
+    /// With one more record.
+    pub fn shared(self) -> Self {
+        Self {
+            records: self.records + 1,
+            ..self
+        }
+    }
+
+    /// With one record fewer. Without any, it ends before `generation`.
+    pub fn released(self, generation: u32) -> Self {
+        let records = self.records.saturating_sub(1);
+        Self {
+            until: if records == 0 { generation } else { self.until },
+            records,
+            ..self
+        }
+    }
+
     #[inline(always)]
     pub fn covers(&self, generation: u32) -> bool {
         self.since <= generation && generation < self.until
@@ -185,6 +215,18 @@ pub struct Filesystem {
     /// The superblock's magic number, or 0 for any. Device numbers are reused, and a user's FUSE
     /// mount must not inherit the trust of a tmpfs that the daemon saw a moment earlier.
     pub magic: u32,
+    pub backing: Backing,
+}
+
+impl Filesystem {
+    /// One that is not stored in a file.
+    pub const fn new(trust: Trust, magic: u32) -> Self {
+        Self {
+            trust,
+            magic,
+            backing: Backing::DEVICE,
+        }
+    }
 }
 
 /// The privileges that a file confers on whoever runs it.

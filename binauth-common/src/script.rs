@@ -65,8 +65,17 @@ impl Word {
             Language::Perl => perl(),
             Language::Java => java(),
             Language::Loader => python() || perl() || java(),
+            Language::Emulator => self.is_library(),
             Language::Sh | Language::Bash => false,
         }
+    }
+
+    /// Ends in `.so`, or in that and a version of up to three characters.
+    #[inline(always)]
+    fn is_library(&self) -> bool {
+        let has_version =
+            |length: u64| (self.tail >> (8 * length)) as u32 == const { packed(b".so.") as u32 };
+        ends_with!(self, b".so") || has_version(1) || has_version(2) || has_version(3)
     }
 
     /// Python's cache of a module, which it does without if it must.
@@ -90,6 +99,8 @@ mod state {
     pub const SCRIPT: u32 = 7;
     /// In a word of java's, which may be `-jar`.
     pub const JAVA: u32 = 8;
+    /// In a word of an emulator's, which is an option or else the program.
+    pub const EMULATOR: u32 = 9;
 }
 
 /// Looks for one path in the place of the script on a command line.
@@ -119,11 +130,29 @@ impl Search {
                 self.word = Word::default();
                 if is_jar { SCRIPT } else { JAVA }
             }
-            (SCRIPT | JAVA, _) => {
+            (EMULATOR, 0) => {
+                let word = core::mem::take(&mut self.word);
+                if word.first != b'-'.into() {
+                    self.found = word.names(&self.path).into();
+                    return false;
+                } else if word.tail == const { packed(b"--") } {
+                    SCRIPT
+                } else if ends_with!(
+                    word,
+                    b"-strace" | b"glestep" | b"-per-tb" | b"perfmap" | b"jitdump"
+                ) {
+                    EMULATOR
+                } else {
+                    // Every other option has a value.
+                    IGNORED
+                }
+            }
+            (SCRIPT | JAVA | EMULATOR, _) => {
                 self.word.push(byte);
                 self.state
             }
             (IGNORED, 0) if language == Language::Java => JAVA,
+            (IGNORED, 0) if language == Language::Emulator => EMULATOR,
             (IGNORED, 0) if language == Language::Loader => SCRIPT,
             (IGNORED | LETTERS, 0) => BETWEEN,
             (VALUE | BEFORE_VALUE, 0) => IGNORED,
@@ -202,6 +231,8 @@ mod tests {
             (Sh, "sh -eo data +x /tmp/x data"),
             (Java, "java -cp data -Xmx1g -jar x data"),
             (Loader, "ld.so /usr/bin/python3 -u x"),
+            (Emulator, "qemu-arm -L data -strace -E data x data"),
+            (Emulator, "qemu-arm -one-insn-per-tb -- x data"),
         ] {
             assert!(is_script(language, command, "/tmp/x"), "{command}");
             assert!(!is_script(language, command, "data"), "{command}");
@@ -227,5 +258,7 @@ mod tests {
     fn a_suffix_is_code_to_its_own_language() {
         assert!(word("/a/b.py").is_module_of(Python) && word("B.class").is_module_of(Java));
         assert!(!word("/a/b.py").is_module_of(Perl) && !word("happy").is_module_of(Python));
+        assert!(word("a.so").is_module_of(Emulator) && word("a.so.1.0").is_module_of(Emulator));
+        assert!(!word("/etc/ld.so.cache").is_module_of(Emulator));
     }
 }

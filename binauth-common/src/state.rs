@@ -20,11 +20,22 @@ pub struct Instance {
     pub features: u64,
     /// The host's [`crate::profile::Profile`].
     pub host_profile: u64,
+    /// For how many nanoseconds the host had slept when the cache was made.
+    pub slept: u64,
+}
+
+/// Whether the host has slept, given the totals of then and now. Its disks may have been edited
+/// meanwhile. The totals come from two clocks, so they are never exact.
+#[inline(always)]
+pub fn has_slept(before: u64, now: u64) -> bool {
+    const TOLERANCE: i64 = 500_000_000;
+    now.wrapping_sub(before) as i64 > TOLERANCE
 }
 
 /// Indexes of the words of `STATE`. The daemon maps them and stores each atomically.
 pub mod word {
-    /// Advanced on every change of rules or mounts, which clears every authenticated bit.
+    /// Advanced on every change of rules or mounts, which clears every authenticated bit. To
+    /// clear them without a change of rules, a hook adds to the high half.
     pub const GENERATION: usize = 0;
     /// A [`super::ModeWord`].
     pub const MODE: usize = 1;
@@ -40,7 +51,7 @@ pub mod word {
     pub const MOUNT_NAMESPACE: usize = 12;
     /// The [`crate::self_test::Test::word`] of the test that is running, or 0.
     pub const SELF_TEST: usize = 13;
-    /// What its hook saw. The only word that a hook writes.
+    /// What its hook saw.
     pub const SELF_TEST_ANSWER: usize = 14;
     pub const COUNT: usize = 15;
 }

@@ -58,6 +58,7 @@ verified_once! {
             measured: version.wrapping_sub(1),
             guarded: 0,
             written: 0,
+            is_image: 0,
             owner,
         };
         if CACHE.insert(&key, &entry, BPF_NOEXIST.into()).is_ok() {
@@ -123,8 +124,13 @@ impl Shared<Entry> {
     }
 
     #[inline(always)]
-    pub fn written(self) -> Shared<u16> {
+    pub fn written(self) -> Shared<u8> {
         self.field(|entry| &mut entry.written)
+    }
+
+    #[inline(always)]
+    pub fn is_image(self) -> Shared<u8> {
+        self.field(|entry| &mut entry.is_image)
     }
 
     #[inline(always)]

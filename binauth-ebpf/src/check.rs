@@ -11,9 +11,9 @@ use binauth_common::{
 
 use crate::{
     cache, digest,
-    kernel::{self, File, Inode, Typed, Untyped, verified_once},
+    kernel::{self, File, Typed, Untyped, verified_once},
     location,
-    policy::{self, Generation},
+    policy::{self, Attempt, Generation},
     profile,
     report::{self, Finding, Verdict},
     tag,
@@ -26,25 +26,25 @@ pub const CACHED_ONLY: bool = false;
 
 #[inline(always)]
 pub fn code<const CAN_HASH: bool>(file: Typed<File>, hook: Hook) -> Verdict {
-    examine::<CAN_HASH>(file, hook, report::conclude)
+    examine::<CAN_HASH>(file, hook, tag::compute(file), report::conclude)
 }
 
-/// As [`code`], but `conclude` draws the consequences of anything short of a cache hit.
+/// As [`code`], but `conclude` draws the consequences of anything short of a cache hit. The tag
+/// is from before the walk, so a change during that leaves one that never matches.
 #[inline(always)]
 pub fn examine<const CAN_HASH: bool>(
     file: Typed<File>,
     hook: Hook,
-    conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
+    tag: u64,
+    conclude: impl Fn(&mut Finding, Reason) -> Verdict + Copy,
 ) -> Verdict {
     let inode = file.inode();
-    // Read before the walk, so a change during it leaves a tag that never matches.
-    let tag = tag::compute(inode, file.dentry(), Generation::current().0);
     let may_need_role = hook == Hook::Exec && kernel::has(Features::ROLES);
     if tag::matches(inode, tag) && !(may_need_role && profile::current().has(Features::ROLES)) {
         report::count(|counters| &mut counters.tag_hits[hook as usize]);
         return Verdict::Allow;
     }
-    examine_closely::<CAN_HASH>(file, hook, tag, conclude)
+    policy::steadily(|attempt| examine_closely::<CAN_HASH>(file, hook, tag, attempt, conclude))
 }
 
 /// All the calls from here share 512 bytes of stack, so this holds the data and does little.
@@ -53,17 +53,18 @@ fn examine_closely<const CAN_HASH: bool>(
     file: Typed<File>,
     hook: Hook,
     tag: u64,
+    attempt: Attempt,
     conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
-) -> Verdict {
+) -> Option<Verdict> {
     let mut finding = Finding::of(file.untyped(), hook);
     // A workspace's tag is no pass for a module or a pinned file.
     let is_for_a_process = !matches!(hook, Hook::Open | Hook::Module | Hook::Kexec);
     if is_for_a_process && has_personal_tag(&finding.target, tag) != 0 {
         report::count(|counters| &mut counters.tag_hits[hook as usize]);
-        return Verdict::Allow;
+        return Some(Verdict::Allow);
     }
-    if matches!(hook, Hook::Mmap | Hook::Mprotect) && is_plain_memory(file.untyped().inode()) != 0 {
-        return Verdict::Allow;
+    if matches!(hook, Hook::Mmap | Hook::Mprotect) && is_plain_memory(file.untyped()) != 0 {
+        return Some(Verdict::Allow);
     }
     // The file of a mapping on an overlay is not the one that the slot is for.
     let tag = if finding.target.outer == file.untyped().inode() {
@@ -72,6 +73,9 @@ fn examine_closely<const CAN_HASH: bool>(
         tag::NONE
     };
     let mut result = authenticate::<CAN_HASH>(file, tag, &mut finding);
+    if result != Reason::Enrolled && attempt.is_overtaken() {
+        return None;
+    }
     if is_for_a_process && is_in_workspace(&finding.target, result) {
         result = Reason::Enrolled;
         report::measure(&finding);
@@ -80,12 +84,12 @@ fn examine_closely<const CAN_HASH: bool>(
     if result == Reason::Enrolled {
         report::count(|counters| &mut counters.walked[hook as usize]);
     }
-    conclude(&mut finding, result)
+    Some(conclude(&mut finding, result))
 }
 
 verified_once! {
-    fn is_plain_memory(inode: Untyped<Inode>) -> u32 {
-        inode.is_plain_memory().into()
+    fn is_plain_memory(file: Untyped<File>) -> u32 {
+        file.is_plain_memory().into()
     }
 }
 
@@ -130,7 +134,7 @@ fn personal(target: &Target, tag: u64, version: u64) -> u64 {
 }
 
 verified_once! {
-    fn has_personal_tag(target: &Target, tag: u64) -> u32 {
+    pub fn has_personal_tag(target: &Target, tag: u64) -> u32 {
         let version = match target.layer {
             Layer::NONE => 0,
             Layer::SPLIT => return 0,
@@ -149,7 +153,10 @@ fn authenticate<const CAN_HASH: bool>(
     tag: u64,
     finding: &mut Finding,
 ) -> Reason {
-    let mut subject = finding.target.describe();
+    let mut subject = Subject::UNKNOWN;
+    // A tag knows nothing of mounts.
+    let is_borrowed = finding.target.describe_into(file.untyped(), &mut subject);
+    let tag = if is_borrowed { tag::NONE } else { tag };
     subject.needs_role = finding.hook == Hook::Exec && subject.profile.has(Features::ROLES);
     // Before any entry is made: otherwise a user could block writes to any file by mapping it.
     if let Err(reason) = policy::screen(&subject) {

@@ -44,18 +44,24 @@ verified_once! {
     }
 }
 
+#[inline(always)]
+fn fill_event(head: &mut EventHead, target: &Target, digest: &Words, codes: u32) {
+    head.inode = target.outer.number();
+    head.layer = target.layer.0;
+    head.profile = target.profile.number();
+    head.digest = *digest;
+    [head.kind, head.hook, head.reason, _] = codes.to_le_bytes();
+    describe_caller(head);
+}
+
 verified_once! {
-    fn fill_event(head: &mut EventHead, target: &Target, digest: &Words, codes: u32) -> u32 {
+    /// Takes nothing from the stack, for the reason given at [`binauth_common::steps`].
+    fn describe_caller(head: &mut EventHead) -> u32 {
         let task = kernel::current_task().untyped();
         head.time = kernel::now();
-        head.inode = target.outer.number();
-        head.layer = target.layer.0;
-        head.digest = *digest;
         head.pid = (bpf_get_current_pid_tgid() >> 32) as u32;
         head.parent_pid = task.parent().pid();
         head.uid = bpf_get_current_uid_gid() as u32;
-        [head.kind, head.hook, head.reason, _] = codes.to_le_bytes();
-        head.profile = target.profile.number();
         kernel::copy_string(&mut head.parent_name, task.parent().name());
         head.cgroup_length = 0;
         let levels = task.cgroups().unified().level().min(MAX_CGROUP_LEVELS);

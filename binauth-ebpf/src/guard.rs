@@ -11,7 +11,7 @@ use binauth_common::{
 
 use crate::{
     cache,
-    kernel::{self, Dentry, Inode, Shared, Untyped},
+    kernel::{self, Dentry, File, Inode, Shared, Untyped, word_of},
     location,
     policy::{self, Generation},
     profile,
@@ -37,6 +37,9 @@ pub fn write(inode: Untyped<Inode>, dentry: Untyped<Dentry>, cause: Cause) -> Ve
         entry.written().set(1);
         entry.version().add(1);
         tag::clear(inode);
+        if entry.is_image().get() != 0 {
+            tag::clear_all();
+        }
         // A reader that came since the first test may have seen the old tag.
         kernel::barrier();
         in_use = is_in_use(inode, entry);
@@ -53,6 +56,20 @@ pub fn write(inode: Untyped<Inode>, dentry: Untyped<Dentry>, cause: Cause) -> Ve
         return report::refuse(&mut finding, Reason::InUse, enforces);
     }
     report::conclude(&mut finding, Reason::Enrolled)
+}
+
+/// Writing 0 to `kernel.ftrace_enabled` turns every hook off, and no hook sees the value.
+#[inline(never)]
+pub fn sysctl(file: Untyped<File>) -> Verdict {
+    let dentry = file.dentry();
+    if dentry.name_start() != const { word_of(b"ftrace_e") } || dentry.name().byte(8) != b'n' {
+        return Verdict::Allow;
+    }
+    let target = Target::plain(file.inode(), dentry, profile::current());
+    // The hooks are the whole host's, so a writer's audit mode does not count.
+    let enforces = policy::host_enforces() || policy::enforces(target.profile);
+    let finding = &mut Finding::new(target, Hook::Open);
+    report::refuse(finding, Reason::KernelAccess, enforces)
 }
 
 #[inline(always)]

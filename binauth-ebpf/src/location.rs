@@ -1,15 +1,16 @@
-//! Finds a file's location by walking up to its filesystem's root. Mounts play no part, so no
-//! namespace can forge it.
+//! Finds a file's location by walking up to its filesystem's root. Mounts play no part in that,
+//! so no namespace can forge it. Only root's own mounts can lend a file the host's path.
 
 use binauth_common::{
     decision::{MAX_LEVELS_BELOW, Rules},
     location::{Location, LocationHasher},
-    rules::{Grant, Trust},
+    rules::Grant,
 };
 
 use crate::{
-    kernel::{self, Dentry, Untyped, verified_once},
-    policy::{self, Generation},
+    filesystems,
+    kernel::{self, Dentry, Mount, Task, Untyped, verified_once},
+    policy::Generation,
     target::Target,
 };
 
@@ -22,8 +23,11 @@ const MAX_STEPS: u32 = 1 << 17;
 #[repr(C)]
 struct Walk {
     hasher: LocationHasher,
+    /// Null once a walk through mounts has come to the host's root directory.
     start: Untyped<Dentry>,
     dentry: Untyped<Dentry>,
+    /// Null for a walk that stays on one filesystem.
+    mount: Untyped<Mount>,
     sequence: u32,
     /// Length of the path so far, and of the name at hand.
     hashed: u32,
@@ -43,6 +47,9 @@ fn new_hasher() -> LocationHasher {
 verified_once! {
     fn hash_next_word(walk: &mut Walk) -> u32 {
         let word = if walk.remaining == 0 {
+            if walk.mount != Untyped::NULL && walk.dentry == walk.mount.root() {
+                return leave_mount(walk);
+            }
             walk.sequence = walk.dentry.sequence();
             if walk.dentry.parent() == walk.dentry || walk.hashed > MAX_HASHED_BYTES {
                 return kernel::STOP;
@@ -61,6 +68,9 @@ verified_once! {
             let parent = walk.dentry.parent();
             if walk.sequence & 1 == 0 && walk.sequence == walk.dentry.sequence() {
                 walk.dentry = parent;
+            } else if walk.mount != Untyped::NULL {
+                // Renamed while we read it, so it is not where the mounts would have it.
+                return kernel::STOP;
             } else {
                 // Renamed while we read it.
                 (walk.dentry, walk.hasher, walk.hashed) = (walk.start, new_hasher(), 0);
@@ -70,20 +80,48 @@ verified_once! {
     }
 }
 
+#[inline(always)]
+fn leave_mount(walk: &mut Walk) -> u32 {
+    let parent = walk.mount.parent();
+    if walk.dentry == Untyped::<Task>::init().directories().root() {
+        walk.start = Untyped::NULL;
+        return kernel::STOP;
+    }
+    if parent == walk.mount {
+        return kernel::STOP;
+    }
+    (walk.dentry, walk.mount) = (walk.mount.point(), parent);
+    kernel::CONTINUE
+}
+
+/// Leaves `location` alone if the file has no way to the root.
+#[inline(always)]
+pub fn locate(dentry: Untyped<Dentry>, device: u32, location: &mut Location) {
+    locate_through(dentry, Untyped::NULL, device, location);
+}
+
 verified_once! {
-    /// Leaves `location` alone if the file has no way to the root.
-    pub fn locate(dentry: Untyped<Dentry>, device: u32, location: &mut Location) -> u32 {
+    /// With a mount, this goes on through mount points to the host's root directory, and gives the
+    /// location that stands for the file's whole path on the host.
+    pub fn locate_through(dentry: Untyped<Dentry>, mount: Untyped<Mount>, device: u32, location: &mut Location) -> u32 {
         let mut walk = Walk {
             hasher: new_hasher(),
             hashed: 0,
             start: dentry,
             dentry,
+            mount,
             length: 0,
             remaining: 0,
             sequence: 0,
         };
         kernel::repeat(MAX_STEPS, &mut walk, |walk, _| hash_next_word(walk));
-        if walk.dentry == dentry.superblock().root() {
+        let superblock = walk.dentry.superblock();
+        let (has_arrived, device) = if walk.mount == Untyped::NULL {
+            (walk.dentry == superblock.root(), device)
+        } else {
+            (walk.start == Untyped::NULL, superblock.device())
+        };
+        if has_arrived {
             *location = walk.hasher.finish(device);
         }
         0
@@ -98,7 +136,7 @@ pub fn is_below(target: &Target, grant: Grant) -> bool {
 
 verified_once! {
     fn is_below_rule(target: &Target, grant: u64) -> u32 {
-        if policy::trust(target.outer) == Trust::NONE {
+        if !filesystems::has_locations(target.outer) {
             return 0;
         }
         let (mut dentry, mut location) = (target.dentry, Location::NOWHERE);

@@ -9,8 +9,10 @@ mod cache;
 mod check;
 mod digest;
 mod event;
+mod filesystems;
 mod guard;
 mod hooks;
+mod images;
 #[expect(
     unsafe_code,
     reason = "the only raw access to kernel memory and helpers"
@@ -25,6 +27,7 @@ mod program;
 mod report;
 mod requests;
 mod self_test;
+mod survey;
 mod tag;
 mod target;
 

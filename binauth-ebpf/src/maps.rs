@@ -7,6 +7,7 @@ use aya_ebpf::{
 };
 use binauth_common::{
     cache::{Entry, InodeKey, SLOT_BITS, Slot, Usage},
+    filesystem::Image,
     location::Location,
     profile::{MAX_BINDINGS, Pattern, Profile},
     request::Request,
@@ -62,6 +63,9 @@ pub static EVENTS: RingBuf = RingBuf::with_byte_size(crate::report::RING_BYTES a
 
 #[map(name = "binauth_counts")]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
+
+#[map(name = "binauth_images")]
+pub static IMAGES: HashMap<u32, Image> = HashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
 
 #[map(name = "binauth_request")]
 pub static REQUESTS: HashMap<u32, Request> = HashMap::with_max_entries(256, 0);

@@ -5,14 +5,14 @@ use binauth_common::{
     decision::{self, Layer, Pass, Reason, Rules, Standing, Subject},
     location::Location,
     profile::Profile,
-    rules::{Audience, Grant, Place, Rule, Trust},
+    rules::{Audience, Grant, Lifetime, Place, Rule},
     state::{ModeWord, word},
 };
 
 use crate::{
-    kernel::{self, Inode, Shared, Untyped, verified_once},
-    maps::{FILESYSTEMS, PLACES, RULES, STATE},
-    report,
+    kernel::{self, Shared, verified_once},
+    maps::{PLACES, RULES, STATE},
+    report::{self, Verdict},
 };
 
 #[inline(always)]
@@ -32,30 +32,6 @@ pub fn enforces(profile: Profile) -> bool {
     profile.enforces(host_enforces())
 }
 
-#[inline(always)]
-pub fn trust(inode: Untyped<Inode>) -> Trust {
-    let superblock = inode.superblock();
-    if superblock.is_internal() {
-        let is_sealed = superblock.is_tmpfs() && inode.is_sealed();
-        return if is_sealed {
-            Trust::SEALED
-        } else {
-            Trust::ANONYMOUS
-        };
-    }
-    let Some(filesystem) = kernel::value(&FILESYSTEMS, &superblock.device()) else {
-        return Trust::NONE;
-    };
-    let magic = filesystem.field(|filesystem| &mut filesystem.magic).get();
-    let is_the_vetted_one = (magic == 0 || u64::from(magic) == superblock.magic())
-        && superblock.user_namespace().level() == 0;
-    if is_the_vetted_one && inode.is_regular() {
-        filesystem.field(|filesystem| &mut filesystem.trust).get()
-    } else {
-        Trust::NONE
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Generation(pub u32);
 
@@ -63,6 +39,31 @@ impl Generation {
     #[inline(always)]
     pub fn current() -> Self {
         Self(state(word::GENERATION) as u32)
+    }
+}
+
+/// One try at judging a file: the generation in which it began, or [`Self::LAST`].
+#[derive(Clone, Copy)]
+pub struct Attempt(u32);
+
+impl Attempt {
+    /// No generation has this number.
+    const LAST: Self = Self(u32::MAX);
+
+    /// Whether a refusal should be given up for another attempt. A change of policy may have taken
+    /// the rules from the location that was found for a file, and left it another.
+    #[inline(always)]
+    pub fn is_overtaken(self) -> bool {
+        self.0 != Self::LAST.0 && self.0 != Generation::current().0
+    }
+}
+
+/// Runs `judge`, and once more if it was overtaken and gave no verdict.
+#[inline(always)]
+pub fn steadily(judge: impl Fn(Attempt) -> Option<Verdict>) -> Verdict {
+    match judge(Attempt(Generation::current().0)) {
+        Some(verdict) => verdict,
+        None => judge(Attempt::LAST).unwrap_or(Verdict::Deny),
     }
 }
 
@@ -131,7 +132,7 @@ verified_once! {
         let is_nowhere = subject.location == Location::NOWHERE && subject.in_image == Location::NOWHERE;
         match decision::screen(&Generation::current(), subject) {
             Ok(()) => PASSED,
-            // An overlay that root did not mount for the host.
+            // An overlay that root did not mount for the host, over files that have no record.
             Err(_) if is_nowhere && subject.layer != Layer::NONE => Reason::UntrustedFilesystem as u32,
             Err(reason) => reason as u32,
         }
@@ -161,17 +162,48 @@ verified_once! {
 
 /// Not inlined, since the verifier copies the whole program for each lookup that it rewrites.
 #[inline(never)]
-fn find_place(first: u64, second: u64) -> Option<Shared<Place>> {
-    kernel::value(&PLACES, &Location(first, second))
+fn find_place(first: u64, second: u64, generation: u32) -> Option<Shared<Place>> {
+    let place = kernel::value(&PLACES, &Location(first, second))?;
+    let lifetime = place.field(|place| &mut place.lifetime);
+    let lifetime = Lifetime {
+        since: lifetime.field(|lifetime| &mut lifetime.since).get(),
+        until: lifetime.field(|lifetime| &mut lifetime.until).get(),
+        records: 0,
+    };
+    lifetime.covers(generation).then_some(place)
+}
+
+/// Whether some record names this location.
+#[inline(always)]
+pub fn has_record(location: &Location) -> bool {
+    is_a_place(location.0, location.1) != 0
+}
+
+#[inline(always)]
+pub fn is_uncached_mount(point: Location) -> bool {
+    is_listed_as_uncached(point.0, point.1) != 0
+}
+
+verified_once! {
+    fn is_listed_as_uncached(first: u64, second: u64) -> u32 {
+        let digest = kernel::no_digest();
+        Generation::current().has(Location(first, second), &digest, Grant::UNCACHED_MOUNT).into()
+    }
+}
+
+verified_once! {
+    fn is_a_place(first: u64, second: u64) -> u32 {
+        find_place(first, second, Generation::current().0).is_some().into()
+    }
 }
 
 impl Rules for Generation {
     #[inline(always)]
     fn place(&self, location: Location) -> Option<Place> {
-        find_place(location.0, location.1).map(|place| Place {
+        find_place(location.0, location.1, self.0).map(|place| Place {
             smallest: place.field(|place| &mut place.smallest).get(),
             largest: place.field(|place| &mut place.largest).get(),
-            records: 0,
+            lifetime: Lifetime::since(0),
         })
     }
 

@@ -11,7 +11,7 @@ use binauth_common::{
 use crate::{
     cache, check,
     kernel::{self, Binprm, Cred, File, Inode, Typed},
-    policy::{self, Generation},
+    policy::{self, Attempt, Generation},
     report::{self, Finding, Verdict},
 };
 
@@ -25,17 +25,24 @@ pub fn check<const HAS_CREDENTIALS: bool>(program: Typed<Binprm>, file: Typed<Fi
     if conferred::<HAS_CREDENTIALS>(program.cred(), file.typed_inode()).is_empty() {
         return Verdict::Allow;
     }
-    check_closely::<HAS_CREDENTIALS>(program.cred(), file)
+    policy::steadily(|attempt| check_closely::<HAS_CREDENTIALS>(program.cred(), file, attempt))
 }
 
 #[inline(never)]
-fn check_closely<const HAS_CREDENTIALS: bool>(new: Typed<Cred>, file: Typed<File>) -> Verdict {
+fn check_closely<const HAS_CREDENTIALS: bool>(
+    new: Typed<Cred>,
+    file: Typed<File>,
+    attempt: Attempt,
+) -> Option<Verdict> {
     let mut finding = Finding::of(file.untyped(), Hook::Exec);
     let result = judge::<HAS_CREDENTIALS>(new, file, &mut finding);
-    if result != Reason::Enrolled && check::is_in_workspace(&finding.target, Reason::NotEnrolled) {
-        return Verdict::Allow;
+    if result != Reason::Enrolled && attempt.is_overtaken() {
+        return None;
     }
-    report::conclude(&mut finding, result)
+    if result != Reason::Enrolled && check::is_in_workspace(&finding.target, Reason::NotEnrolled) {
+        return Some(Verdict::Allow);
+    }
+    Some(report::conclude(&mut finding, result))
 }
 
 #[inline(always)]
@@ -65,7 +72,7 @@ fn judge<const HAS_CREDENTIALS: bool>(
     file: Typed<File>,
     finding: &mut Finding,
 ) -> Reason {
-    let subject = finding.target.describe();
+    let subject = finding.target.describe(file.untyped());
     // Nothing can write a file that is being executed, so its digest is still there, unless the
     // filesystem keeps none. A file that fails here was refused before, or let through by audit mode.
     let has_digest = cache::find(finding.target.inode).is_some_and(|entry| {

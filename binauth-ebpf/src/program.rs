@@ -46,8 +46,7 @@ pub fn of_file(file: Untyped<File>, profile: Profile) -> Marks {
 
 verified_once! {
     fn marks_of_file(file: Untyped<File>, profile: u32) -> u32 {
-        let mut target = Target::plain(file.inode(), file.dentry(), Profile(profile));
-        target.look_beneath(file);
+        let target = Target::of(file, Profile(profile));
         // Nothing can write a program that runs, so a cached digest is the one that was executed.
         let mut digest = kernel::no_digest();
         let entry = cache::find(target.inode);

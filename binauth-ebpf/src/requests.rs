@@ -2,13 +2,14 @@
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
 use binauth_common::{
+    location::Location,
     profile::Profile,
     request::{Answer, LOAN_NANOSECONDS, Op, Request},
     rules::Trust,
 };
 
 use crate::{
-    cache,
+    cache, images,
     kernel::{self, Dentry, File, Inode, Shared, Typed, Untyped, verified_once},
     maps::REQUESTS,
     policy,
@@ -61,9 +62,7 @@ pub fn serve(file: Typed<File>) {
     let may_have_entry = matches!(request.op(), Op::BEGIN | Op::GUARD)
         && is_plausible(file.untyped().inode(), file.untyped().dentry()) != 0;
     if request.op() == Op::DESCRIBE {
-        request
-            .field(|request| &mut request.version)
-            .set(describe(file.untyped()));
+        describe(request, file.untyped());
         request.answer(Answer::DONE);
     } else {
         answer(request, file, may_have_entry);
@@ -80,6 +79,13 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
         Op::IDENTIFY => {
             version.set(file.untyped().inode().identity());
             Answer::DONE
+        }
+        Op::WATCH_IMAGE => {
+            let (device, own_writers) = (version.get() as u32, (version.get() >> 32) as u32);
+            match images::watch_image(file.untyped().inode(), device, own_writers) {
+                0 => Answer::DECLINED,
+                _ => Answer::DONE,
+            }
         }
         Op::CHECK_BACKING if leads_back(file.untyped()) != 0 => Answer::DONE,
         Op::FINISH => cache::find(file.untyped().inode()).map_or(Answer::DECLINED, |entry| {
@@ -118,17 +124,20 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
 }
 
 #[inline(never)]
-fn describe(file: Untyped<File>) -> u64 {
-    let mut target = Target::plain(file.inode(), file.dentry(), Profile(0));
-    target.look_beneath(file);
-    let subject = target.describe();
-    u64::from(subject.trust.0) << 32 | u64::from(subject.layer.0)
+fn describe(request: Shared<Request>, file: Untyped<File>) {
+    let subject = Target::of(file, Profile(0)).describe(file);
+    let word = u64::from(subject.trust.0) << 32 | u64::from(subject.layer.0);
+    request.field(|request| &mut request.version).set(word);
+    let Location(first, second) = subject.location;
+    request
+        .field(|request| &mut request.digest)
+        .set([first, second, 0, 0]);
 }
 
 verified_once! {
     /// An overlay is taken for what it seems, and so declined: the daemon's reads follow a copy-up.
     fn is_plausible(inode: Untyped<Inode>, dentry: Untyped<Dentry>) -> u32 {
-        let subject = Target::plain(inode, dentry, Profile(0)).describe();
+        let subject = Target::plain(inode, dentry, Profile(0)).describe(Untyped::NULL);
         (policy::screen(&subject).is_ok() && subject.trust != Trust::VOLATILE).into()
     }
 }

@@ -3,11 +3,13 @@
 use binauth_common::{
     cache::{SLOT_BITS, Slot},
     mix,
+    state::word,
 };
 
 use crate::{
-    kernel::{self, Dentry, Inode, Shared, Typed, Untyped},
-    maps::SLOTS,
+    kernel::{self, File, Inode, Shared, Typed, Untyped},
+    maps::{SLOTS, STATE},
+    policy,
 };
 
 /// Files deeper than this are walked at every check.
@@ -24,8 +26,11 @@ pub fn slot(inode: Untyped<Inode>) -> Option<Shared<Slot>> {
 
 /// Changes when the file or any directory above it is renamed or deleted, since that advances the
 /// dentry's sequence number. An odd number means that a rename is under way.
-#[inline(always)]
-pub fn compute(inode: Untyped<Inode>, mut dentry: Typed<Dentry>, generation: u32) -> u64 {
+///
+/// Not inlined, since what it spills would stay on the stack for the rest of the check.
+#[inline(never)]
+pub fn compute(file: Typed<File>) -> u64 {
+    let (inode, mut dentry) = (file.inode(), file.dentry());
     let key = kernel::instance(|instance| &instance.tag_key);
     let mut tag = mix(
         mix(key, inode.address(), key),
@@ -33,7 +38,7 @@ pub fn compute(inode: Untyped<Inode>, mut dentry: Typed<Dentry>, generation: u32
         key,
     );
     let mut all_sequences = 0;
-    tag = mix(tag, generation.into(), key);
+    tag = mix(tag, policy::state(word::GENERATION), key);
     for _ in 0..MAX_LEVELS {
         let sequence = dentry.sequence();
         let parent = dentry.parent();
@@ -80,5 +85,13 @@ pub fn clear(inode: Untyped<Inode>) {
     // Most slots are empty; reading first keeps their cache lines shared between CPUs.
     if tag.get() != NONE {
         tag.set(NONE);
+    }
+}
+
+/// Leaves every tag unable to match.
+#[inline(always)]
+pub fn clear_all() {
+    if let Some(word) = kernel::element(&STATE, 0).and_then(|state| state.at(word::GENERATION)) {
+        word.add(1 << 32);
     }
 }

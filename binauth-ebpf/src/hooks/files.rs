@@ -3,6 +3,8 @@
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
     event::{Cause, Hook},
+    filesystem::IN_MEMORY,
+    program::Marks,
     request::MAP_REQUEST,
 };
 
@@ -11,16 +13,23 @@ use crate::{
     cache,
     check::{self, CACHED_ONLY, HASHING},
     guard,
-    kernel::{Arguments, Binprm, Dentry, File, Iattr, Inode, Superblock, Typed, Vma},
+    kernel::{
+        self, Arguments, Binprm, Dentry, File, Iattr, Inode, Superblock, Typed, Untyped, Vma,
+        verified_once,
+    },
     maps,
     privileges::{self, WITH_CREDENTIALS},
-    report::Verdict,
-    requests, tag,
+    program,
+    report::{self, Verdict},
+    requests,
+    survey::{self, Survey},
+    tag,
 };
 
 /// glibc sets it on every segment of a library. A library needs no executable segment for its
 /// relocations and constructors to take effect.
 const MAP_DENYWRITE: u64 = 0x800;
+const MAP_SHARED: u64 = 0x1;
 
 /// Runs for the program, and again for each `#!` or binfmt_misc interpreter.
 #[lsm(hook = "bprm_check_security", sleepable)]
@@ -36,19 +45,57 @@ fn bprm_creds_from_file(context: LsmContext) -> i32 {
 
 #[lsm(hook = "mmap_file", sleepable)]
 fn mmap_file(context: LsmContext) -> i32 {
-    let flags = context.number(3);
-    let is_code = context.number(2) & PROT_EXEC != 0 || flags & MAP_DENYWRITE != 0;
-    if !is_code && flags & u64::from(MAP_REQUEST) == 0 || flags & MAP_ANONYMOUS != 0 {
+    if context.number(3) & MAP_ANONYMOUS != 0 {
         return 0;
     }
     let Some(file) = context.pointer::<File>(0).non_null() else {
         return 0;
     };
-    if !is_code {
+    let has_flag = |flag| context.number(3) & flag != 0;
+    let is_code = || context.number(2) & PROT_EXEC != 0 || has_flag(MAP_DENYWRITE);
+    if has_flag(MAP_REQUEST.into()) && !is_code() {
         requests::serve(file);
         return 0;
     }
-    check::code::<HASHING>(file, Hook::Mmap).errno()
+    let tag = tag::compute(file);
+    if is_code() {
+        if has_flag(MAP_SHARED) && is_a_jit_compilers(file.untyped()) != 0 {
+            return 0;
+        }
+    } else if is_only_data(file, tag) {
+        return 0;
+    }
+    check::examine::<HASHING>(file, Hook::Mmap, tag, report::conclude).errno()
+}
+
+/// For a mapping that is not executable.
+#[inline(always)]
+fn is_only_data(file: Typed<File>, tag: u64) -> bool {
+    match Survey::of(file, tag) {
+        Survey::PASSED => {}
+        _ if is_the_elf_loader(file.untyped()) != 0 => return false,
+        Survey::NO_RECORD => {}
+        // mprotect may make code of it, and cannot hash.
+        _ => survey::hash_ahead(file),
+    }
+    true
+}
+
+verified_once! {
+    /// The kernel maps a program's loader without `MAP_DENYWRITE`, and runs it all the same if no
+    /// segment is executable.
+    fn is_the_elf_loader(file: Untyped<File>) -> u32 {
+        let task = kernel::current_task().untyped();
+        (task.is_in_execve() && file != task.memory().exe()).into()
+    }
+}
+
+verified_once! {
+    /// .NET shares a memfd between a writable mapping and an executable one. A library that is
+    /// loaded from a memfd is mapped privately, and does not come here.
+    fn is_a_jit_compilers(file: Untyped<File>) -> u32 {
+        (file.is_memfd() && program::current().has_any(Marks::JIT)).into()
+    }
 }
 
 #[lsm(hook = "file_mprotect")]
@@ -57,10 +104,13 @@ fn file_mprotect(context: LsmContext) -> i32 {
     if context.number(2) & PROT_EXEC == 0 || vma.is_executable() {
         return 0;
     }
-    match vma.file().non_null() {
-        Some(file) => check::code::<CACHED_ONLY>(file, Hook::Mprotect).errno(),
-        None => 0,
+    let Some(file) = vma.file().non_null() else {
+        return 0;
+    };
+    if vma.is_shared() && is_a_jit_compilers(file.untyped()) != 0 {
+        return 0;
     }
+    check::code::<CACHED_ONLY>(file, Hook::Mprotect).errno()
 }
 
 #[lsm(hook = "file_open")]
@@ -68,6 +118,9 @@ fn file_open(context: LsmContext) -> i32 {
     let file = context.pointer::<File>(0);
     if !file.is_for_writing() {
         return 0;
+    }
+    if file.is_on_proc() {
+        return guard::sysctl(file.untyped()).errno();
     }
     let inode = file.inode();
     if !cache::may_have_entry(inode) {
@@ -125,6 +178,11 @@ fn inode_free_security(context: LsmContext) -> i32 {
 /// The device number may go to a filesystem that the daemon has not vetted.
 #[lsm(hook = "sb_free_security")]
 fn sb_free_security(context: LsmContext) -> i32 {
-    let _ = maps::FILESYSTEMS.remove(context.pointer::<Superblock>(0).untyped().device());
+    let device = context.pointer::<Superblock>(0).untyped().device();
+    // A superblock that was given up before it had a number must not take this entry along.
+    if device != IN_MEMORY {
+        let _ = maps::FILESYSTEMS.remove(device);
+        let _ = maps::IMAGES.remove(device);
+    }
     0
 }

@@ -33,7 +33,7 @@ fn memory_mmap(context: LsmContext) -> i32 {
     let is_new_code = access & PROT_EXEC != 0
         && (access & PROT_WRITE != 0
             || context.number(3) & MAP_ANONYMOUS != 0
-            || file.is_none_or(|file| file.inode().is_plain_memory()));
+            || file.is_none_or(|file| file.untyped().is_plain_memory()));
     let reason = if is_new_code {
         Reason::AnonymousCode
     } else if is_loading_onto_executable_stack() {
@@ -58,7 +58,7 @@ fn memory_mprotect(context: LsmContext) -> i32 {
     let is_new_code = access & PROT_EXEC != 0
         && (access & PROT_WRITE != 0
             || vma.anonymous_pages().non_null().is_some()
-            || (vma.file().non_null()).is_none_or(|file| file.inode().is_plain_memory()));
+            || (vma.file().non_null()).is_none_or(|file| file.untyped().is_plain_memory()));
     if !is_new_code {
         return 0;
     }
@@ -118,24 +118,4 @@ fn memory_traceme(_context: LsmContext) -> i32 {
         return 0;
     }
     report::refuse_act(Hook::Ptrace, Reason::CodeInjection, profile).errno()
-}
-
-/// Marks follow from the program's file, so a process may not claim another.
-#[lsm(hook = "task_prctl")]
-fn task_prctl(context: LsmContext) -> i32 {
-    const SET_MM: u32 = 35;
-    const EXE_FILE: u32 = 13;
-    const MAP: u32 = 14;
-    if context.number(0) as u32 != SET_MM || !matches!(context.number(1) as u32, EXE_FILE | MAP) {
-        return 0;
-    }
-    let profile = profile::current();
-    let reason = if super::seal::holds() {
-        Reason::Sealed
-    } else if profile.has(Features::BY_PROGRAM) {
-        Reason::CodeInjection
-    } else {
-        return 0;
-    };
-    report::refuse_act(Hook::Call, reason, profile).errno()
 }

@@ -3,6 +3,7 @@
 
 mod exec_check;
 mod files;
+mod identity;
 mod kernel_code;
 mod memory;
 mod pins;

@@ -1,9 +1,11 @@
-//! `scripts = "interpreters"`. [`binauth_common::script`] tells code from data.
+//! What interpreters take as code. An enrolled script must be unchanged, and with
+//! `scripts = "interpreters"` every script must be enrolled. [`binauth_common::script`] tells code
+//! from data.
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
-    decision::Reason,
-    event::Hook,
+    decision::{Layer, Reason},
+    event::{Hook, Kind},
     profile::Features,
     program::{Language, Marks},
     rules::Grant,
@@ -17,17 +19,23 @@ use crate::{
     location, policy, profile, program,
     report::{self, Finding, Verdict},
     self_test,
+    survey::Survey,
+    tag,
 };
 
 /// Why a file that is being opened is checked.
 mod purpose {
-    pub const NONE: u32 = 0;
+    /// Not 0, or the compiler would return it as the verdict, whose range the verifier cannot see.
+    pub const NONE: u32 = 5;
     pub const SCRIPT: u32 = 1;
     pub const BYTECODE: u32 = 2;
     /// A shell may go on to read it as commands, where no hook can hash.
     pub const HASH_AHEAD: u32 = 3;
-    /// Named to the loader, as ldd does. The daemon hashes no program in advance; mapping it will.
+    /// Named to the loader, as ldd does, or to an emulator. The daemon hashes no program in
+    /// advance; mapping it will.
     pub const LOADED: u32 = 4;
+    /// Checked only because it has a record. May be added to [`BYTECODE`].
+    pub const ENROLLED: u32 = 8;
 }
 
 /// For kernels that have this hook. In `file_open` the file cannot be read yet.
@@ -50,22 +58,52 @@ fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
         return self_test::answer(path_being_opened().word(0, 8));
     }
     let marks = program::current();
-    if marks.language().is_none() || !profile::current().has(Features::SCRIPTS) {
+    if marks.language().is_none() {
         return Verdict::Allow;
     }
-    let purpose = purpose_of_interpreter(marks.0.into());
-    if purpose == purpose::NONE || purpose == purpose::HASH_AHEAD && !CAN_HASH {
+    let tag = tag::compute(file);
+    // What an emulator runs is a program, which needs a record under any setting.
+    let needs_record = marks.language() == Some(Language::Emulator)
+        || kernel::has(Features::SCRIPTS) && profile::current().has(Features::SCRIPTS);
+    if !needs_record && Survey::of(file, tag) != Survey::AT_A_RECORD {
         return Verdict::Allow;
     }
-    check::examine::<CAN_HASH>(file, Hook::Script, move |finding, reason| {
-        let is_excused = purpose == purpose::HASH_AHEAD
-            || purpose == purpose::LOADED && reason == Reason::DigestUnavailable;
+    let purpose = match purpose_of_interpreter(marks.0.into()) {
+        purpose::NONE => return Verdict::Allow,
+        // Without the hook on every read, whatever a shell opens counts as its commands.
+        purpose::HASH_AHEAD | purpose::LOADED | purpose::SCRIPT if !needs_record => {
+            purpose::ENROLLED
+        }
+        purpose::BYTECODE if !needs_record => purpose::ENROLLED | purpose::BYTECODE,
+        purpose::HASH_AHEAD if !CAN_HASH => return Verdict::Allow,
+        purpose => purpose,
+    };
+    check::examine::<CAN_HASH>(file, Hook::Script, tag, move |finding, reason| {
+        let is_excused = if purpose & purpose::ENROLLED != 0 {
+            !may_have_changed(finding, reason)
+        } else {
+            purpose == purpose::HASH_AHEAD
+                || purpose == purpose::LOADED && reason == Reason::DigestUnavailable
+        };
         conclude_script(
             finding,
             if is_excused { Reason::Enrolled } else { reason },
-            purpose == purpose::BYTECODE,
+            purpose & !purpose::ENROLLED == purpose::BYTECODE,
         )
     })
+}
+
+/// Where the hook cannot hash, a script of the right size passes, and the daemon is asked for its
+/// digest. Refusing it would stop every script that has not run since the boot.
+#[inline(always)]
+fn may_have_changed(finding: &mut Finding, reason: Reason) -> bool {
+    if reason == Reason::DigestUnavailable && finding.target.layer == Layer::NONE {
+        finding.kind = Some(Kind::Changed);
+    }
+    matches!(
+        reason,
+        Reason::Modified | Reason::Revoked | Reason::OpenForWrite | Reason::CacheFull
+    )
 }
 
 /// A shell opens its commands and its data alike, and shows the difference when it reads.
@@ -92,7 +130,7 @@ fn script_read(context: LsmContext) -> i32 {
     {
         return 0;
     }
-    check::examine::<CACHED_ONLY>(file, Hook::Script, |finding, reason| {
+    check::examine::<CACHED_ONLY>(file, Hook::Script, tag::compute(file), |finding, reason| {
         let is_configuration = reason == Reason::NotEnrolled
             && finding.target.inode.only_root_writes()
             && location::is_below(&finding.target, Grant::SHELL_CONFIGURATION);
@@ -182,7 +220,9 @@ verified_once! {
         let length = length.min(MAX_ARGUMENTS) as u32;
         kernel::repeat(length, &mut request, take_argument_byte);
         let path = &request.search.path;
-        if request.search.found != 0 {
+        if language == Language::Emulator {
+            if request.search.found != 0 || path.is_module_of(language) { purpose::LOADED } else { purpose::NONE }
+        } else if request.search.found != 0 {
             if language == Language::Loader { purpose::LOADED } else { purpose::SCRIPT }
         } else if path.is_module_of(language) {
             if path.is_bytecode() { purpose::BYTECODE } else { purpose::SCRIPT }

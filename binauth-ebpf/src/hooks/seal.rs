@@ -86,18 +86,16 @@ fn seal_open(context: LsmContext) -> i32 {
     let dentry = file.dentry().untyped();
     // All that is protected is root's alone, and cannot be made otherwise.
     let is_threat = file.typed_inode().is_private_file() && is_protected(dentry) != 0
-        || file.is_for_writing() && is_switch(file.untyped()) != 0;
+        || file.is_for_writing() && defines_probes(file.untyped()) != 0;
     refuse_if(is_threat, Hook::Open, dentry)
 }
 
 verified_once! {
-    /// `ftrace_enabled` turns every hook off, and a uprobe can read the daemon's memory.
-    fn is_switch(file: Untyped<File>) -> u32 {
-        let (superblock, name) = (file.inode().superblock(), file.dentry().name());
+    /// A uprobe can read the daemon's memory.
+    fn defines_probes(file: Untyped<File>) -> u32 {
         let start = file.dentry().name_start();
-        let is_ftrace = start == const { word_of(b"ftrace_e") } && name.byte(8) == b'n';
         let is_probe = start == const { word_of(b"uprobe_e") } || start == const { word_of(b"dynamic_") };
-        (is_ftrace && superblock.is_proc() || is_probe && superblock.is_tracefs()).into()
+        (is_probe && file.inode().superblock().is_tracefs()).into()
     }
 }
 

@@ -10,6 +10,7 @@ pub enum Cgroup {}
 pub enum CgroupSet {}
 pub enum Cred {}
 pub enum Dentry {}
+pub enum Directories {}
 pub enum File {}
 pub enum FileTable {}
 pub enum Filename {}
@@ -23,7 +24,11 @@ pub enum Lookup {}
 pub enum Memory {}
 pub enum Mount {}
 pub enum MountNamespace {}
+pub enum Namespaces {}
+pub enum OverlayLayers {}
 pub enum Path {}
+pub enum PidNamespace {}
+pub enum ProcessIds {}
 pub enum PublicMount {}
 pub enum Qstr {}
 pub enum Registers {}
@@ -88,6 +93,7 @@ fields! {
         mode: u32 = file_mode,
         inode: Untyped<Inode> = file_inode,
         dentry: Untyped<Dentry> = file_dentry,
+        public_mount: Untyped<PublicMount> = file_mount,
     }
     Typed<Iattr> {
         valid: u32 = iattr_valid,
@@ -156,6 +162,24 @@ fields! {
         cgroups: Untyped<CgroupSet> = task_cgroups,
         lookup: Untyped<Lookup> = task_lookup,
         files: Untyped<Files> = task_files,
+        ids: Untyped<ProcessIds> = task_ids,
+        directories: Untyped<Directories> = task_directories,
+        namespaces: Untyped<Namespaces> = task_namespaces,
+    }
+    Untyped<ProcessIds> {
+        first_namespace: Untyped<PidNamespace> = ids_first_namespace,
+    }
+    Untyped<PidNamespace> {
+        init: Untyped<Task> = pid_namespace_init,
+    }
+    Untyped<Directories> {
+        root: Untyped<Dentry> = directories_root,
+    }
+    Untyped<Namespaces> {
+        mounts: Untyped<MountNamespace> = namespaces_mounts,
+    }
+    Untyped<OverlayLayers> {
+        first_lower: Untyped<Dentry> = layers_first_lower,
     }
     Untyped<Lookup> {
         filename: Untyped<Filename> = lookup_filename,
@@ -181,10 +205,14 @@ fields! {
         group: u32 = mount_group,
         parent: Untyped<Mount> = mount_parent,
         point: Untyped<Dentry> = mount_point,
+        root: Untyped<Dentry> = mount_root,
+        flags: u32 = mount_flags,
+        master: Untyped<Mount> = mount_master,
         namespace: Untyped<MountNamespace> = mount_namespace,
     }
     Untyped<MountNamespace> {
         number: u32 = namespace_number,
+        owner: Untyped<UserNamespace> = namespace_owner,
     }
     Untyped<Memory> {
         exe: Untyped<File> = memory_exe,

@@ -41,6 +41,13 @@ pub fn now() -> u64 {
     unsafe { bpf::bpf_ktime_get_boot_ns() }
 }
 
+/// Nanoseconds spent in suspend and hibernation. It errs only by being too small.
+#[inline(always)]
+pub fn slept() -> u64 {
+    // SAFETY: takes no argument.
+    now().wrapping_sub(unsafe { bpf::bpf_ktime_get_ns() })
+}
+
 #[inline(always)]
 pub fn random() -> u64 {
     // SAFETY: takes no argument.

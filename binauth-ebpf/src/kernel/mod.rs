@@ -37,6 +37,7 @@ static INSTANCE: Global<Instance> = Global::new(Instance {
     cache_capacity: 0,
     features: 0,
     host_profile: 0,
+    slept: 0,
 });
 
 /// Reads one field of a global that the daemon set before freezing it. The verifier sees a

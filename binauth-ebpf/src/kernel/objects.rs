@@ -2,7 +2,7 @@
 
 use binauth_common::{layout::ABSENT, mix};
 
-use super::{Typed, Untyped, constant, fields::*, instance, offset};
+use super::{Typed, Untyped, constant, current_task, fields::*, instance, offset, word_of};
 
 const FILE_TYPE: u16 = 0o170_000;
 const REGULAR: u16 = 0o100_000;
@@ -49,6 +49,38 @@ impl Untyped<File> {
         self.dentry()
     }
 
+    /// The mount that goes with [`Self::dentry_as_opened`].
+    #[inline(always)]
+    pub fn mount_as_opened(self) -> Untyped<Mount> {
+        if constant!(backing_mount) == ABSENT || self.dentry_as_opened() == self.dentry() {
+            self.public_mount().mount()
+        } else {
+            self.load::<Untyped<PublicMount>>(offset!(backing_mount))
+                .mount()
+        }
+    }
+
+    /// `/dev/zero`, or what the kernel puts behind System V, shared and huge anonymous memory.
+    #[inline(always)]
+    pub fn is_plain_memory(self) -> bool {
+        const S_PRIVATE: u32 = 1 << 9;
+        const DEV_ZERO: u32 = 1 << 20 | 5;
+        let inode = self.inode();
+        if inode.mode() & FILE_TYPE == 0o020_000 {
+            return inode.special_device() == DEV_ZERO;
+        }
+        // No caller can choose this name, as a memfd's starts with "memfd:".
+        inode.superblock().is_internal()
+            && (inode.flags() & S_PRIVATE != 0
+                || self.dentry().name_start() == const { word_of(b"anon_hug") })
+    }
+
+    #[inline(always)]
+    pub fn is_memfd(self) -> bool {
+        self.inode().superblock().is_internal()
+            && self.dentry().name().word(0, 6) == const { word_of(b"memfd:") }
+    }
+
     /// For an overlay's file: the file beneath, as chosen when it was opened.
     #[inline(always)]
     pub fn real(self) -> Self {
@@ -65,8 +97,7 @@ impl Untyped<Binprm> {
     /// Whether the caller only asks, with `AT_EXECVE_CHECK`.
     #[inline(always)]
     pub fn is_check(self) -> bool {
-        let bit = offset!(binprm_is_check);
-        self.load::<u8>(bit / 8) >> (bit % 8) & 1 != 0
+        self.bit(offset!(binprm_is_check))
     }
 }
 
@@ -111,24 +142,18 @@ impl Typed<Vma> {
         const VM_EXEC: u64 = 0x4;
         self.flags() & VM_EXEC != 0
     }
+
+    #[inline(always)]
+    pub fn is_shared(self) -> bool {
+        const VM_MAYSHARE: u64 = 0x80;
+        self.flags() & VM_MAYSHARE != 0
+    }
 }
 
 impl Untyped<Inode> {
     #[inline(always)]
     pub fn is_regular(self) -> bool {
         self.mode() & FILE_TYPE == REGULAR
-    }
-
-    /// `/dev/zero`, or what the kernel puts behind System V and shared anonymous memory.
-    #[inline(always)]
-    pub fn is_plain_memory(self) -> bool {
-        const S_PRIVATE: u32 = 1 << 9;
-        const DEV_ZERO: u32 = 1 << 20 | 5;
-        if self.mode() & FILE_TYPE == 0o020_000 {
-            self.special_device() == DEV_ZERO
-        } else {
-            self.flags() & S_PRIVATE != 0 && self.superblock().is_internal()
-        }
     }
 
     /// Whether IMA may hold a digest of this inode.
@@ -155,6 +180,18 @@ impl Untyped<Inode> {
     #[inline(always)]
     pub fn upper(self) -> Untyped<Dentry> {
         self.load(offset!(overlay_upper).wrapping_sub(offset!(overlay_inode)))
+    }
+
+    /// For an overlay's inode: its dentry in the topmost lower layer that has one, or null.
+    #[inline(always)]
+    pub fn lower(self) -> Untyped<Dentry> {
+        let field = |offset: u64| offset.wrapping_sub(offset!(overlay_inode));
+        if constant!(overlay_lower) == ABSENT {
+            self.load::<Untyped<OverlayLayers>>(field(offset!(overlay_layers)))
+                .first_lower()
+        } else {
+            self.load(field(offset!(overlay_lower)))
+        }
     }
 
     /// For an overlay's inode: whether reads go to the writable layer.
@@ -186,13 +223,20 @@ impl Untyped<Superblock> {
     }
 
     #[inline(always)]
-    pub fn is_overlay(self) -> bool {
-        self.magic() == 0x794c_7630
+    pub fn is_in_memory(self) -> bool {
+        const RAMFS_MAGIC: u64 = 0x8584_58f6;
+        self.is_tmpfs() || self.magic() == RAMFS_MAGIC
+    }
+
+    /// Made by the host's root, and not in a user namespace.
+    #[inline(always)]
+    pub fn is_roots(self) -> bool {
+        self.user_namespace().level() == 0
     }
 
     #[inline(always)]
-    pub fn is_proc(self) -> bool {
-        self.magic() == PROC_MAGIC
+    pub fn is_overlay(self) -> bool {
+        self.magic() == 0x794c_7630
     }
 
     #[inline(always)]
@@ -201,7 +245,33 @@ impl Untyped<Superblock> {
     }
 }
 
+impl Untyped<Mount> {
+    /// Attached in a mount namespace that only the host's root can change.
+    #[inline(always)]
+    pub fn is_roots(self) -> bool {
+        let owner = self.namespace().owner();
+        owner != Untyped::NULL && owner.level() == 0
+    }
+
+    #[inline(always)]
+    pub fn is_nosuid(self) -> bool {
+        const MNT_NOSUID: u32 = 0x1;
+        self.flags() & MNT_NOSUID != 0
+    }
+}
+
 impl Untyped<Task> {
+    /// The host's process 1.
+    #[inline(always)]
+    pub fn init() -> Self {
+        current_task().untyped().ids().first_namespace().init()
+    }
+
+    #[inline(always)]
+    pub fn is_in_execve(self) -> bool {
+        self.bit(offset!(task_in_execve))
+    }
+
     #[inline(always)]
     pub fn name(self) -> Untyped<u8> {
         Untyped::at(self.address().wrapping_add(offset!(task_name)))

@@ -74,7 +74,7 @@ impl<T> Untyped<T> {
     pub const NULL: Self = Self(0, PhantomData);
 
     #[inline(always)]
-    pub(super) fn at(address: u64) -> Self {
+    pub fn at(address: u64) -> Self {
         Self(address, PhantomData)
     }
 
@@ -93,6 +93,12 @@ impl<T> Untyped<T> {
             bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<F>() as u32, source);
             value.assume_init()
         }
+    }
+
+    /// A bit field of one bit.
+    #[inline(always)]
+    pub(super) fn bit(self, offset: u64) -> bool {
+        self.load::<u8>(offset / 8) >> (offset % 8) & 1 != 0
     }
 }
 

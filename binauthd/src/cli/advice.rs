@@ -2,7 +2,7 @@
 
 use std::{os::unix::ffi::OsStrExt, path::Path};
 
-use binauth_host::filesystems::host_mounts;
+use binauth_host::{classify::Kind, filesystems::host_mounts, scan_file};
 use binauth_policy::{
     Digest, RawPath, Reason, Scope,
     text::{Escaped, shell_word},
@@ -65,7 +65,7 @@ pub(super) fn advice(
         Reason::WrongLocation => {
             let place = record.map_or("another location".into(), |record| record.path.to_string());
             (
-                format!("This content is enrolled at {place}, not here."),
+                format!("This content is enrolled at {place}, not here.{}", note_on_scripts(path)),
                 enrol,
             )
         }
@@ -90,7 +90,7 @@ pub(super) fn advice(
                 .unwrap_or_default();
             (
                 format!(
-                    "It is on a filesystem ({}) whose content can change unseen, or that root did not mount for the whole host.",
+                    "It is on a filesystem ({}) whose content can change unseen, or that root did not mount.",
                     Escaped(kind.as_bytes())
                 ),
                 Some(format!(
@@ -99,6 +99,20 @@ pub(super) fn advice(
                 )),
             )
         }
-        _ => ("No record has its path or its content.".into(), enrol),
+        _ => (
+            format!("No record has its path or its content.{}", note_on_scripts(path)),
+            enrol,
+        ),
+    }
+}
+
+/// For a file whose path has no record.
+fn note_on_scripts(path: &Path) -> &'static str {
+    match scan_file::kind_of(path) {
+        Ok(Some(Kind::Script | Kind::Interpreted)) => {
+            " It cannot be executed. An interpreter that is given such a script refuses it only \
+             with scripts = \"interpreters\"."
+        }
+        _ => "",
     }
 }

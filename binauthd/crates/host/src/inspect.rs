@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_policy::{Digest, FileFacts, FilePlace, Mounts, Privileges};
+use binauth_policy::{Digest, FileFacts, FilePlace, Mount, Mounts, Privileges};
 use rustix::{
     fs::{Mode, OFlags},
     process::{Resource, Rlimit, getrlimit, setrlimit},
@@ -21,11 +21,16 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
         OFlags::PATH | OFlags::CLOEXEC,
         Mode::empty(),
     )?);
+    reopen_regular(&handle)
+}
+
+/// The same for a handle that was opened with `O_PATH`.
+pub(crate) fn reopen_regular(handle: &File) -> io::Result<File> {
     if !handle.metadata()?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }
     let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
-    let reopened = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(&handle));
+    let reopened = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(handle));
     Ok(rustix::fs::open(reopened, flags, Mode::empty())?.into())
 }
 
@@ -73,6 +78,11 @@ pub fn sha256(file: &File) -> io::Result<Digest> {
 
 /// The true place of a file that a process has open for reading, whatever mounts it sees.
 pub fn place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<FilePlace> {
+    Ok(mount_and_place_of_descriptor(pid, descriptor)?.1)
+}
+
+/// The same, with the mount through which the process opened it.
+pub fn mount_and_place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<(Mount, FilePlace)> {
     let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{descriptor}"))?;
     let field = |name: &str, radix| {
         let value = info.lines().find_map(|line| line.strip_prefix(name))?;
@@ -88,7 +98,7 @@ pub fn place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<FilePlace> {
         .iter()
         .find(|mount| Some(mount.id) == field("mnt_id:", 10));
     mount
-        .and_then(|mount| mount.place_of(&path))
+        .and_then(|mount| Some((mount.clone(), mount.place_of(&path)?)))
         .ok_or_else(|| io::Error::other("the file is on no mounted filesystem"))
 }
 

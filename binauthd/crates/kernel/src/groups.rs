@@ -30,7 +30,7 @@ const CORE: [&str; 10] = [
 ];
 
 /// Each with its hook, and the features of the groups that it belongs to.
-const OPTIONAL: [(&str, &str, Features); 30] = {
+const OPTIONAL: [(&str, &str, Features); 31] = {
     use Features as F;
     [
         ("exec_check", "bprm_creds_for_exec", F::EXEC_CHECK),
@@ -38,8 +38,13 @@ const OPTIONAL: [(&str, &str, Features); 30] = {
         ("kernel_load_data", "kernel_load_data", F::KERNEL),
         ("kernel_post_load_data", "kernel_post_load_data", F::KERNEL),
         ("task_prctl", "task_prctl", F::BY_PROGRAM),
+        ("exec_mapping", "mmap_file", F::BY_PROGRAM),
         ("pin_open", "file_open", F::PINS),
-        ("script_open", "file_open", F::SCRIPTS),
+        (
+            "script_open",
+            "file_open",
+            F::SCRIPTS.and(F::CHANGED_SCRIPTS),
+        ),
         ("script_read", "file_permission", F::SCRIPTS),
         ("memory_mmap", "mmap_file", F::MEMORY),
         ("memory_mprotect", "file_mprotect", F::MEMORY),
@@ -72,6 +77,7 @@ pub enum Group {
     /// Has no programs of its own: its code is within the core's.
     Overlay,
     ExecCheck,
+    ChangedScripts,
     Kernel,
     Pins,
     Scripts,
@@ -82,9 +88,10 @@ pub enum Group {
 }
 
 impl Group {
-    const ALL: [Self; 9] = [
+    const ALL: [Self; 10] = [
         Self::Overlay,
         Self::ExecCheck,
+        Self::ChangedScripts,
         Self::Kernel,
         Self::Pins,
         Self::Scripts,
@@ -98,6 +105,7 @@ impl Group {
         match self {
             Self::Overlay => Features::OVERLAY,
             Self::ExecCheck => Features::EXEC_CHECK,
+            Self::ChangedScripts => Features::CHANGED_SCRIPTS,
             Self::Kernel => Features::KERNEL,
             Self::Pins => Features::PINS,
             Self::Scripts => Features::SCRIPTS,

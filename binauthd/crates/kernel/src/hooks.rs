@@ -2,16 +2,18 @@
 //! old, prove it, and only then release the old.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     sync::Arc,
 };
 
 use aya::programs::links::FdLink;
 use binauth_common::{
+    filesystem::Backing,
     profile::{Features, Pattern, Profile},
     rules::{Filesystem, Trust},
-    state::{Instance, ModeWord, word},
+    state::{Instance, ModeWord, has_slept, word},
 };
+use binauth_host::{clock::time_asleep, inspect::open_regular, storage::Storage};
 use binauth_policy::{
     Compiler, Delta, Device, Digest, Item, Mounts, Policy, Preview, Profiles, RawPath,
 };
@@ -61,7 +63,8 @@ impl Hooks {
             .features
             .and_if(has_pins, Features::PINS)
             .without(setup.postponed);
-        let layout = KernelLayout::read_for(wanted)?;
+        // An overlay can cover /usr at any moment, and nothing there would run until new hooks came.
+        let layout = KernelLayout::read_for(wanted.and(Features::OVERLAY))?;
         let mut features = wanted.and(layout.features);
         let mut instance = Instance::zeroed();
         SystemRandom::new()
@@ -74,6 +77,7 @@ impl Hooks {
         let entries = entries.next_power_of_two().clamp(least, most);
         let pins = Pins::prepare(instance.id, setup.cache_capacity.max(entries as u32))?;
         instance.cache_capacity = pins.cache_capacity.into();
+        instance.slept = pins.slept;
         instance.features = features.0;
         instance.host_profile = view.profiles.host().word.0.into();
         let compiler = view.compiler(instance.location_key);
@@ -112,8 +116,9 @@ impl Hooks {
 
         object.attach(&core)?;
         let counters = CounterMaps::take(&mut object, pins.cache_capacity)?;
-        let prober = Prober::new(object.take_map("binauth_request")?, instance.id, counters)?;
+        let prober = Prober::new(object.take_map("binauth_request")?, &instance, counters)?;
         prober.prove()?;
+        watch_images(&maps, &prober, &setup.filesystems.mounts);
         prepare(&prober, features);
         if features.has_any(Features::SEAL) {
             seal::describe(&maps, &prober, view.mounts)?;
@@ -153,6 +158,11 @@ impl Hooks {
             mounts,
             profiles,
         }
+    }
+
+    /// Whether the cache is from before a sleep, in which the disks may have been edited.
+    pub(crate) fn have_slept(&self) -> bool {
+        has_slept(self.pins.slept, time_asleep())
     }
 
     pub(crate) fn are_for(&self, profiles: &Profiles) -> bool {
@@ -201,37 +211,39 @@ impl Hooks {
     }
 
     /// Moves the records whose paths now lead to other filesystems.
-    pub(crate) fn remount(
+    pub(crate) fn remount<'a>(
         &mut self,
         policy: &Policy,
-        old: &Mounts,
-        new: &Mounts,
+        old: &'a Mounts,
+        new: &'a Mounts,
     ) -> Result<(), KernelError> {
-        let points: Vec<_> = old
-            .differences(new)
-            .into_iter()
-            .map(RawPath::from)
-            .collect();
-        let below = points.iter().flat_map(|point| policy.records_under(point));
-        let moved: Vec<_> = below
-            .filter(|record| {
-                !record.any_location
-                    && old.place_of(record.path.as_path()) != new.place_of(record.path.as_path())
-            })
-            .collect();
+        watch_images(&self.maps, &self.prober, new);
+        let points: Vec<RawPath> = old.differences(new).into_iter().map(Into::into).collect();
         let compiler = |mounts| Self::compiler(self.location_key, &self.profiles, mounts);
-        if points.is_empty()
-            || moved.is_empty() && compiler(old).directories() == compiler(new).directories()
-        {
+        // The parts of records that hold under the first table alone.
+        let only_under = |mounts: &'a Mounts, other: &'a Mounts| {
+            let below = points.iter().flat_map(|point| policy.records_under(point));
+            let located = below.filter(|record| !record.any_location);
+            located.flat_map(move |record| {
+                let shared = other.places_of(record.path.as_path());
+                mounts
+                    .places_of(record.path.as_path())
+                    .into_iter()
+                    .filter(move |place| !shared.contains(place))
+                    .map(move |place| compiler(mounts).record_at(&place, record))
+            })
+        };
+        let (mut added, mut removed) = (
+            only_under(new, old).peekable(),
+            only_under(old, new).peekable(),
+        );
+        let (directories, old_directories) =
+            (compiler(new).directories(), compiler(old).directories());
+        if added.peek().is_none() && removed.peek().is_none() && directories == old_directories {
             return Ok(());
         }
-        let under = |mounts| {
-            let records = moved
-                .iter()
-                .filter_map(move |record| compiler(mounts).record(record));
-            records.chain([compiler(mounts).directories()])
-        };
-        self.maps.change(under(new), under(old))
+        self.maps
+            .change(added.chain([directories]), removed.chain([old_directories]))
     }
 
     pub(crate) fn set_filesystems(
@@ -242,6 +254,7 @@ impl Hooks {
         if self.status.is_cache_stale {
             trusted
                 .values_mut()
+                .filter(|filesystem| filesystem.trust != Trust::NONE)
                 .for_each(|filesystem| filesystem.trust = Trust::VOLATILE);
         }
         self.maps.set_filesystems(trusted)
@@ -292,6 +305,23 @@ fn leave_out(
         group,
         format!("are not attached: {error}"),
     ))
+}
+
+/// Until the hooks watch a filesystem's image they keep no digests for it, so a failure costs only
+/// speed.
+fn watch_images(maps: &PolicyMaps, prober: &Prober, mounts: &Mounts) {
+    let mut seen = HashSet::new();
+    for mount in mounts.iter() {
+        if maps.backing(mount.device) == Backing::IMAGE
+            && seen.insert(mount.device)
+            && let [image] = &Storage::of(mount).images[..]
+            && !image.is_deleted()
+            && image.only_root_writes()
+            && let Ok(file) = open_regular(&image.path)
+        {
+            let _ = prober.watch_image(&file, mount.device, image.own_writers);
+        }
+    }
 }
 
 fn bind_cgroups(object: &mut Object, setup: &Setup<'_>) -> Result<(), KernelError> {

@@ -51,7 +51,8 @@ pub trait Kernel {
     /// Makes the previewed change, all of it at one instant.
     fn apply(&mut self, change: Preview<'_>, filesystems: &Filesystems) -> anyhow::Result<()>;
 
-    /// Whether the attached hooks were built for these profiles and kinds of filesystem.
+    /// Whether the attached hooks were built for these profiles and kinds of filesystem, and the
+    /// host has not slept since.
     fn can_follow(&self, filesystems: &Filesystems) -> bool;
 
     /// Sets the trust in each filesystem, and moves the records whose paths lead elsewhere now.

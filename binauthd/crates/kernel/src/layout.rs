@@ -17,7 +17,7 @@ pub struct KernelLayout {
     pub(crate) offsets: Layout,
     /// `inode_setattr` takes the mount's ID map as its first argument.
     pub(crate) setattr_has_idmap: bool,
-    /// Those that depend on the kernel.
+    /// Those that no setting has to ask for.
     pub features: Features,
     /// See [`Btf::only_hooks`].
     pub(crate) hook_types: Vec<u8>,
@@ -31,7 +31,7 @@ pub fn is_overlay_loaded() -> bool {
 impl KernelLayout {
     /// Reads the running kernel's BTF, after loading the modules that `wanted` needs.
     pub fn read_for(wanted: Features) -> Result<Self, KernelError> {
-        if wanted.has_any(Features::CONTAINERS) {
+        if wanted.has_any(Features::CONTAINERS.and(Features::OVERLAY)) {
             // Loads overlayfs. If that fails, the overlay group says that it is missing.
             let _ = fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC);
         }
@@ -73,7 +73,7 @@ impl KernelLayout {
         let has = |feature| layout.lacks(feature).is_none();
         Ok(Self {
             setattr_has_idmap: setattr == 3,
-            features: Features::NONE
+            features: Features::CHANGED_SCRIPTS
                 .and_if(has(Features::OVERLAY), Features::OVERLAY)
                 .and_if(has(Features::EXEC_CHECK), Features::EXEC_CHECK)
                 .and_if(post_open.is_some(), Features::HASH_AT_OPEN),

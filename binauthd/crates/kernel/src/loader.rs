@@ -68,7 +68,12 @@ impl Object {
             for name in ["binauth_cache", "binauth_slots", "binauth_usage"] {
                 loader.map_pin_path(name, pins.cache().join(name));
             }
-            for name in ["binauth_events", "binauth_counts", "binauth_request"] {
+            for name in [
+                "binauth_events",
+                "binauth_counts",
+                "binauth_images",
+                "binauth_request",
+            ] {
                 loader.map_pin_path(name, pins::channels().join(name));
             }
         }

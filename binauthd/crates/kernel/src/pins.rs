@@ -1,6 +1,6 @@
 //! The pins that keep hooks and maps alive without a daemon.
 //!
-//! `channels-vN/` holds the maps that all hooks share, `cache-vN-ID/` a cache, and
+//! `channels-vN/` holds the maps that all hooks share, `cache-vN-ID-SLEPT/` a cache, and
 //! `hooks-ID-on-CACHE/` the links of a complete set of hooks that keeps that cache right.
 
 use std::{
@@ -9,8 +9,8 @@ use std::{
 };
 
 use aya::{maps::MapInfo, programs::links::FdLink};
-use binauth_common::MAP_LAYOUT_VERSION;
-use binauth_host::files;
+use binauth_common::{MAP_LAYOUT_VERSION, state::has_slept};
+use binauth_host::{clock::time_asleep, files};
 use binauth_policy::paths::PINS;
 
 use crate::KernelError;
@@ -62,23 +62,34 @@ pub(crate) struct Pins {
     id: u64,
     cache: String,
     pub(crate) cache_capacity: u32,
+    /// For how long the host had slept when the cache was made.
+    pub(crate) slept: u64,
 }
 
 impl Pins {
     /// Takes over the cache of the attached hooks, with its write guards, if it is large enough.
-    /// A cache that no hooks are watching has missed writes, and is never reused.
+    /// A cache that no hooks are watching has missed writes, and is never reused. Nor is one from
+    /// before a sleep.
     pub(crate) fn prepare(id: u64, cache_capacity: u32) -> Result<Self, KernelError> {
         let prefix = format!("cache-v{MAP_LAYOUT_VERSION}-");
+        let asleep = time_asleep();
         let inherited = names().iter().find_map(|name| {
             let (_, cache) = name.strip_prefix("hooks-")?.split_once("-on-")?;
             let capacity = MapInfo::from_pin(path(cache).join("binauth_cache"))
                 .ok()?
                 .max_entries();
-            (cache.starts_with(&prefix) && capacity >= cache_capacity)
-                .then(|| (cache.into(), capacity))
+            let slept = match cache.strip_prefix(&prefix)?.split_once('-') {
+                Some((_id, slept)) => slept.parse().ok()?,
+                None => 0,
+            };
+            (capacity >= cache_capacity && !has_slept(slept, asleep))
+                .then(|| (cache.into(), capacity, slept))
         });
-        let (cache, cache_capacity) =
-            inherited.unwrap_or((format!("{prefix}{id:016x}"), cache_capacity));
+        let (cache, cache_capacity, slept) = inherited.unwrap_or((
+            format!("{prefix}{id:016x}-{asleep}"),
+            cache_capacity,
+            asleep,
+        ));
         for directory in [channels(), path(&cache)] {
             fs::create_dir_all(directory).map_err(KernelError::Pins)?;
         }
@@ -86,6 +97,7 @@ impl Pins {
             id,
             cache,
             cache_capacity,
+            slept,
         })
     }
 

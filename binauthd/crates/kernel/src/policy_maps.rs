@@ -4,6 +4,7 @@ use std::{collections::HashMap as Table, io};
 
 use aya::maps::{HashMap, Map, MapData, MapError};
 use binauth_common::{
+    filesystem::{Backing, Image},
     location::Location,
     rules::{Filesystem, Lifetime, Place, Rule},
     state::word,
@@ -26,6 +27,7 @@ pub(crate) struct PolicyMaps {
     places: Hash<Location, Place>,
     rules: Hash<Rule, Lifetime>,
     filesystems: Hash<u32, Filesystem>,
+    images: Hash<u32, Image>,
     trusted: Table<Device, Filesystem>,
     state: SharedWords<{ word::COUNT }>,
     generation: u32,
@@ -61,6 +63,7 @@ impl PolicyMaps {
             places: object.take_map("binauth_places")?.try_into()?,
             rules: object.take_map("binauth_rules")?.try_into()?,
             filesystems: object.take_map("binauth_trusted")?.try_into()?,
+            images: object.take_map("binauth_images")?.try_into()?,
             trusted: Table::new(),
             state: SharedWords::map(state.fd())?,
             generation: 0,
@@ -82,29 +85,32 @@ impl PolicyMaps {
         // Additions first, so that a rule that one record hands to another never lapses.
         for Compiled { places, rules } in added {
             for (location, place) in places {
-                upsert(&mut self.places, location, place, |old| old.merged(place))?;
+                let fresh = Place {
+                    lifetime: Lifetime::since(next),
+                    ..place
+                };
+                upsert(&mut self.places, location, fresh, |old| old.merged(place))?;
             }
             for rule in rules {
-                let fresh = Lifetime {
-                    since: next,
-                    until: u32::MAX,
-                    records: 1,
-                };
-                let is_new = upsert(&mut self.rules, rule, fresh, |old| Lifetime {
-                    records: old.records + 1,
-                    ..old
-                })?;
+                let fresh = Lifetime::since(next);
+                let is_new = upsert(&mut self.rules, rule, fresh, Lifetime::shared)?;
                 self.room = self.room.saturating_sub(is_new.into());
             }
         }
         let (mut lapsed, mut vacated) = (Vec::new(), Vec::new());
         for Compiled { places, rules } in removed {
-            vacated.extend(places.into_iter().map(|(location, _)| Plain(location)));
+            for location in places.into_iter().map(|(location, _)| Plain(location)) {
+                // The range of sizes stays as wide as it was. That costs a hash at worst.
+                let Plain(mut place) = self.places.get(&location, 0)?;
+                place.lifetime = place.lifetime.released(next);
+                if place.lifetime.records == 0 {
+                    vacated.push(location);
+                }
+                self.places.insert(location, Plain(place), BPF_ANY)?;
+            }
             for rule in rules.into_iter().map(Plain) {
-                let Plain(mut lifetime) = self.rules.get(&rule, 0)?;
-                lifetime.records = lifetime.records.saturating_sub(1);
+                let lifetime = self.rules.get(&rule, 0)?.0.released(next);
                 if lifetime.records == 0 {
-                    lifetime.until = next;
                     lapsed.push(rule);
                 }
                 self.rules.insert(rule, Plain(lifetime), BPF_ANY)?;
@@ -116,18 +122,7 @@ impl PolicyMaps {
             self.room += 1;
         }
         for location in vacated {
-            // The range of sizes stays as wide as it was. That costs a hash at worst.
-            match self.places.get(&location, 0)?.0 {
-                Place { records: ..=1, .. } => self.places.remove(&location)?,
-                place => self.places.insert(
-                    location,
-                    Plain(Place {
-                        records: place.records - 1,
-                        ..place
-                    }),
-                    BPF_ANY,
-                )?,
-            }
+            self.places.remove(&location)?;
         }
         Ok(())
     }
@@ -144,6 +139,12 @@ impl PolicyMaps {
 
     pub(crate) fn set_word(&self, index: usize, value: u64) {
         self.state.store(index, value);
+    }
+
+    pub(crate) fn backing(&self, device: Device) -> Backing {
+        self.trusted
+            .get(&device)
+            .map_or(Backing::DEVICE, |filesystem| filesystem.backing)
     }
 
     pub(crate) fn set_filesystems(
@@ -164,6 +165,10 @@ impl PolicyMaps {
         let earlier = std::mem::replace(&mut self.trusted, trusted);
         let mut tags_are_wrong = false;
         for (device, filesystem) in &earlier {
+            // An image that was watched as it was unmounted must not vouch for the next one.
+            if filesystem.backing != Backing::DEVICE && self.backing(*device) == Backing::DEVICE {
+                let _ = self.images.remove(&Plain(device.0));
+            }
             tags_are_wrong |= match self.trusted.get(device) {
                 Some(now) => now != filesystem,
                 // If that hook has removed it already, its inodes are gone, as after each container.

@@ -11,11 +11,13 @@ use std::{
 use aya::maps::{HashMap, Map, MapData};
 use binauth_common::{
     decision::Layer,
+    location::Location,
     request::{Answer, LOAN_NANOSECONDS, MAP_REQUEST, Op, Request},
     rules::Trust,
+    state::Instance,
 };
 use binauth_host::sync::lock;
-use binauth_policy::{Digest, Hasher};
+use binauth_policy::{Device, Digest, Hasher};
 use bytemuck::Zeroable;
 use rustix::{
     fs::{MemfdFlags, memfd_create},
@@ -39,9 +41,21 @@ pub enum Canary {
     Unnoticed,
 }
 
+/// What only the hooks know of an open file.
+pub struct Description {
+    /// Where on an overlay its content lies.
+    pub layer: Layer,
+    /// The trust in the filesystem that holds that content.
+    pub trust: Trust,
+    /// It may be that of a lower layer, or of the path by which root's mounts show the file.
+    pub location: Location,
+    pub location_key: [u64; 2],
+}
+
 pub struct Prober {
     requests: Mutex<Requests>,
     instance: u64,
+    location_key: [u64; 2],
     canary: File,
     pub(crate) counters: CounterMaps,
 }
@@ -64,12 +78,13 @@ pub fn is_enforcing() -> io::Result<bool> {
 impl Prober {
     pub(crate) fn new(
         requests: Map,
-        instance: u64,
+        instance: &Instance,
         counters: CounterMaps,
     ) -> Result<Self, KernelError> {
         Ok(Self {
             requests: Mutex::new(requests.try_into()?),
-            instance,
+            instance: instance.id,
+            location_key: instance.location_key,
             canary: new_canary()?,
             counters,
         })
@@ -149,15 +164,36 @@ impl Prober {
         self.ask(file, Op::GUARD).map(drop)
     }
 
-    /// The word by which the seal knows a file or directory.
-    pub(crate) fn identify(&self, file: &File) -> io::Result<u64> {
-        self.query(file, Op::IDENTIFY)
+    /// Has the hooks keep digests for the filesystem on `device` until `image` is written.
+    pub(crate) fn watch_image(
+        &self,
+        image: &File,
+        device: Device,
+        own_writers: u32,
+    ) -> io::Result<()> {
+        let request = Request {
+            op: Op::WATCH_IMAGE,
+            version: u64::from(own_writers) << 32 | u64::from(device.0),
+            ..Request::zeroed()
+        };
+        self.exchange(image, request, ProtFlags::empty()).map(drop)
     }
 
-    /// Where on an overlay the file's content lies, and the trust in the filesystem that holds it.
-    pub fn describe(&self, file: &File) -> io::Result<(Layer, Trust)> {
-        let word = self.query(file, Op::DESCRIBE)?;
-        Ok((Layer(word as u16), Trust((word >> 32) as u32)))
+    /// The word by which the seal knows a file or directory.
+    pub(crate) fn identify(&self, file: &File) -> io::Result<u64> {
+        Ok(self.query(file, Op::IDENTIFY)?.version)
+    }
+
+    pub fn describe(&self, file: &File) -> io::Result<Description> {
+        let Request {
+            version, digest, ..
+        } = self.query(file, Op::DESCRIBE)?;
+        Ok(Description {
+            layer: Layer(version as u16),
+            trust: Trust((version >> 32) as u32),
+            location: Location(digest[0], digest[1]),
+            location_key: self.location_key,
+        })
     }
 
     /// Whether the hooks know the file beneath this overlay's file for what it is.
@@ -165,10 +201,10 @@ impl Prober {
         self.query(file, Op::CHECK_BACKING).is_ok()
     }
 
-    fn query(&self, file: &File, op: Op) -> io::Result<u64> {
+    fn query(&self, file: &File, op: Op) -> io::Result<Request> {
         let answered = self.ask(file, op)?;
         (answered.answer == Answer::DONE)
-            .then_some(answered.version)
+            .then_some(answered)
             .ok_or_else(|| io::Error::other("no hook answered"))
     }
 

@@ -44,6 +44,12 @@ impl RunningKernel {
     }
 
     fn replace_hooks(&mut self, setup: &Setup<'_>) -> anyhow::Result<()> {
+        // They distrust their digests by themselves, but a cached verdict spares a file that test.
+        if let Some(Attached { hooks, .. }) = &mut self.attached
+            && hooks.have_slept()
+        {
+            hooks.expire_tags();
+        }
         let (mut prehashed, outgoing) = (PrehashedFiles::default(), OutgoingHooks::hold());
         self.prober.begin_replacement();
         let hooks = Hooks::attach(setup, |prober, features| {
@@ -135,7 +141,7 @@ impl Kernel for RunningKernel {
                 .iter()
                 .any(|mount| mount.kind == "overlay")
             && is_overlay_loaded();
-        !has_new_overlay && hooks.are_for(&filesystems.profiles)
+        !has_new_overlay && !hooks.have_slept() && hooks.are_for(&filesystems.profiles)
     }
 
     fn follow(&mut self, policy: &Policy, old: &Mounts, new: &Filesystems) -> anyhow::Result<()> {

@@ -44,6 +44,7 @@ pub(crate) fn run(
     let result = match group {
         Group::Overlay => overlay(prober),
         Group::ExecCheck => tester.exec_check(),
+        Group::ChangedScripts => tester.script_opening(),
         Group::Kernel => tester.modules(),
         Group::Pins => tester.pins(),
         Group::Scripts => tester.scripts(),
@@ -116,10 +117,14 @@ impl Tester<'_> {
         self.expect(Test::PinOpen, size, || File::open(OWN_PROGRAM))
     }
 
-    fn scripts(&self) -> anyhow::Result<()> {
+    fn script_opening(&self) -> anyhow::Result<()> {
         let start = bytemuck::pod_read_unaligned(&OWN_PROGRAM.as_bytes()[..8]);
         self.expect(Test::ScriptOpen, start, || File::open(OWN_PROGRAM))
-            .context("opening a file")?;
+            .context("opening a file")
+    }
+
+    fn scripts(&self) -> anyhow::Result<()> {
+        self.script_opening()?;
         let (mut file, mut buffer) = (File::open(OWN_PROGRAM)?, [0; 7]);
         let arguments = (file.as_raw_fd() as u64) << 32 | buffer.len() as u64;
         self.expect(Test::ScriptRead, arguments, || file.read(&mut buffer))
@@ -169,7 +174,7 @@ fn overlay(prober: &Prober) -> anyhow::Result<()> {
     let layers = tempfile::tempdir_in(paths::RUN_DIR)?;
     let overlay = mount_overlay(layers.path()).context("cannot mount an overlay")?;
     let open = |access| openat(&overlay, "file", access | OFlags::CLOEXEC, Mode::empty());
-    let layer = |file| anyhow::Ok(prober.describe(file)?.0);
+    let layer = |file| anyhow::Ok(prober.describe(file)?.layer);
 
     let before = File::from(open(OFlags::RDONLY)?);
     ensure!(

@@ -73,9 +73,13 @@ impl<'a> View<'a> {
             .map_or(Trust::NONE, |filesystem| filesystem.trust)
     }
 
-    /// The records whose path leads to `place`.
+    /// The records whose path leads to `place`, or has it as its host place.
     pub fn records_of(&self, place: &FilePlace) -> Vec<&'a Record> {
-        let paths = self.mounts.paths_of(place);
+        let mut paths = self.mounts.paths_of(place);
+        if self.mounts.host_place_of(&place.path).as_ref() == Some(place) {
+            let own = RawPath::from(place.path.as_path());
+            paths.extend((!paths.contains(&own)).then_some(own));
+        }
         paths
             .iter()
             .flat_map(|path| self.policy.records_at(path))
@@ -88,6 +92,28 @@ impl<'a> View<'a> {
             mounts: self.mounts,
             profiles: self.profiles,
         }
+    }
+
+    /// Where the hooks judge a file to be, given the location that they report under `key`. That is
+    /// another place than its own only if a record names it.
+    pub fn place_for_hooks(
+        &self,
+        file: &FileFacts,
+        key: [u64; 2],
+        location: Location,
+    ) -> FilePlace {
+        let is_it = |place: &FilePlace| self.compiler(key).locate(place) == location;
+        if location == Location::NOWHERE || is_it(&file.place) {
+            return file.place.clone();
+        }
+        let name = file.place.path.file_name();
+        self.policy
+            .records()
+            .map(|record| record.path.as_path())
+            .filter(|path| path.file_name() == name)
+            .flat_map(|path| self.mounts.places_of(path))
+            .find(is_it)
+            .unwrap_or_else(|| file.place.clone())
     }
 
     /// The verdict on the host, for those whom the file's record is for.
@@ -274,14 +300,7 @@ mod tests {
     ) -> Reason {
         let config = crate::config::Config::from_text(PROFILES).unwrap();
         let mounts = Mounts::parse(MOUNTS);
-        let filesystems = [(
-            Device::new(8, 1),
-            Filesystem {
-                trust: Trust::CACHED,
-                magic: 0,
-            },
-        )]
-        .into();
+        let filesystems = [(Device::new(8, 1), Filesystem::new(Trust::CACHED, 0))].into();
         let file = FileFacts {
             place: mounts.place_of(path.as_ref()).unwrap(),
             sha256: Digest::of(content.as_bytes()),

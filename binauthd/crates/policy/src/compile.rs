@@ -83,7 +83,10 @@ impl Compiler<'_> {
     /// How many rules the item has, without the cost of locating it.
     pub fn rule_count(&self, item: &Item) -> usize {
         match item {
-            Item::Record(record) => self.at(Location::NOWHERE, record, false).rules.len(),
+            Item::Record(record) => {
+                let places = self.mounts.places_of(record.path.as_path()).len();
+                places.max(1) * self.at(Location::NOWHERE, record, false).rules.len()
+            }
             Item::ImageFile(record) => self.at(Location::NOWHERE, record, true).rules.len(),
             _ => 1,
         }
@@ -119,16 +122,29 @@ impl Compiler<'_> {
                 .into_iter()
                 .for_each(|location| compiled.grant(location, NO_DIGEST, [grant]));
         }
+        let points = self.profiles.uncached_mounts.iter();
+        for place in points.filter_map(|point| self.mounts.host_place_of(&point.0)) {
+            compiled.grant(self.locate(&place), NO_DIGEST, [Grant::UNCACHED_MOUNT]);
+        }
         compiled
     }
 
     pub fn record(&self, record: &Record) -> Option<Compiled> {
-        let location = if record.any_location {
-            Location::ANYWHERE
-        } else {
-            self.locate(&self.mounts.place_of(record.path.as_path())?)
-        };
-        Some(self.at(location, record, false))
+        if record.any_location {
+            return Some(self.at(Location::ANYWHERE, record, false));
+        }
+        let places = self.mounts.places_of(record.path.as_path());
+        let parts = places.iter().map(|place| self.record_at(place, record));
+        parts.reduce(|mut all, part| {
+            all.places.extend(part.places);
+            all.rules.extend(part.rules);
+            all
+        })
+    }
+
+    /// The part of a record that is for one of its places.
+    pub fn record_at(&self, place: &FilePlace, record: &Record) -> Compiled {
+        self.at(self.locate(place), record, false)
     }
 
     pub fn image_file(&self, record: &Record) -> Compiled {

@@ -141,13 +141,22 @@ impl Mounts {
     /// The mount that shows the directory of `path`. A mount on the file itself is ignored:
     /// binding another file over an enrolled one must not hand it the record.
     pub fn holding(&self, path: &Path) -> Option<&Mount> {
+        self.descend(path, |_, _| {})
+    }
+
+    fn root(&self) -> Option<&Mount> {
         let roots = self.by_point.get(&b"/"[..])?;
         let is_stacked = |mount: &Mount| {
             roots
                 .iter()
                 .any(|below| below != mount && below.id == mount.parent)
         };
-        let mut current = roots.iter().find(|mount| !is_stacked(mount))?;
+        roots.iter().find(|mount| !is_stacked(mount))
+    }
+
+    /// As [`Self::holding`], and calls `cross` with each mount on the way and the one on top of it.
+    fn descend(&self, path: &Path, mut cross: impl FnMut(&Mount, &Mount)) -> Option<&Mount> {
+        let mut current = self.root()?;
         let bytes = path.as_os_str().as_bytes();
         for end in (1..bytes.len()).filter(|&index| bytes[index] == b'/') {
             let here = self
@@ -155,10 +164,10 @@ impl Mounts {
                 .get(&bytes[..end])
                 .map_or(&[][..], Vec::as_slice);
             for _ in here {
-                current = here
-                    .iter()
-                    .find(|mount| mount.parent == current.id)
-                    .unwrap_or(current);
+                if let Some(above) = here.iter().find(|mount| mount.parent == current.id) {
+                    cross(current, above);
+                    current = above;
+                }
             }
         }
         Some(current)
@@ -166,6 +175,36 @@ impl Mounts {
 
     pub fn place_of(&self, path: &Path) -> Option<FilePlace> {
         self.holding(path)?.place_of(path)
+    }
+
+    /// The place that stands for `path` whatever is mounted. The hooks find it by following root's
+    /// mounts, so it holds from the moment of a mount.
+    pub(crate) fn host_place_of(&self, path: &Path) -> Option<FilePlace> {
+        Some(FilePlace {
+            device: self.root()?.device,
+            path: path.into(),
+        })
+    }
+
+    /// Every place at which a record of `path` holds: where the path leads, its host place, and
+    /// beneath any overlay, whose files processes may have open from before it was mounted.
+    pub fn places_of(&self, path: &Path) -> Vec<FilePlace> {
+        let mut places: Vec<_> = self.host_place_of(path).into_iter().collect();
+        let mut add = |mount: &Mount| {
+            // Most records are on a whole root filesystem, where the host place is the true one.
+            if mount.root != mount.point
+                || places.first().is_none_or(|it| it.device != mount.device)
+            {
+                places.extend(mount.place_of(path).filter(|place| !places.contains(place)));
+            }
+        };
+        let top = self.descend(path, |below, above| {
+            if above.kind == "overlay" {
+                add(below);
+            }
+        });
+        top.into_iter().for_each(add);
+        places
     }
 
     /// Unlike a file, a directory is where the topmost mount on it leads. A path within finds that.
@@ -243,6 +282,25 @@ mod tests {
         assert_eq!(place("/opt/hidden/x"), "8:3 /hidden/x");
         assert_eq!(place("/my tools/a"), "8:1 /@/usr/bin/a");
         assert_eq!(place("/usr/bin/a"), "8:1 /@/usr/bin/a");
+    }
+
+    #[test]
+    fn a_record_holds_at_its_host_place_and_beneath_an_overlay() {
+        let overlay = "26 23 0:32 / /opt/app rw - overlay sysext ro\n";
+        let mounts = Mounts::parse(format!("{TABLE}{overlay}").as_bytes());
+        let places = |mounts: &Mounts, path: &str| -> Vec<String> {
+            let places = mounts.places_of(path.as_ref()).into_iter();
+            places
+                .map(|place| format!("{} {}", place.device, place.path.display()))
+                .collect()
+        };
+        assert_eq!(places(&mounts, "/opt/x"), ["8:1 /opt/x", "8:3 /x"]);
+        assert_eq!(
+            places(&mounts, "/opt/app/x"),
+            ["8:1 /opt/app/x", "8:3 /app/x", "0:32 /x"]
+        );
+        let whole = Mounts::parse(b"1 0 8:1 / / rw - ext4 /dev/sda1 rw");
+        assert_eq!(places(&whole, "/opt/x"), ["8:1 /opt/x"]);
     }
 
     #[test]

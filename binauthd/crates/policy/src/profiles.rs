@@ -61,6 +61,7 @@ pub struct Profiles {
     pub features: Features,
     pub(crate) programs: Programs,
     pub(crate) shell_configuration: Vec<AbsolutePath>,
+    pub(crate) uncached_mounts: Vec<AbsolutePath>,
 }
 
 impl Default for Profiles {
@@ -119,6 +120,7 @@ impl Profiles {
             features,
             programs: Programs::default(),
             shell_configuration: Vec::new(),
+            uncached_mounts: Vec::new(),
             all,
         }
     }

@@ -19,7 +19,7 @@ use crate::{AbsolutePath, RawPath};
 #[serde(transparent)]
 pub struct Interpreters(BTreeMap<Language, Vec<AbsolutePath>>);
 
-const USUAL_INTERPRETERS: [(Language, &str); 16] = [
+const USUAL_INTERPRETERS: [(Language, &str); 22] = [
     (Language::Sh, "/usr/bin/dash"),
     (Language::Sh, "/bin/dash"),
     (Language::Bash, "/usr/bin/bash"),
@@ -36,7 +36,17 @@ const USUAL_INTERPRETERS: [(Language, &str); 16] = [
     (Language::Loader, "/usr/lib64/ld-linux*"),
     (Language::Loader, "/usr/lib32/ld-linux*"),
     (Language::Loader, "/usr/lib/ld-linux*"),
+    // Before glibc 2.34, those names are links to these.
+    (Language::Loader, "/usr/lib/*/ld-2.*.so"),
+    (Language::Loader, "/lib/*/ld-2.*.so"),
+    (Language::Loader, "/usr/lib64/ld-2.*.so"),
+    (Language::Loader, "/lib/ld-musl-*"),
+    (Language::Loader, "/usr/lib/ld-musl-*"),
+    (Language::Loader, "/usr/lib/*-musl/libc.so"),
 ];
+/// How the names of qemu-user's programs go on after `qemu-`. QEMU's other programs open disks.
+const EMULATED: &str = "aarch64 alpha arm cris hexagon hppa i386 loongarch m68k microblaze mips \
+    nios2 or1k ppc riscv s390x sh4 sparc x86_64 xtensa";
 /// It loads an LSM program for `RestrictFileSystems=`.
 const USUAL_BPF_LOADER: &str = "/usr/lib/systemd/systemd";
 
@@ -55,22 +65,25 @@ impl Programs {
         bpf_loaders: &[AbsolutePath],
         features: Features,
     ) -> Self {
+        let usual = USUAL_INTERPRETERS.map(|(language, path)| (language, Path::new(path)));
+        let added = interpreters
+            .0
+            .iter()
+            .flat_map(|(&language, paths)| paths.iter().map(move |path| (language, &*path.0)));
+        let emulators = EMULATED.split(' ').map(|machine| {
+            let path = format!("/usr/bin/qemu-{machine}*");
+            (path.into(), Marks::interpreter(Language::Emulator))
+        });
         let mut programs = Self {
-            self_copying: self_copying.into(),
-            ..Self::default()
-        };
-        if features.has_any(Features::SCRIPTS) {
-            let usual = USUAL_INTERPRETERS.map(|(language, path)| (language, Path::new(path)));
-            let added = interpreters
-                .0
-                .iter()
-                .flat_map(|(&language, paths)| paths.iter().map(move |path| (language, &*path.0)));
-            programs.interpreters = usual
+            interpreters: usual
                 .into_iter()
                 .chain(added)
                 .map(|(language, path)| (path.into(), Marks::interpreter(language)))
-                .collect();
-        }
+                .chain(emulators)
+                .collect(),
+            on_the_host: Vec::new(),
+            self_copying: self_copying.into(),
+        };
         if features.has_any(Features::BPF.and(Features::SEAL)) {
             let loaders = bpf_loaders.iter().map(|path| path.0.clone());
             let loaders = loaders.chain([USUAL_BPF_LOADER.into()]);
@@ -111,8 +124,12 @@ impl Programs {
 /// Each name of `pattern` may hold one `*`.
 fn matches(pattern: &Path, path: &RawPath) -> bool {
     let pattern = pattern.as_os_str().as_bytes();
-    if !pattern.contains(&b'*') {
+    let Some(star) = memchr::memchr(b'*', pattern) else {
         return pattern == path.as_bytes();
+    };
+    // Every record is tried against every pattern, and this rules out most pairs.
+    if !path.as_bytes().starts_with(&pattern[..star]) {
+        return false;
     }
     let mut names = path.as_bytes().split(|&byte| byte == b'/');
     let all_match = pattern.split(|&byte| byte == b'/').all(|wanted| {

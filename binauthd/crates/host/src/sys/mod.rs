@@ -2,7 +2,10 @@
 
 pub mod socket;
 
-use std::io;
+use std::{
+    io,
+    os::fd::{AsFd, AsRawFd},
+};
 
 /// Keeps a long-lived process small: one heap for all threads, in ordinary pages, and large blocks
 /// outside it, where freeing returns them at once.
@@ -27,6 +30,32 @@ pub fn resolve_names_without_plugins() {
         }
         // SAFETY: declared as in <nss.h>, and both strings are static.
         unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
+    }
+}
+
+/// Ends the passing of mount events to and from every mount of a detached tree.
+pub(crate) fn make_mounts_private(tree: impl AsFd) -> io::Result<()> {
+    let attributes = libc::mount_attr {
+        attr_set: 0,
+        attr_clr: 0,
+        propagation: libc::MS_PRIVATE,
+        userns_fd: 0,
+    };
+    // SAFETY: the path is a static string, and the size is that of the live structure.
+    let result = unsafe {
+        libc::syscall(
+            libc::SYS_mount_setattr,
+            tree.as_fd().as_raw_fd(),
+            c"".as_ptr(),
+            libc::AT_EMPTY_PATH | libc::AT_RECURSIVE,
+            &raw const attributes,
+            size_of_val(&attributes),
+        )
+    };
+    if result == 0 {
+        Ok(())
+    } else {
+        Err(io::Error::last_os_error())
     }
 }
 

@@ -11,6 +11,7 @@ use std::{
     sync::Arc,
 };
 
+use binauth_common::profile::Features;
 use serde::{Deserialize, Deserializer, de::Error};
 use toml::{Table, Value};
 
@@ -227,6 +228,11 @@ impl Config {
             profiles.features,
         );
         profiles.shell_configuration = self.shell_configuration.clone();
+        profiles.uncached_mounts = self.uncached_mounts.clone();
+        let has_uncached = !self.uncached_mounts.is_empty();
+        profiles.features = profiles
+            .features
+            .and_if(has_uncached, Features::UNCACHED_MOUNTS);
         self.profiles = profiles.into();
         Ok(Self { text, ..self })
     }

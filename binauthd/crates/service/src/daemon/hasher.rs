@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use binauth_host::{inspect, sync::lock};
+use binauth_host::{background, sync::lock};
 use binauth_policy::{Delta, FileFacts, Item, Privileges, RawPath, Reason, State, paths};
 use tracing::warn;
 
@@ -206,7 +206,7 @@ fn hash_for_kernel(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reaso
     let (Some(place), Some(prober)) = (place, enforcer.prober.get()) else {
         return Ok(None);
     };
-    let file = inspect::open_regular(path.as_path())?;
+    let file = background::open(path.as_path(), &filesystems.mounts)?;
     let digest = prober.authenticate(&file)?;
     let size = file.metadata()?.len();
     drop(file);

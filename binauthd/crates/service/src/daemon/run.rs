@@ -3,7 +3,7 @@
 use std::{fs::File, io, path::Path, sync::Arc, thread, time::Duration};
 
 use anyhow::Context;
-use binauth_host::{config, filesystems::MOUNT_TABLE, sys::release_free_memory};
+use binauth_host::{clock::Wakeups, config, filesystems::MOUNT_TABLE, sys::release_free_memory};
 use binauth_kernel::{Ring, RunningKernel};
 use binauth_policy::{paths, text::counted};
 use rustix::{
@@ -44,6 +44,7 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
     // Opened first, so that no change after the table is read goes unnoticed.
     let mount_table =
         File::open(MOUNT_TABLE).with_context(|| format!("cannot open {MOUNT_TABLE}"))?;
+    let wakeups = Wakeups::new().context("cannot watch the clock")?;
     let is_boot = !Path::new(paths::STARTED).exists();
     let is_ring_kept = binauth_kernel::is_ring_kept();
     let kernel = RunningKernel::default();
@@ -71,7 +72,7 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
     let hasher = BackgroundHasher::new(enforcer.clone(), is_boot);
     let daemon = Arc::new(Daemon::new(enforcer, events, measurer, hasher, log));
     spawn(&daemon, "mounts", move |daemon| {
-        follow_mounts(&daemon.enforcer, &mount_table)
+        follow_mounts(&daemon.enforcer, &mount_table, &wakeups)
     })?;
     spawn_workers(&daemon, inboxes)?;
     daemon.hasher.hash_what_boot_runs();
@@ -194,9 +195,15 @@ fn periodic_check(daemon: &Daemon) {
     }
 }
 
-fn follow_mounts(enforcer: &Handle, mount_table: &File) {
+/// After a sleep, catching up with the mounts also replaces the cache.
+fn follow_mounts(enforcer: &Handle, mount_table: &File, wakeups: &Wakeups) {
     loop {
-        if rustix::event::poll(&mut [PollFd::new(mount_table, PollFlags::PRI)], None).is_ok() {
+        let mut sources = [
+            PollFd::new(mount_table, PollFlags::PRI),
+            PollFd::new(wakeups, PollFlags::IN),
+        ];
+        if rustix::event::poll(&mut sources, None).is_ok() {
+            wakeups.clear();
             enforcer.follow_mounts();
         }
     }

@@ -82,7 +82,13 @@ fn entry(state: &State, event: &KernelEvent, digests: &mut Digests) -> Entry {
         // Opening a file that a writer is after could make that writer fail.
         (_, Reason::OpenForWrite) => (Kind::WouldDeny, event.sha256),
         _ => {
-            let mut hash = || digests.of(&readable_path(state, event)?, event);
+            let mut hash = || {
+                digests.of(
+                    &readable_path(state, event)?,
+                    &state.filesystems.mounts,
+                    event,
+                )
+            };
             (Kind::WouldDeny, event.sha256.or_else(|| Some(hash()?.0)))
         }
     };

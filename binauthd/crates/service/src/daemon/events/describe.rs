@@ -3,7 +3,7 @@
 use std::{collections::HashMap, os::unix::fs::MetadataExt};
 
 use binauth_common::decision::Layer;
-use binauth_host::{clock::boot_time, containers::Container, inspect};
+use binauth_host::{background, clock::boot_time, containers::Container};
 use binauth_kernel::KernelEvent;
 use binauth_policy::{Digest, FileFacts, FilePlace, Mounts, Policy, Privileges, RawPath, Reason};
 use jiff::{SignedDuration, Timestamp};
@@ -40,8 +40,13 @@ impl Digests {
     }
 
     /// The digest and size of the file at `path`, if that is still the refused one.
-    pub(super) fn of(&mut self, path: &RawPath, event: &KernelEvent) -> Option<(Digest, u64)> {
-        let file = inspect::open_regular(path.as_path()).ok()?;
+    pub(super) fn of(
+        &mut self,
+        path: &RawPath,
+        mounts: &Mounts,
+        event: &KernelEvent,
+    ) -> Option<(Digest, u64)> {
+        let file = background::open(path.as_path(), mounts).ok()?;
         let metadata = file
             .metadata()
             .ok()

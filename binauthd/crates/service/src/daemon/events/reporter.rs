@@ -128,7 +128,9 @@ impl Reporter<'_> {
             Reason::InUse | Reason::OpenForWrite => None,
             // What the seal protects has no digest that anyone should see.
             Reason::Sealed => None,
-            _ => local_path.and_then(|path| self.digests.of(&path, event)),
+            _ => {
+                local_path.and_then(|path| self.digests.of(&path, &state.filesystems.mounts, event))
+            }
         };
         let sha256 = content.map(|(digest, _)| digest);
         let key = (

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use binauth_common::decision::Layer;
-use binauth_host::{cgroups::Cgroups, inspect, processes};
+use binauth_host::{cgroups::Cgroups, filesystems::local_magic, inspect, processes};
 use binauth_policy::{Circumstances, FileFacts, Reason};
 
 use super::caller::Caller;
@@ -19,7 +19,7 @@ pub(super) fn explain(
     caller: Caller,
     file: OpenFile,
 ) -> anyhow::Result<Explanation> {
-    let place = inspect::place_of_descriptor(caller.pid, file.descriptor)
+    let (mount, place) = inspect::mount_and_place_of_descriptor(caller.pid, file.descriptor)
         .context("cannot tell where the file is")?;
     let (uid, groups) = file
         .user
@@ -27,8 +27,12 @@ pub(super) fn explain(
     let state = enforcer.fresh_state();
     let (profiles, filesystems) = (&state.config.profiles, &state.filesystems);
     let cgroups = Cgroups::find(&filesystems.mounts);
-    // Opening a file elsewhere could hang on its server.
-    let prober = if filesystems.is_local(place.device) {
+    // Opening a file elsewhere could hang on its server. A user's overlay may lie on one.
+    let is_local = filesystems.is_local(place.device)
+        || !filesystems.trusted.contains_key(&place.device)
+            && local_magic(&mount).is_some()
+            && (mount.kind != "overlay" || caller.is_root());
+    let prober = if is_local {
         enforcer.prober.get()
     } else {
         None
@@ -45,13 +49,13 @@ pub(super) fn explain(
         ..Circumstances::anyone(profile.word.number())
     };
     let reopen = || inspect::open_regular(&inspect::descriptor_path(caller.pid, file.descriptor));
-    if let Some((layer, trust)) = prober
+    let description = prober
         .as_ref()
-        .and_then(|prober| prober.describe(&reopen().ok()?).ok())
-    {
-        (case.layer, case.trust) = (layer, Some(trust));
+        .and_then(|prober| prober.describe(&reopen().ok()?).ok());
+    if let Some(description) = &description {
+        (case.layer, case.trust) = (description.layer, Some(description.trust));
     }
-    let facts = FileFacts {
+    let mut facts = FileFacts {
         place,
         sha256: file.sha256,
         size: file.size,
@@ -60,6 +64,11 @@ pub(super) fn explain(
 
     let policy = enforcer.policy();
     let view = filesystems.view(&*policy);
+    if let Some(description) = description
+        && !(profile.settings.containers && case.layer != Layer::NONE)
+    {
+        facts.place = view.place_for_hooks(&facts, description.location_key, description.location);
+    }
     let assessment = view.assess_in(&facts, &case);
     let (mut reason, mut record) = (assessment.reason, assessment.record.cloned());
     let setting = match case.layer {

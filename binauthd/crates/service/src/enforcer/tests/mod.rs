@@ -113,10 +113,7 @@ impl TestHost {
 
     fn filesystems(&self, config: &Config) -> Filesystems {
         let mounts = Mounts::parse(self.mount_table.as_bytes());
-        let disk = Filesystem {
-            trust: Trust::CACHED,
-            magic: 0xef53,
-        };
+        let disk = Filesystem::new(Trust::CACHED, 0xef53);
         let local = mounts.iter().map(|mount| (mount.device, disk)).collect();
         Filesystems::new(mounts, local, config)
     }

@@ -44,6 +44,7 @@ pub(crate) fn all() -> Vec<Suite> {
         packages::transactions(),
         packages::other_tools(),
         hooks::suite(),
+        hooks::rarities(),
         boots::resets(),
         boots::switches(),
         boots::lifecycle(),

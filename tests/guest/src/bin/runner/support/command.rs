@@ -132,16 +132,13 @@ impl Drop for Afterwards {
     }
 }
 
-/// Unmounts when the test ends. The daemon opens changed files to hash them, so it may have to wait.
+/// Unmounts when the test ends.
 #[must_use = "it unmounts when this is dropped"]
 pub(crate) struct Unmount(pub(crate) &'static str);
 
 impl Drop for Unmount {
     fn drop(&mut self) {
-        let finished = retry(
-            || finish(Command::new("umount").arg(self.0)),
-            |finished| !finished.stderr.contains("target is busy"),
-        );
+        let finished = finish(Command::new("umount").arg(self.0));
         if !thread::panicking() {
             finished.succeeds();
         }
@@ -150,19 +147,10 @@ impl Drop for Unmount {
 
 /// Waits until `condition` holds. The limit is there only to name what never happened.
 #[track_caller]
-pub(crate) fn wait_until(what: &str, condition: impl FnMut() -> bool) {
-    let held = retry(condition, |&holds| holds);
-    assert!(held, "gave up waiting until {what}");
-}
-
-/// Gives the first result that is final or, once time is up, the last one.
-fn retry<T>(mut attempt: impl FnMut() -> T, is_final: impl Fn(&T) -> bool) -> T {
+pub(crate) fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + Duration::from_secs(180);
-    loop {
-        let result = attempt();
-        if is_final(&result) || Instant::now() >= deadline {
-            return result;
-        }
+    while !condition() {
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
         thread::sleep(Duration::from_millis(300));
     }
 }

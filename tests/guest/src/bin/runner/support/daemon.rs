@@ -136,6 +136,13 @@ pub(crate) fn auditing() -> Afterwards {
     Afterwards("systemctl reset-failed binauthd; systemctl start binauthd; binauth mode enforce")
 }
 
+/// Stops the daemon until the result is dropped, so that it loses every race.
+#[track_caller]
+pub(crate) fn frozen() -> Afterwards {
+    sh("pkill -STOP -x binauthd");
+    Afterwards("pkill -CONT -x binauthd")
+}
+
 /// How many sets of binauth's BPF programs are attached.
 pub(crate) fn program_sets() -> usize {
     attached("mmap_file")

@@ -67,6 +67,17 @@ pub(crate) const ROUTES: [(&str, Route); 16] = [
     ("userfaultfd", userfaultfd),
 ];
 
+/// Those that are refused under the default settings too.
+const MEMFD_ROUTES: [(&str, Route); 3] = [
+    ("memfd", || jump(in_memfd(READ_EXEC, MapFlags::SHARED)?)),
+    ("memfd-later", || {
+        through_mprotect(in_memfd(READ_WRITE, MapFlags::SHARED)?)
+    }),
+    ("memfd-private", || {
+        jump(in_memfd(READ_EXEC, MapFlags::PRIVATE)?)
+    }),
+];
+
 /// `child ROUTE` has the ordinary runner take the route.
 pub(crate) fn inject(arguments: &[String]) -> ! {
     if arguments[0] == "child" {
@@ -78,8 +89,7 @@ pub(crate) fn inject(arguments: &[String]) -> ! {
                 .exec()
         );
     }
-    let (_, route) = ROUTES
-        .iter()
+    let (_, route) = (ROUTES.iter().chain(&MEMFD_ROUTES))
         .find(|(name, _)| *name == arguments[0])
         .expect("a listed route");
     process::exit(route().map_or_else(Errno::raw_os_error, |()| 0))
@@ -102,6 +112,12 @@ fn private(path: &str, access: ProtFlags) -> Result<*mut c_void> {
             0,
         )
     }
+}
+
+fn in_memfd(access: ProtFlags, flags: MapFlags) -> Result<*mut c_void> {
+    let memfd = super::memfd(&RETURN.to_le_bytes(), rustix::fs::SealFlags::empty());
+    // SAFETY: the kernel picks the address.
+    unsafe { mm::mmap(null_mut(), PAGE, access, flags, memfd, 0) }
 }
 
 fn jump(page: *mut c_void) -> Result<()> {

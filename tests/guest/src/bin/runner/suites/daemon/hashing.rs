@@ -8,10 +8,11 @@ pub(super) fn no_hook_hashes_what_was_just_enrolled() {
     enter_test_directory();
     // Too large to be hashed before `enroll` returns.
     write_executable("a", &[PROGRAM.saying(A), vec![0; 5 << 20]].concat());
+    let early = Mapping::data("a");
     enroll("a");
     // mprotect cannot hash, so it passes only once the digest is there.
     wait_until("the daemon has hashed it", || {
-        Mapping::data("a").make_executable().is_ok()
+        early.make_executable().is_ok()
     });
     let misses = || status()["cache"]["misses"].clone();
     let before = misses();

@@ -21,6 +21,7 @@ pub(super) fn suite() -> Suite {
             growth::the_policy_maps_grow_with_no_gap,
             replacing::status_says_enforcing_throughout,
             replacing::the_host_outlives_a_replacement_during_a_slow_hash,
+            ftrace::ftrace_cannot_be_disabled,
             ftrace::disabling_ftrace_is_not_called_enforcing,
             #[step]
             leave_a_typo_in_the_configuration,

@@ -37,6 +37,7 @@ pub(super) fn no_injected_code_runs_but_a_jit_compilers() {
     }
     inject(&jit, "child anonymous").exits(Errno::PERM.raw_os_error());
     write_to_another_process().fails();
+    super::identity::assert_only_a_loader_starts_a_jit_compiler();
     for (hook, reason) in [
         ("mprotect", "anonymous-code"),
         ("open", "code-injection"),

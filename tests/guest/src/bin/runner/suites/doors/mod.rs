@@ -1,9 +1,11 @@
 //! Profiles, and the settings that close the other ways in. Each way is shown open, and then shut.
 
 mod everything;
+mod identity;
 mod kernel;
 mod memory;
 mod profiles;
+mod sandboxes;
 mod seal;
 mod shells;
 mod together;
@@ -33,6 +35,9 @@ pub(super) fn essentials_without_modules() -> Vec<Test> {
 
 pub(super) fn suite() -> Suite {
     let first = tests![
+        sandboxes::only_enrolled_code_runs_in_a_sandbox,
+        #[soak]
+        sandboxes::only_enrolled_code_runs_under_each_option_alone,
         profiles::a_record_can_be_for_users_and_groups,
         profiles::a_unit_has_its_profile_and_mode_from_the_start,
         profiles::a_unit_that_binds_nothing_is_named,
@@ -55,6 +60,7 @@ pub(super) fn suite() -> Suite {
     let boots = vec![
         Boot {
             command_line: COMMAND_LINE.into(),
+            modules: strings(&["binfmt_misc", "loop", "overlay"]),
             tests: first,
             ..Boot::default()
         },

@@ -29,7 +29,6 @@ fn attempts() -> Vec<(&'static str, bool)> {
         ),
         ("read the daemon's memory", &memory),
         ("read the kernel's memory", "true </proc/kcore"),
-        ("switch ftrace", "echo 1 >/proc/sys/kernel/ftrace_enabled"),
         ("unpin a hook", "rm /sys/fs/bpf/binauth/hooks-*/*-mmap_file"),
     ];
     let mut outcomes =

@@ -55,6 +55,7 @@ pub(super) fn shells_take_only_enrolled_commands_and_any_data() {
         [&event["reason"], &event["exe"]],
         ["not-enrolled", "/usr/bin/perl"]
     );
+    super::identity::assert_perl_keeps_its_marks();
 
     // Root's settings under /etc need no record, and a changed script has lost its own.
     let _clean = Afterwards("rm /etc/default/test");

@@ -108,6 +108,7 @@ fn assert_every_group_works() {
     let groups = status["hook_groups"].as_array().unwrap();
     assert!(groups.iter().all(|group| group["ok"] == true), "{status}");
     for name in [
+        "changed_scripts",
         "kernel",
         "pins",
         "scripts",

@@ -28,13 +28,18 @@ pub(super) fn a_script_and_its_interpreter_are_both_checked() {
     assert_runs("script");
 }
 
-pub(super) fn the_elf_loader_is_checked() {
-    enter_test_directory();
+/// Enrols `a`, whose loader is `./ld.so`.
+fn enrol_a_program_with_its_own_loader() {
     let mut program = PROGRAM.saying(A);
     let name = (program.windows(LD_SO.len())).position(|bytes| bytes == LD_SO.as_bytes());
     program[name.unwrap()..][..8].copy_from_slice(b"./ld.so\0");
     write_executable("a", &program);
     enroll("a");
+}
+
+pub(super) fn the_elf_loader_is_checked() {
+    enter_test_directory();
+    enrol_a_program_with_its_own_loader();
     fs::copy(LD_SO, "ld.so").unwrap();
 
     // The loader is mapped past the point where exec can return, so the process is killed.
@@ -42,6 +47,24 @@ pub(super) fn the_elf_loader_is_checked() {
     assert_eq!((refused.code, refused.stdout.as_str()), (None, ""));
     enroll("ld.so");
     assert_runs("a");
+}
+
+/// Such a loader can still point the process at other code, and prepare the data for it.
+pub(super) fn a_loader_with_no_executable_segment_is_checked() {
+    const HEADER: usize = 56;
+    let directory = enter_test_directory();
+    enrol_a_program_with_its_own_loader();
+    let mut loader = fs::read(LD_SO).unwrap();
+    let (start, count) = (usize::from(loader[32]), usize::from(loader[56]));
+    for header in loader[start..].chunks_mut(HEADER).take(count) {
+        header[4] &= !1;
+    }
+    write_executable("ld.so", &loader);
+
+    // Either way the process dies, so only the event tells.
+    finish(&mut Command::new("./a")).fails();
+    let path = format!("{directory}/ld.so");
+    assert_eq!(event_for(&path, "mmap")["reason"], "not-enrolled");
 }
 
 pub(super) fn launching_through_ld_so_is_checked() {

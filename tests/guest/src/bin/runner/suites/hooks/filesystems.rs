@@ -9,7 +9,7 @@ use crate::support::*;
 const DISK: &str = "/dev/vdb";
 
 /// Mounts on `mnt` until the result is dropped.
-fn mounted(arguments: &str) -> Unmount {
+pub(super) fn mounted(arguments: &str) -> Unmount {
     // The daemon has seen a mount by the time that it answers.
     sh(&format!(
         "mkdir -p mnt; mount {arguments} mnt; binauth status"
@@ -116,7 +116,16 @@ pub(super) fn c6_a_network_filesystem_must_be_listed() {
     assert_refused(served);
     assert_eq!(explained(served), "untrusted-filesystem");
 
-    let _settings = configured("uncached_mounts = [\"/share\"]");
+    let directory = enter_test_directory();
+    PROGRAM.enrolled("mnt/served");
+    let _settings = configured(&format!("uncached_mounts = ['{directory}/mnt']"));
+    // As after an automount, the program starts before the daemon has seen the mount.
+    let thaw = frozen();
+    sh("mount --bind /share mnt");
+    let _unmount = Unmount("mnt");
+    assert_runs("mnt/served");
+    drop(thaw);
+    status();
     assert_runs(served);
     assert_refused(PROGRAM.unenrolled("/share/replacement"));
     println!("{REPLACE_SERVED_FILE}");

@@ -1,10 +1,16 @@
 //! What the kernel allows and refuses.
 
 mod code;
+mod emulators;
 mod filesystems;
+mod images;
 mod load;
 mod location;
+mod memory;
+mod mounts;
 mod overlays;
+mod scripts;
+mod sleep;
 mod writes;
 
 use guest_tests::{Boot, Reach, Suite, Test};
@@ -23,6 +29,7 @@ pub(super) fn essentials() -> Vec<Test> {
         code::at_execve_check_gives_the_verdict_of_an_exec,
         code::a_gained_set_user_id_bit_is_refused,
         code::a_memfd_needs_seals_and_an_any_location_record,
+        scripts::an_interpreter_is_refused_a_changed_script,
         location::a_copy_move_or_new_link_is_refused,
         location::renaming_a_parent_is_refused,
         writes::a_modified_program_is_refused_until_restored,
@@ -38,6 +45,10 @@ pub(super) fn essentials_with_modules() -> Vec<Test> {
 pub(super) fn suite() -> Suite {
     let mut tests = essentials();
     tests.extend(tests![
+        code::a_loader_with_no_executable_segment_is_checked,
+        memory::a_first_mprotect_passes,
+        memory::huge_pages_can_become_code,
+        memory::a_jit_compiler_may_share_a_memfd,
         location::c2_swapped_names_are_refused,
         location::c4_odd_names_work,
         location::deep_and_long_paths_work,
@@ -53,6 +64,15 @@ pub(super) fn suite() -> Suite {
         filesystems::a_loop_device_that_a_user_can_write_is_untrusted,
         filesystems::c6_a_network_filesystem_must_be_listed,
         filesystems::without_the_cache_every_use_is_hashed,
+        images::a_write_beneath_a_mounted_image_is_noticed,
+        images::a_replaced_image_stays_as_trusted_as_it_was,
+        images::an_erofs_image_is_vetted,
+        mounts::a_program_runs_as_soon_as_it_is_mounted,
+        mounts::explain_follows_the_mounts_of_its_caller,
+        mounts::a_nosuid_disk_waits_to_be_vetted_for_any_location_records,
+        mounts::renaming_a_bind_mounts_source_refuses_nothing,
+        mounts::the_daemon_keeps_no_mount_busy,
+        mounts::a_system_extension_disturbs_nothing,
         overlays::k3_a_copy_up_changes_no_code,
         load::c7_a_blocked_logger_blocks_nothing,
         load::c8_churn_on_one_cpu,
@@ -77,12 +97,32 @@ pub(super) fn suite() -> Suite {
         disks_mib: vec![320],
         boots: vec![
             Boot {
-                modules: strings(&["xfs", "btrfs", "loop", "overlay"]),
+                modules: strings(&["xfs", "btrfs", "erofs", "loop", "overlay"]),
                 tests,
                 ..Boot::default()
             },
             races,
         ],
+        ..Suite::default()
+    }
+}
+
+/// What needs packages or a boot of its own.
+pub(super) fn rarities() -> Suite {
+    let tests = tests![
+        emulators::qemu_user_runs_only_enrolled_code,
+        emulators::valgrind_runs_only_enrolled_code,
+        sleep::no_digest_outlives_hibernation,
+    ];
+    Suite {
+        name: "rarities".into(),
+        reach: Reach::MainInSoak,
+        packages: strings(&["qemu-user", "valgrind"]),
+        disks_mib: vec![16, 1024],
+        boots: vec![Boot {
+            tests,
+            ..Boot::default()
+        }],
         ..Suite::default()
     }
 }

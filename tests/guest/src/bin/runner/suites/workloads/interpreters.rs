@@ -6,6 +6,24 @@ use crate::support::*;
 
 const SHUT: &str = "[profile.host]\nscripts = 'interpreters'";
 
+pub(super) fn python_is_refused_a_changed_script_by_default() {
+    enter_test_directory();
+    sh(&format!(
+        "echo 'import part' >app.py; echo 'print(\"{A}\")' >part.py; binauth enroll app.py part.py"
+    ));
+    assert_eq!(sh("python3 app.py"), A);
+    for name in ["part.py", "app.py"] {
+        sh(&format!("echo 'print(\"{B}\")' >>{name}"));
+        try_sh("python3 app.py")
+            .fails()
+            .says("Operation not permitted")
+            .says(name);
+        assert_eq!(explained(name), "modified");
+    }
+    binauth!("enroll", "app.py", "part.py").succeeds();
+    try_sh("python3 app.py").succeeds().says(B);
+}
+
 pub(super) fn i2_python_takes_only_enrolled_code_whatever_it_holds() {
     let directory = enter_test_directory();
     for (name, first_line) in [

@@ -74,6 +74,7 @@ pub(super) fn suite() -> Suite {
         containers::a_rootless_container_needs_its_users_profile,
         images::a_revoked_image_no_longer_runs,
         images::an_image_is_revoked_by_any_name_that_it_was_enrolled_under,
+        interpreters::python_is_refused_a_changed_script_by_default,
         interpreters::i2_python_takes_only_enrolled_code_whatever_it_holds,
         interpreters::i3_java_takes_only_enrolled_classes_and_compiles_them,
     ];

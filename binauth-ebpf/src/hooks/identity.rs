@@ -1,0 +1,66 @@
+//! Marks follow from the file that a process claims to run, so that claim must be true.
+
+use aya_ebpf::{macros::lsm, programs::LsmContext};
+use binauth_common::{
+    decision::Reason,
+    event::Hook,
+    profile::Features,
+    program::{Language, Marks},
+};
+
+use crate::{
+    kernel::{self, Arguments, File},
+    profile, program,
+    report::{self, Verdict},
+};
+
+#[inline(always)]
+fn refuse(hook: Hook) -> Verdict {
+    let profile = profile::current();
+    let reason = if super::seal::holds() {
+        Reason::Sealed
+    } else if profile.has(Features::BY_PROGRAM) {
+        Reason::CodeInjection
+    } else {
+        return Verdict::Allow;
+    };
+    report::refuse_act(hook, reason, profile)
+}
+
+#[lsm(hook = "task_prctl")]
+fn task_prctl(context: LsmContext) -> i32 {
+    const SET_MM: u32 = 35;
+    const EXE_FILE: u32 = 13;
+    const MAP: u32 = 14;
+    if context.number(0) as u32 != SET_MM || !matches!(context.number(1) as u32, EXE_FILE | MAP) {
+        return 0;
+    }
+    refuse(Hook::Call).errno()
+}
+
+/// binfmt_misc's flags `T` and `L`, or a mount over the loader, have an exec start another file in
+/// the program's name. That must neither gain the program's rights nor shed an interpreter's marks.
+#[lsm(hook = "mmap_file")]
+fn exec_mapping(context: LsmContext) -> i32 {
+    const RIGHTS: Marks = (Marks::JIT.and(Marks::BPF_LOADER))
+        .and(Marks::DAEMON)
+        .and(Marks::CLI);
+    let task = kernel::current_task().untyped();
+    let file = context.pointer::<File>(0).untyped();
+    if file.address() == 0 || !task.is_in_execve() || file == task.memory().exe() {
+        return 0;
+    }
+    // A refusal here kills the process, and the kernel panics without process 1.
+    if task.pid() == 1 {
+        return 0;
+    }
+    let profile = profile::current();
+    let is_disguise = match program::of_file(file, profile).language() {
+        Some(language) => language != Language::Loader,
+        None => program::of(task, profile).has_any(RIGHTS),
+    };
+    if !is_disguise {
+        return 0;
+    }
+    refuse(Hook::Exec).errno()
+}

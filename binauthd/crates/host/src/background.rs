@@ -1,0 +1,35 @@
+//! Opens files for work that nobody is waiting for, without making `umount` say `target is busy`.
+
+use std::{fs::File, io, os::fd::OwnedFd, path::Path};
+
+use binauth_policy::Mounts;
+use rustix::{
+    fs::{CWD, Mode, OFlags, openat},
+    mount::{OpenTreeFlags, open_tree},
+};
+
+use crate::{inspect, sys};
+
+/// Opens a regular file for reading, through a private copy of its mount.
+pub fn open(path: &Path, mounts: &Mounts) -> io::Result<File> {
+    let above_mount = mounts.holding(path).and_then(|mount| mount.point.parent());
+    // The root mount stays anyway. A sandbox may forbid the copy, and a busy mount is better than
+    // no digest.
+    let Some((directory, Ok(tree))) = above_mount.map(|it| (it, copy_mounts(it))) else {
+        return inspect::open_regular(path);
+    };
+    let rest = path.strip_prefix(directory).map_err(io::Error::other)?;
+    let handle = openat(tree, rest, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    inspect::reopen_regular(&handle.into())
+}
+
+/// Copying from above never touches the mounts below, as even looking up a path in one would.
+fn copy_mounts(directory: &Path) -> io::Result<OwnedFd> {
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    let tree = open_tree(CWD, directory, flags)?;
+    // An unmount fails if a copy that it would be passed on to is in use.
+    sys::make_mounts_private(&tree)?;
+    Ok(tree)
+}
