@@ -35,19 +35,19 @@ binauth export --format fapolicyd >/etc/fapolicyd/fapolicyd.trust
 if wanted hardened; then
     trust_a_signer
     echo true >stranger.sh
-    doors() {
+    open_protections() {
         ! sh stranger.sh || echo scripts
         ! /opt/bench/measure new-code || echo memory
         ! bpftool feature probe kernel | grep 'program_type kprobe is available' >/dev/null || echo bpf
         ! head -c1 /dev/mem >/dev/null || echo raw_memory
         ! binauth enroll --dry-run stranger.sh >/dev/null || echo sealed
     }
-    [ "$(doors | wc -l)" = 5 ] || fail "only these are open by default: $(doors)"
+    [ "$(open_protections | wc -l)" = 5 ] || fail "only these are open by default: $(open_protections)"
     printf '%s\n' '[profile.host]' 'scripts = "interpreters"' 'memory = "no-new-code"' \
         'kernel = "enrolled"' 'bpf = "listed"' 'raw_memory = "closed"' 'sealed = true' \
         >/etc/binauth/conf.d/hardened.toml
     binauth reload >/dev/null
-    [ -z "$(doors 2>/dev/null)" ] || fail "still open: $(doors)"
+    [ -z "$(open_protections 2>/dev/null)" ] || fail "still open: $(open_protections)"
     refuses_a_stranger || fail "binauth is not enforcing"
     settle
     workloads hardened

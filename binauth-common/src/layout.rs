@@ -137,7 +137,7 @@ layout! {
         files_table: "files_struct.fdt",
         table_files: "fdtable.fd",
     }
-    Features::SCRIPTS.and(Features::CHANGED_SCRIPTS) => {
+    Features::SCRIPTS.union(Features::CHANGED_SCRIPTS) => {
         task_lookup: "task_struct.nameidata",
         lookup_filename: "nameidata.name",
         filename_text: "filename.name",
@@ -155,7 +155,7 @@ layout! {
         task_personality: "task_struct.personality",
         qstr_name: "qstr.name",
     }
-    Features::RAW_MEMORY.and(Features::SEAL) => {
+    Features::RAW_MEMORY.union(Features::SEAL) => {
         lockdown_memory: "LOCKDOWN_DEV_MEM",
         lockdown_ports: "LOCKDOWN_IOPORT",
         lockdown_core: "LOCKDOWN_KCORE",
@@ -200,7 +200,7 @@ mod tests {
     fn a_missing_field_counts_only_against_those_that_need_it() {
         let layout = Layout::resolve(|name| (name != "nameidata.name").then_some(0));
         assert_eq!(layout.lacks(Features::SCRIPTS), Some("nameidata.name"));
-        assert_eq!(layout.lacks(Features::CORE.and(Features::MEMORY)), None);
+        assert_eq!(layout.lacks(Features::CORE.union(Features::MEMORY)), None);
     }
 
     #[test]

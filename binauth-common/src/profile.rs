@@ -52,18 +52,19 @@ impl Features {
     pub const UNCACHED_MOUNTS: Self = Self(1 << 42);
 
     /// Those that ask which program a process runs.
-    pub const BY_PROGRAM: Self = (Self::SCRIPTS.and(Self::MEMORY))
-        .and(Self::BPF)
-        .and(Self::PINS)
-        .and(Self::SEAL);
+    pub const BY_PROGRAM: Self = Self::SCRIPTS
+        .union(Self::MEMORY)
+        .union(Self::BPF)
+        .union(Self::PINS)
+        .union(Self::SEAL);
 
     #[inline(always)]
-    pub const fn and(self, other: Self) -> Self {
+    pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
-    pub const fn and_if(self, condition: bool, other: Self) -> Self {
-        if condition { self.and(other) } else { self }
+    pub const fn union_if(self, condition: bool, other: Self) -> Self {
+        if condition { self.union(other) } else { self }
     }
 
     pub const fn without(self, other: Self) -> Self {

@@ -34,7 +34,7 @@ impl Marks {
     }
 
     #[inline(always)]
-    pub const fn and(self, other: Self) -> Self {
+    pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 

@@ -111,7 +111,8 @@ pub fn rename(from: Untyped<Dentry>, to: Untyped<Dentry>) {
 /// Where no hook can hash what an interpreter opens, the daemon must hear of a new enrolled file.
 #[inline(always)]
 fn needs_the_daemons_digest(dentry: Untyped<Dentry>) -> bool {
-    if kernel::has(Features::HASH_AT_OPEN) || !kernel::has(Features::SCRIPTS.and(Features::PINS)) {
+    if kernel::has(Features::HASH_AT_OPEN) || !kernel::has(Features::SCRIPTS.union(Features::PINS))
+    {
         return false;
     }
     let mut place = Location::NOWHERE;

@@ -42,9 +42,10 @@ fn task_prctl(context: LsmContext) -> i32 {
 /// the program's name. That must neither gain the program's rights nor shed an interpreter's marks.
 #[lsm(hook = "mmap_file")]
 fn exec_mapping(context: LsmContext) -> i32 {
-    const RIGHTS: Marks = (Marks::JIT.and(Marks::BPF_LOADER))
-        .and(Marks::DAEMON)
-        .and(Marks::CLI);
+    const RIGHTS: Marks = Marks::JIT
+        .union(Marks::BPF_LOADER)
+        .union(Marks::DAEMON)
+        .union(Marks::CLI);
     let task = kernel::current_task().untyped();
     let file = context.pointer::<File>(0).untyped();
     if file.address() == 0 || !task.is_in_execve() || file == task.memory().exe() {

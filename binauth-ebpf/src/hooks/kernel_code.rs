@@ -139,7 +139,7 @@ fn bpf(context: LsmContext) -> i32 {
         return self_test::answer(kind.into()).errno();
     }
     if POWERFUL.wrapping_shr(kind) & 1 == 0
-        || program::current().has_any(Marks::BPF_LOADER.and(Marks::DAEMON))
+        || program::current().has_any(Marks::BPF_LOADER.union(Marks::DAEMON))
     {
         return 0;
     }

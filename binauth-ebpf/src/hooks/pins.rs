@@ -49,7 +49,7 @@ verified_once! {
         location::locate(dentry, dentry.superblock().device(), &mut place);
         // binauth must be able to read a changed file, to enrol it again.
         (location::place_has(&place, Grant::PINNED.0) != 0
-            && !program::current().has_any(Marks::CLI.and(Marks::DAEMON)))
+            && !program::current().has_any(Marks::CLI.union(Marks::DAEMON)))
         .into()
     }
 }

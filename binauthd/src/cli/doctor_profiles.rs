@@ -137,7 +137,7 @@ fn modules(profiles: &Profiles) -> Check {
         !profile.word.has(Features::KERNEL)
             || profile
                 .word
-                .has(Features::AUDIT_KERNEL.and(Features::ALWAYS_AUDIT))
+                .has(Features::AUDIT_KERNEL.union(Features::ALWAYS_AUDIT))
     };
     match profiles.iter().find(is_open) {
         None => Check::passed("seal", "only enrolled modules load, as the seal needs"),

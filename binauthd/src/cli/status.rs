@@ -116,8 +116,8 @@ fn describe_profile(
         protections,
     }: &ProfileStatus,
 ) -> String {
-    let shut = protections.each().into_iter().filter(|&(.., is_on)| is_on);
-    let settings = shut.map(|(protection, setting, _)| {
+    let chosen = protections.each().into_iter().filter(|&(.., is_on)| is_on);
+    let settings = chosen.map(|(protection, setting, _)| {
         format!(
             ", {setting}{}",
             if protections.audit.contains(&protection) {

@@ -43,7 +43,7 @@ const OPTIONAL: [(&str, &str, Features); 31] = {
         (
             "script_open",
             "file_open",
-            F::SCRIPTS.and(F::CHANGED_SCRIPTS),
+            F::SCRIPTS.union(F::CHANGED_SCRIPTS),
         ),
         ("script_read", "file_permission", F::SCRIPTS),
         ("memory_mmap", "mmap_file", F::MEMORY),
@@ -53,8 +53,8 @@ const OPTIONAL: [(&str, &str, Features); 31] = {
         ("memory_userfaultfd", "inode_init_security_anon", F::MEMORY),
         ("memory_ptrace", "ptrace_access_check", F::MEMORY),
         ("memory_traceme", "ptrace_traceme", F::MEMORY),
-        ("locked_down", "locked_down", F::RAW_MEMORY.and(F::SEAL)),
-        ("bpf", "bpf", F::BPF.and(F::SEAL)),
+        ("locked_down", "locked_down", F::RAW_MEMORY.union(F::SEAL)),
+        ("bpf", "bpf", F::BPF.union(F::SEAL)),
         ("seal_open", "file_open", F::SEAL),
         ("seal_unlink", "inode_unlink", F::SEAL),
         ("seal_rmdir", "inode_rmdir", F::SEAL),
@@ -118,7 +118,7 @@ impl Group {
 
     pub fn wanted(features: Features) -> impl Iterator<Item = Self> {
         let has_containers = features.has_any(Features::CONTAINERS);
-        let features = features.and_if(has_containers, Features::OVERLAY);
+        let features = features.union_if(has_containers, Features::OVERLAY);
         Self::ALL
             .into_iter()
             .filter(move |group| features.has_any(group.feature()))

@@ -61,11 +61,11 @@ impl Hooks {
         let wanted = view
             .profiles
             .features
-            .and_if(has_pins, Features::PINS)
+            .union_if(has_pins, Features::PINS)
             .without(setup.postponed);
         // An overlay can cover /usr at any moment, and nothing there would run until new hooks came.
-        let layout = KernelLayout::read_for(wanted.and(Features::OVERLAY))?;
-        let mut features = wanted.and(layout.features);
+        let layout = KernelLayout::read_for(wanted.union(Features::OVERLAY))?;
+        let mut features = wanted.union(layout.features);
         let mut instance = Instance::zeroed();
         SystemRandom::new()
             .fill(bytemuck::bytes_of_mut(&mut instance))

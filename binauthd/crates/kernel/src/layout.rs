@@ -31,7 +31,7 @@ pub fn is_overlay_loaded() -> bool {
 impl KernelLayout {
     /// Reads the running kernel's BTF, after loading the modules that `wanted` needs.
     pub fn read_for(wanted: Features) -> Result<Self, KernelError> {
-        if wanted.has_any(Features::CONTAINERS.and(Features::OVERLAY)) {
+        if wanted.has_any(Features::CONTAINERS.union(Features::OVERLAY)) {
             // Loads overlayfs. If that fails, the overlay group says that it is missing.
             let _ = fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC);
         }
@@ -74,9 +74,9 @@ impl KernelLayout {
         Ok(Self {
             setattr_has_idmap: setattr == 3,
             features: Features::CHANGED_SCRIPTS
-                .and_if(has(Features::OVERLAY), Features::OVERLAY)
-                .and_if(has(Features::EXEC_CHECK), Features::EXEC_CHECK)
-                .and_if(post_open.is_some(), Features::HASH_AT_OPEN),
+                .union_if(has(Features::OVERLAY), Features::OVERLAY)
+                .union_if(has(Features::EXEC_CHECK), Features::EXEC_CHECK)
+                .union_if(post_open.is_some(), Features::HASH_AT_OPEN),
             offsets: layout,
             hook_types: btf.only_hooks(),
         })

@@ -29,7 +29,7 @@ pub(crate) struct Object {
 /// Fails if the core is rejected.
 pub fn verify(wanted: Features) -> Result<Vec<GroupStatus>, KernelError> {
     let layout = KernelLayout::read_for(wanted)?;
-    let features = wanted.and(layout.features);
+    let features = wanted.union(layout.features);
     let instance = Instance {
         cache_capacity: 1,
         features: features.0,

@@ -19,7 +19,7 @@ use crate::Prober;
 pub(crate) struct PrehashedFiles(HashMap<RawPath, OwnedFd>);
 
 fn is_needed(features: Features) -> bool {
-    features.are_unhashed_at_open(Features::SCRIPTS.and(Features::PINS))
+    features.are_unhashed_at_open(Features::SCRIPTS.union(Features::PINS))
 }
 
 /// The limit that `status` shows on a kernel that needs this.

@@ -176,7 +176,7 @@ impl Compiler<'_> {
         let jit = if scope.jit { Marks::JIT } else { Marks::NONE };
         compiled.mark(location, digest, jit);
         if !record.any_location {
-            compiled.mark(location, NO_DIGEST, marks.and(jit).by_location());
+            compiled.mark(location, NO_DIGEST, marks.union(jit).by_location());
         }
         if is_in_image || record.state == State::Retired {
             return compiled;

@@ -27,21 +27,21 @@ impl Profile {
         ];
         let protections = Protections::of(&settings, host);
         let mut features = Features::NONE
-            .and_if(
+            .union_if(
                 settings.mode == Some(Mode::Enforce),
                 Features::ALWAYS_ENFORCE,
             )
-            .and_if(settings.mode == Some(Mode::Audit), Features::ALWAYS_AUDIT)
-            .and_if(settings.containers, Features::CONTAINERS)
-            .and_if(!settings.roles.is_empty(), Features::ROLES)
-            .and_if(settings.any_location, Features::ANY_LOCATION)
-            .and_if(!settings.workspaces.is_empty(), Features::WORKSPACES);
+            .union_if(settings.mode == Some(Mode::Audit), Features::ALWAYS_AUDIT)
+            .union_if(settings.containers, Features::CONTAINERS)
+            .union_if(!settings.roles.is_empty(), Features::ROLES)
+            .union_if(settings.any_location, Features::ANY_LOCATION)
+            .union_if(!settings.workspaces.is_empty(), Features::WORKSPACES);
         for ((protection, _, is_on), (on, on_trial)) in
             protections.each().into_iter().zip(ON_AND_ON_TRIAL)
         {
             features = features
-                .and_if(is_on, on)
-                .and_if(protections.audit.contains(&protection), on_trial);
+                .union_if(is_on, on)
+                .union_if(protections.audit.contains(&protection), on_trial);
         }
         Self {
             name,
@@ -93,11 +93,11 @@ impl Profiles {
             .iter_mut()
             .filter(|it| measures && !it.word.has(Features::KERNEL))
         {
-            let on_trial = Features::KERNEL.and(Features::AUDIT_KERNEL);
-            *word = profile::Profile::new(word.number(), word.features().and(on_trial));
+            let on_trial = Features::KERNEL.union(Features::AUDIT_KERNEL);
+            *word = profile::Profile::new(word.number(), word.features().union(on_trial));
         }
         let mut profiles = Self::of(all);
-        profiles.features = profiles.features.and_if(measures, Features::MEASURE);
+        profiles.features = profiles.features.union_if(measures, Features::MEASURE);
         profiles.bind()?;
         Ok(profiles)
     }
@@ -107,11 +107,11 @@ impl Profiles {
         let features = all
             .iter()
             .fold(Features::NONE, |sum, profile| {
-                sum.and(profile.word.features())
+                sum.union(profile.word.features())
             })
-            .and_if(all.len() > 1, Features::BINDINGS)
-            .and_if(host.settings.sealed, Features::SEAL)
-            .and_if(
+            .union_if(all.len() > 1, Features::BINDINGS)
+            .union_if(host.settings.sealed, Features::SEAL)
+            .union_if(
                 host.protections.audit.contains(&Protection::Sealed),
                 Features::AUDIT_SEAL,
             );

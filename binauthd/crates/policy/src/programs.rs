@@ -84,7 +84,7 @@ impl Programs {
             on_the_host: Vec::new(),
             self_copying: self_copying.into(),
         };
-        if features.has_any(Features::BPF.and(Features::SEAL)) {
+        if features.has_any(Features::BPF.union(Features::SEAL)) {
             let loaders = bpf_loaders.iter().map(|path| path.0.clone());
             let loaders = loaders.chain([USUAL_BPF_LOADER.into()]);
             programs
@@ -111,7 +111,7 @@ impl Programs {
         language
             .into_iter()
             .chain(rights)
-            .fold(Marks::NONE, |all, (_, marks)| all.and(*marks))
+            .fold(Marks::NONE, |all, (_, marks)| all.union(*marks))
     }
 
     pub(crate) fn copies_itself(&self, path: &RawPath) -> bool {

@@ -232,7 +232,7 @@ impl Config {
         let has_uncached = !self.uncached_mounts.is_empty();
         profiles.features = profiles
             .features
-            .and_if(has_uncached, Features::UNCACHED_MOUNTS);
+            .union_if(has_uncached, Features::UNCACHED_MOUNTS);
         self.profiles = profiles.into();
         Ok(Self { text, ..self })
     }

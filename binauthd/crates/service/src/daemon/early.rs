@@ -69,7 +69,7 @@ pub(super) fn attach() -> anyhow::Result<()> {
         mode: ModeWord::new(enforces, 0, enforces),
         upcoming: None,
         cache_capacity: 0,
-        postponed: Features::BY_PROGRAM.and(Features::CONTAINERS),
+        postponed: Features::BY_PROGRAM.union(Features::CONTAINERS),
         never_enforces: switch.is_some(),
         seal_lifted_until: 0,
         runs_self_tests: false,

@@ -81,7 +81,7 @@ impl<K: Kernel> Enforcer<K> {
             upcoming,
             cache_capacity,
             // The fallback has no key to lift a seal, which would keep root from the store.
-            postponed: Features::NONE.and_if(self.storage.is_fallback(), Features::SEAL),
+            postponed: Features::NONE.union_if(self.storage.is_fallback(), Features::SEAL),
             never_enforces: state.environment.switch.is_some(),
             seal_lifted_until: state.seal_lifted_until,
             runs_self_tests: true,

@@ -80,7 +80,7 @@ pub(super) fn handle(
         Request::Verify => {
             let state = enforcer.state();
             encode(binauth_kernel::verify(
-                state.config.profiles.features.and(state.features()),
+                state.config.profiles.features.union(state.features()),
             )?)
         }
         Request::Change {

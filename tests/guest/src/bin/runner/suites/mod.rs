@@ -18,8 +18,8 @@ macro_rules! tests {
 
 mod boots;
 mod daemon;
-mod doors;
 mod fleet;
+mod hardening;
 mod hooks;
 mod packages;
 mod platforms;
@@ -36,7 +36,7 @@ pub(crate) fn all() -> Vec<Suite> {
         fleet::kubernetes::suite(),
         workloads::suite(),
         packages::core_packages(),
-        doors::suite(),
+        hardening::suite(),
         recovery::suite(),
         workloads::tools(),
         workloads::bootstrap(),

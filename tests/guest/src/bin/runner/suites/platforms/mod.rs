@@ -5,7 +5,7 @@ mod upgrade;
 
 use guest_tests::{Boot, Reach, Suite, Test};
 
-use super::{doors, hooks, strings, workloads};
+use super::{hardening, hooks, strings, workloads};
 
 const PACKAGES: [&str; 8] = [
     "containerd",
@@ -42,10 +42,10 @@ pub(super) fn essentials() -> Suite {
         workloads::essentials(),
         hooks::essentials(),
         hooks::essentials_with_modules(),
-        doors::essentials_with_modules(),
+        hardening::essentials_with_modules(),
     ];
     let boot = Boot {
-        command_line: doors::COMMAND_LINE.into(),
+        command_line: hardening::COMMAND_LINE.into(),
         ..with_overlays(tests.into_iter().flatten().collect())
     };
     Suite {
@@ -56,9 +56,9 @@ pub(super) fn essentials() -> Suite {
 
 /// Without modules there is none to load, and no overlay for containers.
 pub(super) fn essentials_without_modules() -> Suite {
-    let tests = [hooks::essentials(), doors::essentials_without_modules()];
+    let tests = [hooks::essentials(), hardening::essentials_without_modules()];
     let boot = Boot {
-        command_line: doors::COMMAND_LINE.into(),
+        command_line: hardening::COMMAND_LINE.into(),
         tests: tests.into_iter().flatten().collect(),
         ..Boot::default()
     };

@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::support::*;
 
-const SHUT: &str = "[profile.host]\nscripts = 'interpreters'";
+const HARDENED: &str = "[profile.host]\nscripts = 'interpreters'";
 
 pub(super) fn python_is_refused_a_changed_script_by_default() {
     enter_test_directory();
@@ -51,7 +51,7 @@ pub(super) fn i2_python_takes_only_enrolled_code_whatever_it_holds() {
         assert_eq!(sh(&format!("python3 {way}")), B);
     }
 
-    let _shut = configured(SHUT);
+    let _settings = configured(HARDENED);
     // The bytecode that the imports have left is no way in either.
     for way in ways {
         try_sh(&format!("python3 {way}"))
@@ -81,7 +81,7 @@ pub(super) fn i3_java_takes_only_enrolled_classes_and_compiles_them() {
     enroll("alpha");
     java("-jar bravo/say.jar").succeeds().says(B);
 
-    let _shut = configured(&format!("{SHUT}\nmemory = 'no-new-code'"));
+    let _settings = configured(&format!("{HARDENED}\nmemory = 'no-new-code'"));
     java("-jar alpha/say.jar").fails();
     sh("binauth enroll --jit /usr/lib/jvm/java-*-openjdk-*/bin/java");
     java("-jar alpha/say.jar")
@@ -120,7 +120,7 @@ pub(super) fn i1_ansible_needs_a_narrow_profile() {
 
     // Without its bytecode Python would compile every module at each start.
     sh("binauth enroll /usr/lib/python3*");
-    let _shut = configured(&format!("{SHUT}\n{NARROW}"));
+    let _settings = configured(&format!("{HARDENED}\n{NARROW}"));
     play("", "a").fails();
     let is_the_module = |event: &serde_json::Value| {
         event["path"]

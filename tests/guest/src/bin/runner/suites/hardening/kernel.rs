@@ -106,7 +106,7 @@ pub(super) fn only_enrolled_kernels_are_kexeced() {
 }
 
 pub(super) fn tracing_programs_and_raw_memory_can_be_closed() {
-    const SHUT: &str = "[profile.host]\nbpf = 'listed'\nraw_memory = 'closed'";
+    const HARDENED: &str = "[profile.host]\nbpf = 'listed'\nraw_memory = 'closed'";
     let works = || {
         let has_memory = File::open("/dev/mem").is_ok();
         if let Some(port) = ask_for_a_port() {
@@ -115,11 +115,11 @@ pub(super) fn tracing_programs_and_raw_memory_can_be_closed() {
         [load_bpf_program(KPROBE).is_ok(), has_memory]
     };
     assert_eq!(works(), [true; 2]);
-    let shut = configured(SHUT);
+    let settings = configured(HARDENED);
     assert_eq!(works(), [false; 2]);
     assert_eq!(load_bpf_program(SOCKET_FILTER), Ok(()));
     assert_eq!(event_for(RUNNER, "bpf")["reason"], "kernel-access");
     // The daemon can still replace its own hooks.
-    let _listed = shut.changed_to(&format!("bpf_loaders = ['{RUNNER}']\n{SHUT}"));
+    let _listed = settings.changed_to(&format!("bpf_loaders = ['{RUNNER}']\n{HARDENED}"));
     assert_eq!(works(), [true, false]);
 }

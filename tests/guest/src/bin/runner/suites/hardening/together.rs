@@ -1,4 +1,4 @@
-//! Every setting at once: each way in is shown open, and then shut. A change of settings takes a
+//! Every setting at once: each way in is shown open, and then closed. A change of settings takes a
 //! quarter of a minute to emulate, so this is much quicker than the tests of each setting.
 
 use std::fs::{self, File};

@@ -1,4 +1,4 @@
-//! Profiles, and the settings that close the other ways in. Each way is shown open, and then shut.
+//! Profiles, and the settings that close the other ways in. Each way is shown open, and then closed.
 
 mod everything;
 mod identity;
@@ -14,7 +14,7 @@ use guest_tests::{Boot, Reach, Suite, Test};
 
 use super::strings;
 
-/// Debian's newer kernels shut /proc/PID/mem themselves, unless they are booted with this.
+/// Debian's newer kernels close /proc/PID/mem themselves, unless they are booted with this.
 pub(super) const COMMAND_LINE: &str = "proc_mem.force_override=always";
 
 /// It leaves the host sealed.
@@ -75,7 +75,7 @@ pub(super) fn suite() -> Suite {
         },
     ];
     Suite {
-        name: "doors".into(),
+        name: "hardening".into(),
         reach: Reach::KernelsInSoak,
         fixture: Some("kernel".into()),
         downloads: strings(&["cron", "cron-daemon-common", "sensible-utils"]),

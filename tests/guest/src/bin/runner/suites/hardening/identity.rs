@@ -1,4 +1,4 @@
-//! Starting one file in another's name. The callers have shut a setting that goes by programs.
+//! Starting one file in another's name. The callers have turned on a setting that goes by programs.
 
 use std::fs;
 

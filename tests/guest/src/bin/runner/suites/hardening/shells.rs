@@ -42,7 +42,7 @@ pub(super) fn shells_take_only_enrolled_commands_and_any_data() {
         assert!(prints(&command.replace("FILE", "b"), B), "{command}");
     }
 
-    let _shut = configured("[profile.host]\nscripts = 'interpreters'");
+    let _settings = configured("[profile.host]\nscripts = 'interpreters'");
     for command in AS_CODE {
         assert!(prints(&command.replace("FILE", "a"), A), "{command}");
         assert!(!prints(&command.replace("FILE", "b"), B), "{command}");

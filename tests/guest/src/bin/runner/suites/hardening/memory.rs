@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use crate::support::*;
 
-const SHUT: &str = "[profile.host]\nmemory = 'no-new-code'";
+const HARDENED: &str = "[profile.host]\nmemory = 'no-new-code'";
 
 pub(super) fn inject(program: &str, route: &str) -> Finished {
     finish(Command::new(program).arg("inject").args(route.split(' ')))
@@ -26,11 +26,11 @@ pub(super) fn no_injected_code_runs_but_a_jit_compilers() {
     }
     write_to_another_process().succeeds();
 
-    let trial = configured(&format!("{SHUT}\naudit = ['memory']"));
+    let trial = configured(&format!("{HARDENED}\naudit = ['memory']"));
     inject(RUNNER, "anonymous").succeeds();
     assert_eq!(event_for(RUNNER, "mmap")["verdict"], "would-deny");
     assert_enforcing();
-    let _shut = trial.changed_to(SHUT);
+    let _settings = trial.changed_to(HARDENED);
     for (route, _) in ROUTES {
         inject(RUNNER, route).exits(Errno::PERM.raw_os_error());
         inject(&jit, route).exits(i32::from(route == "ptrace"));
@@ -80,7 +80,7 @@ pub(super) fn executable_stacks_and_text_relocations_are_refused() {
     assert_runs(&stack);
     assert_loads("textrel.so");
 
-    let _shut = configured(SHUT);
+    let _settings = configured(HARDENED);
     finish(&mut Command::new(&stack)).fails();
     assert_eq!(event_for(&stack, "mmap")["reason"], "executable-stack");
     finish(loader().arg("./textrel.so"))
