@@ -9,6 +9,8 @@ one_round() {
     sample big "$1" spawn /opt/bench/big
     sample ls "$1" spawn /bin/ls /
     sample sh "$1" spawn /bin/sh /dev/null
+    sample perl "$1" spawn /usr/bin/perl /opt/bench/app.pl
+    sample python "$1" spawn /usr/bin/python3 /opt/bench/app.py
     sample libraries "$1" spawn /opt/bench/libraries
     sample gcc "$1" spawn /usr/bin/gcc hw.c
     sample make "$1" spawn /usr/bin/make --always-make

@@ -17,6 +17,10 @@ done
 gcc -O2 -o libraries noop.c -Wl,--no-as-needed,-rpath,/opt/bench/lib lib/*.so
 rm ./*.c ./*.o
 
+printf '#!/usr/bin/perl\nuse strict;\nuse warnings;\n' >app.pl
+printf '#!/usr/bin/python3\nimport json\n' >app.py
+chmod +x app.pl app.py
+
 cd /srv/build || exit
 printf '#include <stdio.h>\nint main(void) { puts("hello"); }\n' >hw.c
 for part in a b c; do

@@ -3,11 +3,13 @@
 use crate::samples::Results;
 
 /// Name, description, and the target for binauth's overhead in percent.
-pub const WORKS: [(&str, &str, f64); 10] = [
+pub const WORKS: [(&str, &str, f64); 12] = [
     ("noop", "spawn a no-op", 1.7),
     ("big", "spawn a 40 MB no-op", 1.7),
     ("ls", "ls /", 1.7),
     ("sh", "sh /dev/null", 1.7),
+    ("perl", "perl app.pl", 2.0),
+    ("python", "python3 app.py", 2.0),
     ("libraries", "load 278 libraries", 1.7),
     ("gcc", "gcc hw.c", 0.3),
     ("make", "make, four files", 0.3),

@@ -63,7 +63,7 @@ impl Section {
                 "mkdir -p /opt/bench /srv/build; cp /bin/true /opt/bench/noop",
             ),
             _ => (
-                "gcc libc6-dev make fapolicyd openssl bpftool",
+                "gcc libc6-dev make fapolicyd openssl bpftool python3",
                 include_str!("../guest/workloads.sh"),
             ),
         };

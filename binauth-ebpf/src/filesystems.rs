@@ -60,8 +60,8 @@ verified_once! {
     }
 }
 
-/// The trust in the filesystem that holds `inode`, the content of `file`. `has_record` says that a record names the
-/// file's location.
+/// The trust in the filesystem that holds `inode`, the content of `file`. `has_record` says that a
+/// record names the file's location.
 #[inline(always)]
 pub fn trust(inode: Untyped<Inode>, file: Untyped<File>, has_record: bool) -> Trust {
     Trust(trust_in_content(inode, file, has_record.into()))

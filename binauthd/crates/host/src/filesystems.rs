@@ -14,18 +14,18 @@ use binauth_policy::{Device, Mount, Mounts, Preview, Profiles, View, config::Con
 
 use crate::storage::{Image, Storage};
 
-/// That of init, since ours may be a sandbox's.
+/// The mount table of process 1, since ours may be a sandbox's.
 pub const MOUNT_TABLE: &str = "/proc/1/mountinfo";
 
 #[derive(Clone, Debug, Default)]
 pub struct Filesystems {
     pub mounts: Mounts,
-    /// Also has the local filesystems that were found wanting, as [`Trust::NONE`]. The hooks would
-    /// otherwise take them for mounts that are still to be vetted.
+    /// Includes untrusted local filesystems, as [`Trust::NONE`]. The hooks would otherwise take them
+    /// for mounts that are still to be vetted.
     pub trusted: HashMap<Device, Filesystem>,
-    /// The trust that each local filesystem has earned, whatever the configuration.
+    /// The trust in each local filesystem, before the configuration is applied.
     local: HashMap<Device, Filesystem>,
-    /// Those of the configuration that this was read under.
+    /// The profiles of the configuration that was applied.
     pub profiles: Arc<Profiles>,
 }
 

@@ -38,13 +38,13 @@ const FIRST_CACHE_ENTRIES: (usize, usize) = (8192, 65536);
 pub struct Hooks {
     maps: PolicyMaps,
     location_key: [u64; 2],
-    /// Those that its rules were compiled for.
+    /// The profiles that the rules in `maps` were compiled for.
     profiles: Arc<Profiles>,
     implied_bans: BTreeSet<Digest>,
     pub(crate) status: HookStatus,
     pub(crate) prober: Arc<Prober>,
     pins: Pins,
-    /// Held as well as pinned, so that removing the pins ends nothing while the daemon lives.
+    /// Held as well as pinned, so that removing the pins detaches nothing while the daemon lives.
     _links: Vec<FdLink>,
 }
 
@@ -271,7 +271,7 @@ impl Hooks {
         }
     }
 
-    /// Makes every file take the long way once, since the sequence numbers in a tag can wrap.
+    /// Drops every cached verdict, since the sequence numbers that one depends on can wrap.
     pub(crate) fn expire_tags(&mut self) {
         self.maps.advance();
     }

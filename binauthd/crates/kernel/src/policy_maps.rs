@@ -75,7 +75,7 @@ impl PolicyMaps {
         self.room
     }
 
-    /// Makes the whole change visible at once. After an error the maps are fit only for replacing.
+    /// Makes the whole change visible at once. After an error the maps must be replaced.
     pub(crate) fn change(
         &mut self,
         added: impl Iterator<Item = Compiled>,
@@ -127,7 +127,7 @@ impl PolicyMaps {
         Ok(())
     }
 
-    /// Clears every authenticated bit.
+    /// Starts a new generation, which drops every cached verdict.
     pub(crate) fn advance(&mut self) {
         self.generation += 1;
         self.set_word(word::GENERATION, self.generation.into());
@@ -171,7 +171,7 @@ impl PolicyMaps {
             }
             tags_are_wrong |= match self.trusted.get(device) {
                 Some(now) => now != filesystem,
-                // If that hook has removed it already, its inodes are gone, as after each container.
+                // If an unmount has removed the entry already, no inode is left to have a verdict.
                 None => self.filesystems.remove(&Plain(device.0)).is_ok(),
             };
         }

@@ -47,7 +47,7 @@ pub struct Description {
     pub layer: Layer,
     /// The trust in the filesystem that holds that content.
     pub trust: Trust,
-    /// It may be that of a lower layer, or of the path by which root's mounts show the file.
+    /// The file's own location, that of its lower layer, or that of its path on the host.
     pub location: Location,
     pub location_key: [u64; 2],
 }
@@ -179,7 +179,7 @@ impl Prober {
         self.exchange(image, request, ProtFlags::empty()).map(drop)
     }
 
-    /// The word by which the seal knows a file or directory.
+    /// The number by which the seal's hooks recognise a file or directory.
     pub(crate) fn identify(&self, file: &File) -> io::Result<u64> {
         Ok(self.query(file, Op::IDENTIFY)?.version)
     }
@@ -196,7 +196,7 @@ impl Prober {
         })
     }
 
-    /// Whether the hooks know the file beneath this overlay's file for what it is.
+    /// Whether the hooks can find this overlay's file from the backing file beneath it.
     pub(crate) fn recognises_backing_file(&self, file: &File) -> bool {
         self.query(file, Op::CHECK_BACKING).is_ok()
     }
@@ -254,7 +254,7 @@ impl Prober {
         }
     }
 
-    /// Ends the loan, and says whether the digest was accepted: it is not if a writer came.
+    /// Hands the digest over, and says whether it was accepted: it is not if a writer came.
     fn finish(&self, file: &File, begun: Request, digest: Option<Digest>) -> io::Result<bool> {
         let request = match digest {
             Some(digest) => Request {

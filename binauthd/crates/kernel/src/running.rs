@@ -44,7 +44,7 @@ impl RunningKernel {
     }
 
     fn replace_hooks(&mut self, setup: &Setup<'_>) -> anyhow::Result<()> {
-        // They distrust their digests by themselves, but a cached verdict spares a file that test.
+        // The old hooks distrust their digests after a sleep, but a cached verdict skips that check.
         if let Some(Attached { hooks, .. }) = &mut self.attached
             && hooks.have_slept()
         {

@@ -19,7 +19,7 @@ impl Device {
         Self(major << 20 | minor)
     }
 
-    /// Stands for no block device.
+    /// Whether no block device has this number, as with tmpfs and btrfs.
     pub fn is_anonymous(self) -> bool {
         self.0 >> 20 == 0
     }
@@ -44,7 +44,7 @@ pub struct FilePlace {
 pub struct Mount {
     pub id: u32,
     parent: u32,
-    /// Of the mounts that pass mount events to each other; 0 for a private one.
+    /// The peer group, whose mounts pass mount events to each other; 0 for a private mount.
     pub peer_group: u32,
     pub device: Device,
     root: PathBuf,

@@ -47,12 +47,12 @@ const USUAL_INTERPRETERS: [(Language, &str); 22] = [
 /// How the names of qemu-user's programs go on after `qemu-`. QEMU's other programs open disks.
 const EMULATED: &str = "aarch64 alpha arm cris hexagon hppa i386 loongarch m68k microblaze mips \
     nios2 or1k ppc riscv s390x sh4 sparc x86_64 xtensa";
-/// It loads an LSM program for `RestrictFileSystems=`.
+/// systemd loads an LSM program for `RestrictFileSystems=`.
 const USUAL_BPF_LOADER: &str = "/usr/lib/systemd/systemd";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Programs {
-    /// These hold in images too.
+    /// Patterns that match in container images too.
     interpreters: Vec<(PathBuf, Marks)>,
     on_the_host: Vec<(PathBuf, Marks)>,
     self_copying: Vec<AbsolutePath>,
