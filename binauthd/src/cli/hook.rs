@@ -13,7 +13,7 @@ use binauth_host::{
     files, scan_file, systemd,
 };
 use binauth_kernel::installed_kernel::InstalledKernel;
-use binauth_policy::{Edit, RawPath, paths, software::package::Manager, text::shell_word};
+use binauth_policy::{Edit, RawPath, paths, software::Manager, text::shell_word};
 use binauth_service::control::Client;
 use binauth_sources::{
     archive::Archive,

@@ -7,7 +7,7 @@ use binauth_host::config;
 use binauth_policy::{
     Record, State,
     module::{Risk, is_module},
-    software::package::Manager,
+    software::Manager,
     text::Escaped,
 };
 use binauth_sources::module;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_policy::{Edit, Record, State, software::package::Manager};
+use binauth_policy::{Edit, Record, State, software::Manager};
 use binauth_service::control::Client;
 use binauth_sources::{
     Skipped,

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Privileges, RawPath, Scope, software::package::Manager};
+use crate::{Digest, Privileges, RawPath, Scope, software::Manager};
 
 /// Ordered by path first, so that a directory's records are neighbours. A path may have several.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

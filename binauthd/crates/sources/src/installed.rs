@@ -9,7 +9,7 @@ use anyhow::ensure;
 use binauth_host::{classify, path_resolver, scan_file::OpenFile};
 use binauth_policy::{
     Record,
-    software::package::{Manager, Package},
+    software::{Manager, package::Package},
 };
 use indicatif::ProgressBar;
 use md5::{Digest as _, Md5};

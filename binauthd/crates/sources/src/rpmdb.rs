@@ -4,7 +4,7 @@ use std::{ffi::OsStr, os::unix::ffi::OsStrExt, process::Command, sync::Arc};
 
 use anyhow::Context;
 use binauth_host::{os_release::distribution, path_resolver::PathResolver};
-use binauth_policy::software::package::{Manager, Package};
+use binauth_policy::software::{Manager, package::Package};
 use hex::FromHex;
 
 use crate::database::{Listed, Phase, Sum, output_of};

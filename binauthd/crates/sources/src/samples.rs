@@ -5,7 +5,7 @@ use std::{cmp::Ordering, env, fs, path::PathBuf};
 
 use binauth_policy::{
     Origin,
-    software::{Purl, advisory::Matcher, package::Manager},
+    software::{Manager, Purl, advisory::Matcher},
 };
 use serde_json::Value;
 

@@ -2,7 +2,7 @@
 
 use std::{cmp::Ordering, collections::BTreeMap};
 
-use binauth_policy::software::{Purl, package::Manager};
+use binauth_policy::software::{Manager, Purl};
 use serde::{Deserialize, Serialize};
 
 /// From the ID without version or qualifiers, to the version.

@@ -8,10 +8,7 @@ use anyhow::ensure;
 use binauth_host::os_release::distribution;
 use binauth_policy::{
     Edit, Origin, Record, State,
-    software::{
-        advisory::Matcher,
-        package::{Manager, SOURCE_PACKAGE},
-    },
+    software::{Manager, advisory::Matcher, package::SOURCE_PACKAGE},
     text::{Escaped, counted},
 };
 use binauth_service::control::Client;

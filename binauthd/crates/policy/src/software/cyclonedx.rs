@@ -98,7 +98,7 @@ mod tests {
     use super::*;
     use crate::{
         Origin,
-        software::package::{Manager, Package},
+        software::{Manager, package::Package},
         testing::record,
     };
 

@@ -3,10 +3,12 @@
 pub mod advisory;
 pub mod cyclonedx;
 pub mod distribution;
+mod manager;
 pub mod naming;
 pub mod package;
 mod purl;
 mod version;
 
+pub use manager::Manager;
 pub use purl::Purl;
 pub use version::compare_file_names;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Purl, distribution::Distribution};
+use super::{Manager, Purl, distribution::Distribution};
 use crate::Origin;
 
 /// The attributes that name the source package, which is what advisories refer to.
@@ -12,24 +12,6 @@ pub const SOURCE_VERSION: &str = "source_version";
 const BUILT_USING: &str = "built_using";
 /// The most sources that are kept. They must fit into a record, and real packages have one.
 const MAX_BUILT_USING: usize = 8;
-
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
-)]
-pub enum Manager {
-    Dpkg,
-    Rpm,
-}
-
-impl Manager {
-    /// The `source` of its packages' records.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Dpkg => "dpkg",
-            Self::Rpm => "rpm",
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Package {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
-use super::package::Manager;
+use super::Manager;
 
 impl Manager {
     /// Compares two `[EPOCH:]VERSION[-RELEASE]`.

@@ -10,7 +10,7 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use binauth_policy::{
     Digest,
-    software::package::{Manager, Package},
+    software::{Manager, package::Package},
 };
 use tar::EntryType;
 

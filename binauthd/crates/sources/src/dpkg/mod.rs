@@ -14,7 +14,7 @@ use std::{
 
 use anyhow::Context;
 use binauth_host::{os_release::distribution, path_resolver::PathResolver};
-use binauth_policy::software::package::{Manager, Package};
+use binauth_policy::software::{Manager, package::Package};
 use hex::FromHex;
 
 pub use self::diversions::Diversions;

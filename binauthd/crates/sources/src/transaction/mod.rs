@@ -3,36 +3,13 @@
 
 pub mod apt;
 mod prepare;
+mod provenance;
 mod reconcile;
 mod spool;
 #[cfg(test)]
 mod tests;
 
 pub use prepare::{Incoming, prepare};
+pub use provenance::Provenance;
 pub use reconcile::{Unstarted, reconcile};
 pub use spool::Spool;
-
-/// The attribute that says what stood behind a package.
-const PROVENANCE: &str = "provenance";
-/// The `source` of a record that lets a file run while a diversion moves it.
-const IN_TRANSIT: &str = "diversion";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provenance {
-    /// apt had its digest from a signed Release, or dnf checked its signature.
-    Signed,
-    /// The package manager accepted it without a signature.
-    Unsigned,
-    /// It was named to `binauth enroll`.
-    Administrator,
-}
-
-impl Provenance {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Signed => "signed",
-            Self::Unsigned => "unsigned",
-            Self::Administrator => "administrator",
-        }
-    }
-}

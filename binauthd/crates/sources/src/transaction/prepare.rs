@@ -6,9 +6,9 @@ use binauth_host::{
     os_release::distribution,
     path_resolver::{PathResolver, packaged},
 };
-use binauth_policy::{Origin, RawPath, Record, State, software::package::Manager};
+use binauth_policy::{Origin, RawPath, Record, State, software::Manager};
 
-use super::{IN_TRANSIT, PROVENANCE, Provenance};
+use super::provenance::{IN_TRANSIT, PROVENANCE, Provenance};
 use crate::{archive::Archive, dpkg::Diversions};
 
 pub struct Incoming {

@@ -9,14 +9,11 @@ use std::{
 use binauth_host::{os_release::distribution, path_resolver::is_run_as_copy, scan_file};
 use binauth_policy::{
     Edit, RawPath, Record, State,
-    software::{
-        Purl,
-        package::{Manager, Package},
-    },
+    software::{Manager, Purl, package::Package},
 };
 use binauth_trust::bundle;
 
-use super::{IN_TRANSIT, PROVENANCE, Provenance};
+use super::provenance::{IN_TRANSIT, PROVENANCE, Provenance};
 use crate::{database::Phase, dpkg};
 
 /// What becomes of a package that apt or dnf announced and that is not installed.

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::PathBuf};
 
 use binauth_policy::{
     Digest, Edit, Record, State,
-    software::package::{Manager, Package},
+    software::{Manager, package::Package},
 };
 
 use super::*;

@@ -9,8 +9,10 @@ use std::{
 use binauth_policy::Digest;
 use ring::digest;
 
-use super::{Error, FaultKind, MAX_LEN, algorithm::Hash};
+use super::{Error, FaultKind, algorithm::Hash};
 
+/// The most bytes of a signature, a key, or a file of certificates or CRLs.
+pub const MAX_LEN: u64 = 4 << 20;
 /// The most bytes held in memory: of a module, or of a file signed without attributes.
 pub(super) const MAX_IN_MEMORY: u64 = 256 << 20;
 const HEAD_LEN: u64 = 64 << 10;

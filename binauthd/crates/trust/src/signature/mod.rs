@@ -35,8 +35,6 @@ pub use claims::{Claims, capability_name};
 pub use crl::Crl;
 pub use examine::{Examined, Format, Signature, examine};
 pub use fault::{Error, Fault, FaultKind};
+pub use image::MAX_LEN;
 pub use key::Signer;
 pub use sign::Holder;
-
-/// The most bytes of a signature, a key, or a file of certificates or CRLs.
-pub const MAX_LEN: u64 = 4 << 20;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::software::package::Manager;
+use crate::software::Manager;
 
 /// Whether the text after the ecosystem's colon, in lower case, names the platform's release.
 type NamesRelease = fn(suffix: &str, vendor: &str, release: &str) -> bool;

@@ -6,8 +6,8 @@ use super::ecosystem::Platform;
 use crate::{
     Origin,
     software::{
-        Purl,
-        package::{Manager, SOURCE_PACKAGE, SOURCE_VERSION, built_using},
+        Manager, Purl,
+        package::{SOURCE_PACKAGE, SOURCE_VERSION, built_using},
     },
 };
 

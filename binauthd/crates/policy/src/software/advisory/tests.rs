@@ -4,8 +4,9 @@ use super::*;
 use crate::{
     Origin,
     software::{
+        Manager,
         distribution::Distribution,
-        package::{Manager, Package, SOURCE_PACKAGE, SOURCE_VERSION},
+        package::{Package, SOURCE_PACKAGE, SOURCE_VERSION},
     },
 };
 
