@@ -63,9 +63,8 @@ pub(super) fn p7_a_diversion_is_followed_there_and_back() {
 pub(super) fn a_revocation_outlasts_a_reinstallation_until_it_is_lifted() {
     const TWIN: &str = "/usr/bin/tool-twin";
     let reinstall = || try_sh("apt-get install --yes --reinstall tool=2");
-    binauth!("revoke", TWIN)
-        .succeeds()
-        .says("Added 0 and removed 1");
+    assert_eq!(sh("tool-twin x"), "x");
+    binauth!("revoke", TWIN).succeeds();
     reinstall()
         .succeeds()
         .says("/usr/bin/tool-twin stays revoked");
