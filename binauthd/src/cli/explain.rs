@@ -8,7 +8,7 @@ use binauth_host::{
     dependencies::{self, Dependency, Role},
     inspect,
 };
-use binauth_policy::{Digest, Name, RawPath, Reason, text::counted};
+use binauth_policy::{Digest, Name, Privileges, RawPath, Reason, text::counted};
 use binauth_service::control::{
     Client, Verdict,
     protocol::{Explanation, OpenFile, Request, Setting},
@@ -150,6 +150,9 @@ fn describe(
 }
 
 fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow::Result<Finding> {
+    let is_library = !matches!(role, Role::File | Role::Interpreter);
+    let own_uid = rustix::process::getuid().as_raw();
+    let uid = inquiry.user.as_ref().map_or(own_uid, |user| user.0);
     let read = || {
         let open = inspect::open_regular(path)?;
         let (sha256, size) = Digest::read(&open)?;
@@ -158,19 +161,33 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
                 descriptor: open.as_raw_fd(),
                 sha256,
                 size,
-                privileges: inspect::privileges(&open)?,
+                privileges: if is_library {
+                    Privileges::default()
+                } else {
+                    inspect::privileges_for(&open, uid)?
+                },
                 user: inquiry.user.clone(),
                 profile: inquiry.profile.clone(),
-                is_library: !matches!(role, Role::File | Role::Interpreter),
+                is_library,
             },
             open,
         ))
     };
-    let (description, _kept_open) =
+    let (description, open) =
         read().with_context(|| format!("cannot read {}", RawPath::from(path.as_path())))?;
     let sha256 = description.sha256;
     let explanation: Explanation = inquiry.client.ask(&Request::Explain(description))?;
-    let (why, fix) = advice(path, sha256, &explanation);
+    let (mut why, fix) = advice(path, sha256, &explanation);
+    let allowed = explanation
+        .record
+        .as_ref()
+        .and_then(|record| record.privileges);
+    if let (Reason::Enrolled, Some(allowed)) = (explanation.reason, allowed)
+        && !inspect::privileges(&open)?.are_within(allowed)
+    {
+        why +=
+            " It has gained a set-ID bit or a capability, and is refused where that takes effect.";
+    }
     let Explanation {
         verdict,
         reason,

@@ -3,13 +3,13 @@
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::MetadataExt,
+    os::unix::fs::{FileExt, MetadataExt},
     path::{Path, PathBuf},
 };
 
 use binauth_policy::{Digest, FileFacts, FilePlace, Mount, Mounts, Privileges};
 use rustix::{
-    fs::{Mode, OFlags},
+    fs::{Mode, OFlags, StatVfsMountFlags, fstatvfs},
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 
@@ -45,6 +45,22 @@ pub fn privileges(file: &File) -> io::Result<Privileges> {
         metadata.gid(),
         capabilities,
     ))
+}
+
+/// Those of its privileges that the hooks hold against the record when this user executes it.
+pub fn privileges_for(file: &File, uid: u32) -> io::Result<Privileges> {
+    let mut start = [0; 2];
+    // The kernel takes the interpreter's in place of a script's.
+    if file.read_at(&mut start, 0)? == start.len() && start == *b"#!" {
+        return Ok(Privileges::default());
+    }
+    let mut privileges = privileges(file)?;
+    let is_nosuid = fstatvfs(file)?.f_flag.contains(StatVfsMountFlags::NOSUID);
+    // Root has every capability anyway.
+    if is_nosuid || uid == 0 || privileges.set_user == Some(0) {
+        privileges.capabilities = 0;
+    }
+    Ok(privileges)
 }
 
 /// The capabilities that a `security.capability` attribute names.

@@ -63,7 +63,11 @@ fn a_gained_capability_is_refused() {
         word_of(as_user(&program).output())
     };
     assert_eq!(grant(1 << CAP_NET_RAW), Err(rustix::io::Errno::PERM));
-    assert_eq!(explained(&program), "gained-privilege");
+    binauth!("explain", "--user", "user", program)
+        .exits(1)
+        .says("gained-privilege");
+    binauth!("explain", program).succeeds().says("has gained");
+    assert_runs(&program);
     enroll(&program);
     assert_eq!(grant(1 << CAP_NET_RAW).as_deref(), Ok(A));
     assert_eq!(
