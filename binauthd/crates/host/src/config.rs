@@ -22,7 +22,7 @@ pub fn load(directory: &Path) -> Result<Config, ConfigError> {
 }
 
 /// As [`load`], without each file that is invalid or makes the whole unacceptable.
-pub fn salvage(directory: &Path, is_acceptable: impl Fn(&Config) -> bool) -> Config {
+pub(crate) fn salvage(directory: &Path, is_acceptable: impl Fn(&Config) -> bool) -> Config {
     let (mut kept, mut config) = (Vec::new(), Config::from_text("").unwrap_or_default());
     for path in files_in(directory).unwrap_or_default() {
         let candidate = from_files(kept.iter().chain([&path]).cloned());

@@ -133,7 +133,7 @@ impl Group {
     }
 
     /// Fails with a field or a hook that the group needs and the kernel lacks.
-    pub fn require_support(self, layout: &KernelLayout) -> Result<(), KernelError> {
+    pub(crate) fn require_support(self, layout: &KernelLayout) -> Result<(), KernelError> {
         let mut hooks = self
             .programs(layout)
             .into_iter()

@@ -24,13 +24,13 @@ pub struct KernelLayout {
 }
 
 /// Whether overlayfs is a module that has been loaded.
-pub fn is_overlay_loaded() -> bool {
+pub(crate) fn is_overlay_loaded() -> bool {
     Path::new(OVERLAY_PATH).exists()
 }
 
 impl KernelLayout {
     /// Reads the running kernel's BTF, after loading the modules that `wanted` needs.
-    pub fn read_for(wanted: Features) -> Result<Self, KernelError> {
+    pub(crate) fn read_for(wanted: Features) -> Result<Self, KernelError> {
         if wanted.has_any(Features::CONTAINERS.union(Features::OVERLAY)) {
             // Loads overlayfs. If that fails, the overlay group says that it is missing.
             let _ = fsopen("overlay", FsOpenFlags::FSOPEN_CLOEXEC);
@@ -41,7 +41,7 @@ impl KernelLayout {
     }
 
     /// Of a decompressed kernel and its overlay module, which is empty if there is none.
-    pub fn of_images(kernel: &[u8], overlay: &[u8]) -> Result<Self, KernelError> {
+    pub(crate) fn of_images(kernel: &[u8], overlay: &[u8]) -> Result<Self, KernelError> {
         let kernel = btf::find_in(kernel).ok_or(KernelError::Lacks("BTF".into()))?;
         Self::parse(kernel, btf::find_in(overlay).unwrap_or_default())
     }

@@ -58,7 +58,7 @@ impl Compiler<'_> {
         self.locate_on(place.device.0, &place.path)
     }
 
-    pub fn locate_in_image(&self, path: &Path) -> Location {
+    pub(crate) fn locate_in_image(&self, path: &Path) -> Location {
         self.locate_on(Location::IMAGE_DEVICE, path)
     }
 
@@ -147,7 +147,7 @@ impl Compiler<'_> {
         self.at(self.locate(place), record, false)
     }
 
-    pub fn image_file(&self, record: &Record) -> Compiled {
+    pub(crate) fn image_file(&self, record: &Record) -> Compiled {
         self.at(self.locate_in_image(record.path.as_path()), record, true)
     }
 

@@ -212,7 +212,7 @@ impl Mounts {
         self.holding(&path.join("-"))
     }
 
-    pub fn place_of_directory(&self, path: &Path) -> Option<FilePlace> {
+    pub(crate) fn place_of_directory(&self, path: &Path) -> Option<FilePlace> {
         self.holding_directory(path)?.place_of(path)
     }
 

@@ -37,7 +37,7 @@ impl Item {
         }
     }
 
-    pub fn is_mode(&self) -> bool {
+    pub(crate) fn is_mode(&self) -> bool {
         matches!(self, Self::Mode(_))
     }
 

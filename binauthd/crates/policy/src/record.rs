@@ -118,7 +118,7 @@ impl Record {
     }
 
     /// Given by the administrator, or by the file's signature.
-    pub fn has_role(&self, role: &str) -> bool {
+    pub(crate) fn has_role(&self, role: &str) -> bool {
         let signed = self.origin.attributes.get(Origin::ROLES);
         self.scope().roles.contains(role)
             || signed.is_some_and(|roles| roles.split(',').any(|signed| signed == role))

@@ -41,11 +41,11 @@ impl Scope {
         pin: false,
     };
 
-    pub fn names_people(&self) -> bool {
+    pub(crate) fn names_people(&self) -> bool {
         !(self.users.is_empty() && self.groups.is_empty())
     }
 
-    pub fn is_limited(&self) -> bool {
+    pub(crate) fn is_limited(&self) -> bool {
         self.names_people() || !self.profiles.is_empty()
     }
 

@@ -19,7 +19,7 @@ use crate::archive::stream::{Hashed, SizeLimited, decompress};
 
 const MAX_LEN: u64 = 1 << 30;
 
-pub fn is_compressed(path: &Path) -> bool {
+pub(crate) fn is_compressed(path: &Path) -> bool {
     !compression(path).is_empty()
 }
 

@@ -16,7 +16,7 @@ pub fn has_signer(policy: Preview<'_>) -> bool {
 }
 
 impl TrustStore {
-    pub fn has_bundle_signer(&self) -> bool {
+    pub(crate) fn has_bundle_signer(&self) -> bool {
         self.bundle_signers_expiry().is_some()
     }
 

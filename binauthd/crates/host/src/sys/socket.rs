@@ -18,18 +18,18 @@ fn option<const N: usize>(socket: impl AsFd, name: i32) -> io::Result<[i32; N]> 
 }
 
 /// Zero if there is no peer.
-pub fn peer_pid(socket: impl AsFd) -> io::Result<i32> {
+pub(crate) fn peer_pid(socket: impl AsFd) -> io::Result<i32> {
     option(socket, libc::SO_PEERCRED).map(|[pid, _uid, _gid]| pid)
 }
 
-pub fn peer_pidfd(socket: impl AsFd) -> io::Result<OwnedFd> {
+pub(crate) fn peer_pidfd(socket: impl AsFd) -> io::Result<OwnedFd> {
     let [pidfd] = option(socket, libc::SO_PEERPIDFD)?;
     // SAFETY: the kernel has just opened it for us.
     Ok(unsafe { OwnedFd::from_raw_fd(pidfd) })
 }
 
 /// A netlink socket for sock_diag(7).
-pub fn diagnostics() -> io::Result<File> {
+pub(crate) fn diagnostics() -> io::Result<File> {
     let kind = libc::SOCK_DGRAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
     // SAFETY: has no precondition.
     match unsafe { libc::socket(libc::AF_NETLINK, kind, libc::NETLINK_SOCK_DIAG) } {

@@ -69,7 +69,7 @@ pub fn touch_mapping(file: impl AsFd, access: ProtFlags, extra_flags: u32) -> io
 }
 
 /// Fails once the last reference to the link is gone.
-pub fn open_link(id: u32) -> io::Result<OwnedFd> {
+pub(crate) fn open_link(id: u32) -> io::Result<OwnedFd> {
     const LINK_GET_FD_BY_ID: i32 = 30;
     // SAFETY: the ID is all of the command's attributes.
     match unsafe { libc::syscall(libc::SYS_bpf, LINK_GET_FD_BY_ID, &id, size_of_val(&id)) } {

@@ -39,16 +39,16 @@ pub fn check_exec(file: &File) -> io::Result<()> {
 }
 
 /// `file` must not be a module.
-pub fn load_module_file(file: &File) -> io::Result<()> {
+pub(crate) fn load_module_file(file: &File) -> io::Result<()> {
     Ok(rustix::system::finit_module(file, c"", 0)?)
 }
 
 /// `buffer` must not be a module.
-pub fn load_module_buffer(buffer: &[u8]) -> io::Result<()> {
+pub(crate) fn load_module_buffer(buffer: &[u8]) -> io::Result<()> {
     Ok(rustix::system::init_module(buffer, c"")?)
 }
 
-pub fn map_anonymous_code() -> io::Result<()> {
+pub(crate) fn map_anonymous_code() -> io::Result<()> {
     let access = ProtFlags::READ | ProtFlags::EXEC;
     // SAFETY: a new mapping at an address of the kernel's choice, which is never accessed.
     unsafe {
@@ -59,7 +59,7 @@ pub fn map_anonymous_code() -> io::Result<()> {
 
 /// Offers a BPF program that calls `bpf_probe_read_kernel`. The verifier asks lockdown about that,
 /// and then rejects the program for its lack of arguments.
-pub fn load_memory_reader(kind: u32) -> io::Result<()> {
+pub(crate) fn load_memory_reader(kind: u32) -> io::Result<()> {
     const PROG_LOAD: i32 = 5;
     const CALL_PROBE_READ_KERNEL: u64 = 113 << 32 | 0x85;
     const EXIT: u64 = 0x95;

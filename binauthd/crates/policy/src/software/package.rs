@@ -7,7 +7,7 @@ use crate::Origin;
 
 /// The attributes that name the source package, which is what advisories refer to.
 pub const SOURCE_PACKAGE: &str = "source_package";
-pub const SOURCE_VERSION: &str = "source_version";
+pub(crate) const SOURCE_VERSION: &str = "source_version";
 /// `NAME=VERSION` of each source whose code a signed package holds, with commas between.
 const BUILT_USING: &str = "built_using";
 /// The most sources that are kept. They must fit into a record, and real packages have one.

@@ -105,7 +105,7 @@ impl List {
         self.latest.insert(entry.kind, digest);
     }
 
-    pub fn has_room_for_request(&self, uid: u32) -> bool {
+    pub(crate) fn has_room_for_request(&self, uid: u32) -> bool {
         let of_users = self.requests.values().sum::<usize>() < MAX_USER_REQUESTS
             && self
                 .requests

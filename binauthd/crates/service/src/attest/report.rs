@@ -96,7 +96,7 @@ impl Report {
         Self { lines, end }
     }
 
-    pub fn into_parts(self) -> impl Iterator<Item = Part> {
+    pub(crate) fn into_parts(self) -> impl Iterator<Item = Part> {
         let lines = self.lines.into_iter().map(|line| Part::Line(line.into()));
         lines.chain([Part::End(self.end)])
     }

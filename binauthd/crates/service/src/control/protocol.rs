@@ -88,7 +88,7 @@ pub enum Request {
 }
 
 impl Request {
-    pub fn is_open_to_all(&self) -> bool {
+    pub(crate) fn is_open_to_all(&self) -> bool {
         matches!(
             self,
             Self::Status
@@ -133,7 +133,7 @@ pub struct OpenFile {
 pub struct Declined(pub String);
 
 impl Declined {
-    pub fn from_error(error: impl std::error::Error) -> Self {
+    pub(crate) fn from_error(error: impl std::error::Error) -> Self {
         Self(error.to_string())
     }
 }

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, Write};
 use serde::{Serialize, de::DeserializeOwned};
 
 /// The longest line between root and the daemon, which may hold a document.
-pub const MAX_LINE: u64 = 16 << 20;
+pub(crate) const MAX_LINE: u64 = 16 << 20;
 
 pub fn send(mut writer: impl Write, message: &impl Serialize) -> io::Result<()> {
     serde_json::to_writer(&mut writer, message)?;

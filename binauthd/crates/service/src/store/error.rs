@@ -78,7 +78,7 @@ pub enum StoreError {
 
 impl StoreError {
     /// Whether the TPM is late or busy, so that the store may yet open by itself.
-    pub fn awaits_tpm(&self) -> bool {
+    pub(crate) fn awaits_tpm(&self) -> bool {
         matches!(self, Self::Unseal(error) | Self::RejectedByTpm(Mismatch::Tpm(error)) if error.may_pass())
     }
 }

@@ -251,7 +251,7 @@ impl Store {
     }
 
     /// Brings the disk up to `policy`, if urgent changes have had to go elsewhere.
-    pub fn catch_up(&mut self, policy: &Policy) -> Result<(), StoreError> {
+    pub(crate) fn catch_up(&mut self, policy: &Policy) -> Result<(), StoreError> {
         if self.overflow.is_some() {
             self.snapshot = Ok(write_snapshot(&self.paths, &self.key, policy)?);
             self.guard.advance(&self.key, policy.serial);
@@ -277,7 +277,7 @@ impl Store {
     }
 
     /// The last change that can be undone, if the snapshot still holds it.
-    pub fn last_change(&self) -> Result<Option<Delta>, StoreError> {
+    pub(crate) fn last_change(&self) -> Result<Option<Delta>, StoreError> {
         let Some(snapshot) = self.overflow.as_ref().or(self.snapshot.as_ref().ok()) else {
             return Ok(None);
         };
@@ -299,7 +299,7 @@ impl Store {
         Ok(self.guard.reset(&self.key, policy.serial)?)
     }
 
-    pub fn is_key_sealed(&self) -> bool {
+    pub(crate) fn is_key_sealed(&self) -> bool {
         self.key.is_sealed
     }
 

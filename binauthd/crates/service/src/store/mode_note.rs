@@ -50,7 +50,7 @@ impl StorePaths {
     }
 
     /// Sets the mode of a host whose store cannot be changed, until that store opens again.
-    pub fn note_mode(&self, setting: ModeSetting) -> io::Result<()> {
+    pub(crate) fn note_mode(&self, setting: ModeSetting) -> io::Result<()> {
         let serial = self
             .latest_note()
             .map_or(0, |note| note.serial.saturating_add(1));

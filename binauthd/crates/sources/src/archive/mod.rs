@@ -46,7 +46,7 @@ impl Archive {
     }
 
     /// `observe` sees what a .deb's data member decompresses to, if it is compressed.
-    pub fn open_observed(path: &Path, observe: Observer<'_>) -> anyhow::Result<Self> {
+    pub(crate) fn open_observed(path: &Path, observe: Observer<'_>) -> anyhow::Result<Self> {
         let mut attempt = || {
             Self::read(
                 BufReader::with_capacity(1 << 16, File::open(path)?),

@@ -9,8 +9,8 @@ use anyhow::bail;
 use binauth_policy::{Digest, Hasher, text::quoted};
 use liblzma::stream::{CONCATENATED, Stream};
 
-pub const MAX_EXPANDED: u64 = 64 << 30;
-pub const TOO_LARGE: &str = "it expands to more than 64 GiB";
+pub(crate) const MAX_EXPANDED: u64 = 64 << 30;
+pub(crate) const TOO_LARGE: &str = "it expands to more than 64 GiB";
 /// Twice what `xz -9` needs. zstd keeps its own default limit, a window of 128 MiB.
 const MAX_DECODER_MEMORY: u64 = 130 << 20;
 

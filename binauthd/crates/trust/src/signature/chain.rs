@@ -77,7 +77,7 @@ impl Trust {
     }
 
     /// As [`Self::accept`], for policy. That is signed to be applied soon, so no timestamp counts.
-    pub fn accept_for_bundles(&self, offered: &Credentials) -> Result<Credentials, Fault> {
+    pub(crate) fn accept_for_bundles(&self, offered: &Credentials) -> Result<Credentials, Fault> {
         Ok(Credentials {
             signer: self.accept_at(&offered.signer, Usage::Bundles, self.now)?,
             timestamp: None,

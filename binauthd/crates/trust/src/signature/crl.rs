@@ -116,7 +116,7 @@ impl Crl {
         self.issuer == certificate.issuer
     }
 
-    pub fn check_signed_by(&self, issuer: &Certificate) -> Result<(), Fault> {
+    pub(crate) fn check_signed_by(&self, issuer: &Certificate) -> Result<(), Fault> {
         let body = &self.der[self.body.clone()];
         if !issuer.key_may(CRL_SIGNING) {
             Err(FaultKind::WrongUsage.because(format_args!("{issuer} lacks the key usage cRLSign")))
