@@ -1,4 +1,4 @@
-//! What the hooks tell the daemon, through the `EVENTS` ring buffer.
+//! What the hooks tell the daemon, through the ring buffers `EVENTS` and `RUNS`.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -43,6 +43,10 @@ named_enum! {
         Changed = "changed",
         /// This version of the file has passed for the first time. In a workspace it has no digest.
         Ran = "ran",
+        /// An allowed start of a program, in a profile that logs those.
+        Started = "started",
+        /// The day's first use of this file or, for a program, its first in this cgroup.
+        Seen = "seen",
     }
 }
 
@@ -52,6 +56,18 @@ pub const NAME_ROOM: usize = 256;
 pub const SHORT_NAMES: usize = 128 + NAME_ROOM;
 pub const CGROUP_NAMES: usize = 192 + NAME_ROOM;
 pub const LONG_NAMES: usize = 4096 + NAME_ROOM;
+pub const ARGUMENTS: usize = 768 + NAME_ROOM;
+/// The login user and the session of a process that no login started.
+pub const UNSET: u32 = u32::MAX;
+
+/// Ends every event, if the setting is on.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+pub struct Arguments {
+    pub length: u64,
+    /// The first arguments, each ended by a NUL.
+    pub bytes: [u8; ARGUMENTS],
+}
 
 /// Precedes the names of a path, which run from the file up to the filesystem's root, each ended
 /// by a NUL.
@@ -76,14 +92,18 @@ pub struct EventHead {
     pub pid: u32,
     pub parent_pid: u32,
     pub uid: u32,
+    pub login_uid: u32,
+    pub session: u32,
     pub kind: u8,
     pub hook: u8,
     pub reason: u8,
     pub profile: u8,
     pub parent_name: [u8; 16],
+    pub terminal: [u8; 16],
     /// The file's [`crate::decision::Layer`].
     pub layer: u16,
-    pub padding: u16,
+    /// How many programs the process and its ancestors had run before, wrapped.
+    pub execs: u16,
     pub cgroup_length: u32,
     /// The outer names of the process's cgroup, from the root down, each ended by a NUL.
     pub cgroup_names: [u8; CGROUP_NAMES],

@@ -105,6 +105,15 @@ layout! {
         file_private: "file.private_data",
         inode_generation: "inode.i_generation",
         memory_arguments: "mm_struct.arg_start",
+        memory_arguments_end: "mm_struct.arg_end",
+        registers_call: "pt_regs.orig_ax" | "pt_regs.syscallno",
+        registers_second: "pt_regs.si" | "pt_regs.regs[1]",
+        registers_third: "pt_regs.dx" | "pt_regs.regs[2]",
+        call_execve: "SYS_execve",
+        call_execveat: "SYS_execveat",
+        task_signals: "task_struct.signal",
+        signals_terminal: "signal_struct.tty",
+        terminal_name: "tty_struct.name",
         task_thread: "task_struct.pid",
         task_start: "task_struct.start_time",
         task_execs: "task_struct.self_exec_id",
@@ -141,12 +150,9 @@ layout! {
         task_lookup: "task_struct.nameidata",
         lookup_filename: "nameidata.name",
         filename_text: "filename.name",
-        memory_arguments_end: "mm_struct.arg_end",
     }
     Features::SCRIPTS => {
-        registers_call: "pt_regs.orig_ax" | "pt_regs.syscallno",
         registers_first: "pt_regs.di" | "pt_regs.orig_x0",
-        registers_third: "pt_regs.dx" | "pt_regs.regs[2]",
         call_read: "SYS_read",
     }
     Features::MEMORY => {
@@ -182,6 +188,8 @@ layout! {
     }
     // A kernel that lacks one of these does not need it.
     Features::NONE => {
+        task_login_uid: "task_struct.loginuid",
+        task_session: "task_struct.sessionid",
         reading_compressed_module: "READING_MODULE_COMPRESSED",
         backing_dentry: "backing_file.user_path.dentry",
         backing_mount: "backing_file.user_path.mnt",

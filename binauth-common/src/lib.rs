@@ -21,7 +21,7 @@ pub mod state;
 
 /// Names the layout of every map that outlives a daemon. Raise it when one changes, and the next
 /// daemon starts with fresh maps.
-pub const MAP_LAYOUT_VERSION: u32 = 2;
+pub const MAP_LAYOUT_VERSION: u32 = 3;
 
 /// A SHA-256 digest as machine words, which BPF compares and copies cheaply.
 pub type Words = [u64; 4];
@@ -63,13 +63,17 @@ macro_rules! named_enum {
                 })+
                 None
             }
+
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
         }
 
         impl core::fmt::Display for $name {
             fn fmt(&self, out: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-                out.pad(match self {
-                    $(Self::$variant => $text,)+
-                })
+                out.pad(self.name())
             }
         }
     };

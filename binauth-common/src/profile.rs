@@ -29,6 +29,8 @@ impl Features {
     pub const AUDIT_KERNEL: Self = Self(1 << 21);
     pub const AUDIT_BPF: Self = Self(1 << 22);
     pub const AUDIT_RAW_MEMORY: Self = Self(1 << 23);
+    /// Each allowed start of a program is reported.
+    pub const RUNS: Self = Self(1 << 24);
 
     // Of the host.
     /// Some cgroup has another profile than the host's.
@@ -50,6 +52,8 @@ impl Features {
     pub const CHANGED_SCRIPTS: Self = Self(1 << 41);
     /// The configuration lists `uncached_mounts`.
     pub const UNCACHED_MOUNTS: Self = Self(1 << 42);
+    /// Events carry the caller's arguments.
+    pub const ARGUMENTS: Self = Self(1 << 43);
 
     /// Those that ask which program a process runs.
     pub const BY_PROGRAM: Self = Self::SCRIPTS
@@ -90,7 +94,7 @@ pub struct Profile(pub u32);
 impl Profile {
     /// How many there may be. The host's is number 0.
     pub const MAX: usize = 64;
-    pub const BITS: u32 = 24;
+    pub const BITS: u32 = 25;
     /// As a binding: the cgroup keeps its parent's profile.
     pub const OF_PARENT: Self = Self(u32::MAX);
 

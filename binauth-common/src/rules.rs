@@ -58,6 +58,9 @@ impl Grant {
     pub const RUN_COPY: Self = Self(5);
     /// Has at least one [`Self::mark`].
     pub const MARKED: Self = Self(6);
+    /// Some record of this content has a deadline, which a cached verdict would outlast. Stored
+    /// under [`Location::ANYWHERE`].
+    pub const TEMPORARY: Self = Self(10);
 
     // These hold of a location, and are stored with [`NO_DIGEST`].
     /// Opens for reading only with enrolled content.
@@ -149,10 +152,14 @@ pub struct Lifetime {
     pub since: u32,
     pub until: u32,
     /// How many records rely on this entry. Only the daemon reads it.
-    pub records: u64,
+    pub records: u32,
+    /// Seconds since boot, counting suspend, from which it no longer holds in any generation.
+    pub deadline: u32,
 }
 
 impl Lifetime {
+    pub const NO_DEADLINE: u32 = u32::MAX;
+
     /// That of an entry which one record relies on.
     #[inline(always)]
     pub fn since(generation: u32) -> Self {
@@ -160,6 +167,7 @@ impl Lifetime {
             since: generation,
             until: u32::MAX,
             records: 1,
+            deadline: Self::NO_DEADLINE,
         }
     }
 
@@ -181,9 +189,13 @@ impl Lifetime {
         }
     }
 
+    /// `now` gives nanoseconds since boot.
     #[inline(always)]
-    pub fn covers(&self, generation: u32) -> bool {
-        self.since <= generation && generation < self.until
+    pub fn covers(&self, generation: u32, now: impl FnOnce() -> u64) -> bool {
+        self.since <= generation
+            && generation < self.until
+            && (self.deadline == Self::NO_DEADLINE
+                || u64::from(self.deadline) * 1_000_000_000 > now())
     }
 }
 

@@ -53,7 +53,9 @@ pub mod word {
     pub const SELF_TEST: usize = 13;
     /// What its hook saw.
     pub const SELF_TEST_ANSWER: usize = 14;
-    pub const COUNT: usize = 15;
+    /// Days since 1970. Each use of a file is reported once for each value.
+    pub const DAY: usize = 15;
+    pub const COUNT: usize = 16;
 }
 
 /// The mode and its deadline in one word, so that the kernel reverts by itself.
@@ -91,6 +93,8 @@ pub struct Counters {
     pub misses: u64,
     /// Files that ran and found no room in the ring buffer for their report.
     pub unmeasured: u64,
+    /// The same for starts that were to be logged.
+    pub unlogged_runs: u64,
     pub invalidations: [u64; CAUSES],
     /// Refusals that found the ring buffer full, by hook, enforcement and reason. The daemon
     /// counts the others as it reads them.

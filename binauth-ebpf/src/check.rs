@@ -3,8 +3,9 @@
 use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use binauth_common::{
     Words,
-    decision::{self, Layer, Reason, Standing, Subject},
+    decision::{self, Layer, Reason, Rules, Standing, Subject},
     event::Hook,
+    location::Location,
     profile::Features,
     rules::Grant,
 };
@@ -18,6 +19,7 @@ use crate::{
     report::{self, Finding, Verdict},
     tag,
     target::Target,
+    usage,
 };
 
 /// Whether the hook may sleep, and so hash.
@@ -83,6 +85,9 @@ fn examine_closely<const CAN_HASH: bool>(
     }
     if result == Reason::Enrolled {
         report::count(|counters| &mut counters.walked[hook as usize]);
+        if hook != Hook::Exec {
+            usage::note_file(&finding);
+        }
     }
     Some(conclude(&mut finding, result))
 }
@@ -185,6 +190,9 @@ const ADMITTED_ANEW: u32 = 0x101;
 verified_once! {
     /// Judges the digest of `version`, guards the file, and sets its authenticated bit.
     fn admit(target: &Target, subject: &Subject, digest: &Words, version: u64, tag: u64) -> u32 {
+        // Asked first, or the deadline could pass between the two.
+        let is_temporary = Generation::current().has(Location::ANYWHERE, digest, Grant::TEMPORARY);
+        let tag = if is_temporary { tag::NONE } else { tag };
         let standing = match decision::judge(&Generation::current(), subject, digest) {
             Ok(pass) => pass.standing(),
             Err(reason) => return reason as u32,

@@ -1,16 +1,21 @@
 //! Builds events.
 
-use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
+use aya_ebpf::{
+    bindings::{BPF_RB_AVAIL_DATA, BPF_RB_FORCE_WAKEUP, BPF_RB_NO_WAKEUP},
+    helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid},
+};
 use binauth_common::{
     Words,
     decision::Reason,
-    event::{EventHead, Hook, Kind, LONG_NAMES, PathHead, SHORT_NAMES},
+    event::{EventHead, Hook, Kind, LONG_NAMES, PathHead, SHORT_NAMES, UNSET},
+    layout::ABSENT,
     profile::MAX_CGROUP_LEVELS,
 };
 
 use crate::{
-    kernel::{self, Dentry, Reservation, Untyped, verified_once},
-    maps::EVENTS,
+    arguments::copy_arguments,
+    kernel::{self, Dentry, Reservation, Untyped, constant, verified_once},
+    maps::{EVENTS, RING_BYTES, RUNS},
     report::Finding,
     target::Target,
 };
@@ -26,32 +31,57 @@ pub fn send(finding: &Finding, kind: Kind, reason: Reason) -> bool {
 verified_once! {
     fn send_event(target: &Target, digest: &Words, codes: u32) -> u32 {
         let dentry = target.dentry;
-        let Some(mut short) = Reservation::<SHORT_NAMES>::new(&EVENTS) else { return 0 };
+        let Some(mut short) = reserve::<SHORT_NAMES>(codes) else { return 0 };
         let (head, names) = short.parts();
         copy_short_path(names, dentry, &mut head.file);
         if head.file.complete != 0 {
-            fill_event(head, target, digest, codes);
-            short.submit();
+            finish(short, target, digest, codes);
             return 1;
         }
         short.discard();
-        let Some(mut long) = Reservation::<LONG_NAMES>::new(&EVENTS) else { return 0 };
+        let Some(mut long) = reserve::<LONG_NAMES>(codes) else { return 0 };
         let (head, names) = long.parts();
         copy_long_path(names, dentry, &mut head.file);
-        fill_event(head, target, digest, codes);
-        long.submit();
+        finish(long, target, digest, codes);
         1
     }
 }
 
 #[inline(always)]
-fn fill_event(head: &mut EventHead, target: &Target, digest: &Words, codes: u32) {
+fn is_of_a_use(codes: u32) -> bool {
+    codes as u8 == Kind::Started as u8 || codes as u8 == Kind::Seen as u8
+}
+
+#[inline(always)]
+fn reserve<const ROOM: usize>(codes: u32) -> Option<Reservation<ROOM>> {
+    Reservation::new(if is_of_a_use(codes) { &RUNS } else { &EVENTS })
+}
+
+#[inline(always)]
+fn finish<const ROOM: usize>(
+    mut event: Reservation<ROOM>,
+    target: &Target,
+    digest: &Words,
+    codes: u32,
+) {
+    let (head, _) = event.parts();
     head.inode = target.outer.number();
     head.layer = target.layer.0;
     head.profile = target.profile.number();
     head.digest = *digest;
     [head.kind, head.hook, head.reason, _] = codes.to_le_bytes();
     describe_caller(head);
+    if let Some(arguments) = event.arguments() {
+        copy_arguments(arguments, codes >> 8 & 0xff);
+    }
+    // The daemon collects uses in batches, which costs far less than a wake-up for each.
+    event.submit(if !is_of_a_use(codes) {
+        0
+    } else if RUNS.query(BPF_RB_AVAIL_DATA.into()) < RING_BYTES / 4 {
+        BPF_RB_NO_WAKEUP
+    } else {
+        BPF_RB_FORCE_WAKEUP
+    });
 }
 
 verified_once! {
@@ -60,9 +90,13 @@ verified_once! {
         let task = kernel::current_task().untyped();
         head.time = kernel::now();
         head.pid = (bpf_get_current_pid_tgid() >> 32) as u32;
+        head.execs = kernel::current_task().execs() as u16;
         head.parent_pid = task.parent().pid();
         head.uid = bpf_get_current_uid_gid() as u32;
         kernel::copy_string(&mut head.parent_name, task.parent().name());
+        kernel::copy_string(&mut head.terminal, task.signals().terminal().name());
+        let has_audit = constant!(task_login_uid) != ABSENT;
+        (head.login_uid, head.session) = if has_audit { (task.login_uid(), task.session()) } else { (UNSET, UNSET) };
         head.cgroup_length = 0;
         let levels = task.cgroups().unified().level().min(MAX_CGROUP_LEVELS);
         kernel::repeat(levels, &mut &mut *head, |head, above| copy_cgroup_name(head, above));

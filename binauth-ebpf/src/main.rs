@@ -4,6 +4,7 @@
 #![no_main]
 #![feature(asm_experimental_arch)]
 
+mod arguments;
 mod buffer;
 mod cache;
 mod check;
@@ -30,6 +31,7 @@ mod self_test;
 mod survey;
 mod tag;
 mod target;
+mod usage;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

@@ -44,6 +44,12 @@ pub static BOUND: Array<u64> = Array::with_max_entries(RECENT, 0);
 #[map(name = "binauth_marked")]
 pub static MARKED: Array<u64> = Array::with_max_entries(RECENT, 0);
 
+pub const SEEN_BITS: u32 = 16;
+
+/// The uses that have been reported today. One that loses its word is reported again.
+#[map(name = "binauth_seen")]
+pub static SEEN: Array<u64> = Array::with_max_entries(1 << SEEN_BITS, 0);
+
 // The cache: handed from one set of programs to the next, because it holds the write guards.
 
 /// Preallocated, so that memory pressure refuses nothing. Not LRU, which would drop guards.
@@ -58,8 +64,14 @@ pub static USAGE: Array<Usage> = Array::with_max_entries(1, 0);
 
 // The way to and from the daemon: shared by all sets of programs.
 
+pub const RING_BYTES: u64 = 1 << 20;
+
 #[map(name = "binauth_events")]
-pub static EVENTS: RingBuf = RingBuf::with_byte_size(crate::report::RING_BYTES as u32, 0);
+pub static EVENTS: RingBuf = RingBuf::with_byte_size(RING_BYTES as u32, 0);
+
+/// For what is allowed, which must never take the room of a refusal.
+#[map(name = "binauth_runs")]
+pub static RUNS: RingBuf = RingBuf::with_byte_size(RING_BYTES as u32, 0);
 
 #[map(name = "binauth_counts")]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);

@@ -69,7 +69,8 @@ pub fn steadily(judge: impl Fn(Attempt) -> Option<Verdict>) -> Verdict {
 
 #[inline(always)]
 fn holds(rule: &Rule, generation: u32) -> bool {
-    kernel::value(&RULES, rule).is_some_and(|lifetime| lifetime.get().covers(generation))
+    kernel::value(&RULES, rule)
+        .is_some_and(|lifetime| lifetime.get().covers(generation, kernel::now))
 }
 
 verified_once! {
@@ -169,8 +170,9 @@ fn find_place(first: u64, second: u64, generation: u32) -> Option<Shared<Place>>
         since: lifetime.field(|lifetime| &mut lifetime.since).get(),
         until: lifetime.field(|lifetime| &mut lifetime.until).get(),
         records: 0,
+        deadline: lifetime.field(|lifetime| &mut lifetime.deadline).get(),
     };
-    lifetime.covers(generation).then_some(place)
+    lifetime.covers(generation, kernel::now).then_some(place)
 }
 
 /// Whether some record names this location.

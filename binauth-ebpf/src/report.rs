@@ -12,31 +12,38 @@ use binauth_common::{
 use crate::{
     event::send,
     kernel::{self, File, Untyped, verified_once},
-    maps::{COUNTERS, EVENTS},
+    maps::{COUNTERS, EVENTS, RING_BYTES},
     policy, profile, requests,
     target::Target,
 };
 
-pub const RING_BYTES: u64 = 1 << 20;
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Verdict {
     Allow,
+    /// Let through by audit mode.
+    WouldDeny,
     Deny,
     /// Denied because of a writer.
     Busy,
 }
 
 impl Verdict {
+    #[inline(always)]
+    pub fn refuses(self) -> bool {
+        matches!(self, Self::Deny | Self::Busy)
+    }
+
     /// Literal values only: 6.12 rejects a program whose result it cannot bound.
     #[inline(always)]
     pub fn errno(self) -> i32 {
         const EPERM: i32 = 1;
         const ETXTBSY: i32 = 26;
-        match self {
-            Self::Allow => 0,
-            Self::Deny => -EPERM,
-            Self::Busy => -ETXTBSY,
+        if !self.refuses() {
+            0
+        } else if kernel::opaque(self as u64) == Self::Busy as u64 {
+            -ETXTBSY
+        } else {
+            -EPERM
         }
     }
 }
@@ -166,7 +173,7 @@ pub fn refuse(finding: &mut Finding, reason: Reason, enforces: bool) -> Verdict 
         count_unreported(finding.hook, enforces, reason);
     }
     match reason {
-        _ if !enforces => Verdict::Allow,
+        _ if !enforces => Verdict::WouldDeny,
         Reason::OpenForWrite | Reason::InUse => Verdict::Busy,
         _ => Verdict::Deny,
     }

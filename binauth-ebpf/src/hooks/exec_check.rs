@@ -23,7 +23,9 @@ fn exec_check(context: LsmContext) -> i32 {
         return self_test::answer(file.inode().size()).errno();
     }
     match check::code::<HASHING>(file, Hook::Exec) {
-        Verdict::Allow => privileges::check::<FILE_ALONE>(program, file).errno(),
+        Verdict::Allow | Verdict::WouldDeny => {
+            privileges::check::<FILE_ALONE>(program, file).errno()
+        }
         refusal => refusal.errno(),
     }
 }

@@ -23,7 +23,7 @@ use crate::{
     report::{self, Verdict},
     requests,
     survey::{self, Survey},
-    tag,
+    tag, usage,
 };
 
 /// glibc sets it on every segment of a library. A library needs no executable segment for its
@@ -35,7 +35,11 @@ const MAP_SHARED: u64 = 0x1;
 #[lsm(hook = "bprm_check_security", sleepable)]
 fn bprm_check_security(context: LsmContext) -> i32 {
     let file = context.pointer::<Binprm>(0).file();
-    check::code::<HASHING>(file, Hook::Exec).errno()
+    let verdict = check::code::<HASHING>(file, Hook::Exec);
+    if !verdict.refuses() {
+        usage::note_start(file, verdict);
+    }
+    verdict.errno()
 }
 
 #[lsm(hook = "bprm_creds_from_file", sleepable)]

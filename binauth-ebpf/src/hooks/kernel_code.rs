@@ -19,6 +19,7 @@ use crate::{
     report::{self, Finding, Verdict},
     self_test,
     target::Target,
+    usage,
 };
 
 /// `finit_module` and `kexec_file_load`. The kernel keeps writers out until it has read the file.
@@ -77,6 +78,7 @@ fn kernel_post_load_data(context: LsmContext) -> i32 {
     if result == Reason::Enrolled {
         report::count(|counters| &mut counters.walked[Hook::Module as usize]);
         report::measure(&finding);
+        usage::note_file(&finding);
     }
     // An event's digest is that of the file it names.
     finding.digest = kernel::no_digest();
@@ -167,7 +169,7 @@ fn locked_down(context: LsmContext) -> i32 {
 #[inline(always)]
 fn refuse_access(hook: Hook, is_covered: bool, setting: Features) -> Verdict {
     let profile = profile::current();
-    if super::seal::holds() && report::refuse_act(hook, Reason::Sealed, profile) != Verdict::Allow {
+    if super::seal::holds() && report::refuse_act(hook, Reason::Sealed, profile).refuses() {
         Verdict::Deny
     } else if is_covered && profile.has(setting) {
         report::refuse_act(hook, Reason::KernelAccess, profile)

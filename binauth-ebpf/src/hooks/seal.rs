@@ -30,7 +30,7 @@ verified_once! {
     /// Says whether the act fails. The event names `dentry`, or else the caller's program.
     fn refuse_unless_daemon(hook: u32, dentry: Untyped<Dentry>) -> u32 {
         if self_test::is_running(Test::Seal) {
-            return (self_test::answer(hook.into()) != Verdict::Allow).into();
+            return self_test::answer(hook.into()).refuses().into();
         }
         if !holds() || program::current().has_any(Marks::DAEMON) {
             return 0;
@@ -39,7 +39,7 @@ verified_once! {
         let own = kernel::current_task().untyped().memory().exe().dentry();
         let dentry = if dentry.address() == 0 { own } else { dentry };
         let target = Target::plain(dentry.inode(), dentry, profile::current());
-        (report::conclude(&mut Finding::new(target, hook), Reason::Sealed) != Verdict::Allow).into()
+        report::conclude(&mut Finding::new(target, hook), Reason::Sealed).refuses().into()
     }
 }
 

@@ -32,8 +32,10 @@ pub enum ProcessIds {}
 pub enum PublicMount {}
 pub enum Qstr {}
 pub enum Registers {}
+pub enum Signals {}
 pub enum Superblock {}
 pub enum Task {}
+pub enum Terminal {}
 pub enum UserNamespace {}
 pub enum Vma {}
 
@@ -152,6 +154,7 @@ fields! {
     Typed<Registers> {
         call: u32 = registers_call,
         first: u64 = registers_first,
+        second: u64 = registers_second,
         third: u64 = registers_third,
     }
     Untyped<Task> {
@@ -165,6 +168,12 @@ fields! {
         ids: Untyped<ProcessIds> = task_ids,
         directories: Untyped<Directories> = task_directories,
         namespaces: Untyped<Namespaces> = task_namespaces,
+        signals: Untyped<Signals> = task_signals,
+        login_uid: u32 = task_login_uid,
+        session: u32 = task_session,
+    }
+    Untyped<Signals> {
+        terminal: Untyped<Terminal> = signals_terminal,
     }
     Untyped<ProcessIds> {
         first_namespace: Untyped<PidNamespace> = ids_first_namespace,

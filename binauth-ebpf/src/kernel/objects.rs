@@ -329,3 +329,10 @@ impl Untyped<BpfAttributes> {
         self.load(0)
     }
 }
+
+impl Untyped<Terminal> {
+    #[inline(always)]
+    pub fn name(self) -> Untyped<u8> {
+        Untyped::at(self.address().wrapping_add(offset!(terminal_name)))
+    }
+}

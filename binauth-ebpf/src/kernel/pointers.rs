@@ -123,6 +123,28 @@ impl Untyped<u8> {
         byte
     }
 
+    /// An element of a list of pointers in the caller's own memory.
+    #[inline(always)]
+    pub fn user_pointer(self, index: u32) -> Self {
+        let (mut address, source) = (0u64, self.0.wrapping_add(u64::from(index) * 8));
+        // SAFETY: eight bytes go into `address`.
+        unsafe { bpf_probe_read_user((&raw mut address).cast(), 8, source as _) };
+        Self::at(address)
+    }
+
+    /// Copies `count` bytes of the caller's own memory, or as many as fit, and says how many.
+    #[inline(always)]
+    pub fn copy_from_user<const N: usize>(self, count: u64, destination: &mut [u8; N]) -> u64 {
+        let count = super::opaque(count).min(N as u64);
+        // SAFETY: at most `N` bytes go into `destination`.
+        match unsafe {
+            bpf_probe_read_user(destination.as_mut_ptr().cast(), count as u32, self.0 as _)
+        } {
+            0 => count,
+            _ => 0,
+        }
+    }
+
     /// Copies `count` bytes from `offset`, or as many as fit.
     #[inline(always)]
     pub fn copy<const N: usize>(self, offset: u64, count: u64, destination: &mut [u8; N]) {

@@ -4,17 +4,21 @@
 use core::ptr::NonNull;
 
 use aya_ebpf::{helpers::generated as bpf, maps::RingBuf};
-use binauth_common::event::{EventHead, NAME_ROOM};
+use binauth_common::{
+    event::{Arguments, EventHead, NAME_ROOM},
+    profile::Features,
+};
 
 use super::Untyped;
 
-/// An event followed by `ROOM` bytes for names. It must be submitted or discarded.
+/// An event followed by `ROOM` bytes for names and, if that setting is on, by arguments. It must be submitted or discarded.
 pub struct Reservation<const ROOM: usize>(NonNull<EventHead>);
 
 impl<const ROOM: usize> Reservation<ROOM> {
     #[inline(always)]
     pub fn new(ring: &RingBuf) -> Option<Self> {
-        let size = size_of::<EventHead>() + ROOM;
+        let arguments = usize::from(super::has(Features::ARGUMENTS)) * size_of::<Arguments>();
+        let size = size_of::<EventHead>() + ROOM + arguments;
         // SAFETY: `RingBuf` is the map's definition, whose address the loader relocates.
         let event =
             unsafe { bpf::bpf_ringbuf_reserve(core::ptr::from_ref(ring) as _, size as u64, 0) };
@@ -29,9 +33,17 @@ impl<const ROOM: usize> Reservation<ROOM> {
     }
 
     #[inline(always)]
-    pub fn submit(self) {
+    pub fn arguments(&mut self) -> Option<&mut Arguments> {
+        // SAFETY: with the setting on, the reservation has room for them after the names.
+        super::has(Features::ARGUMENTS)
+            .then(|| unsafe { self.0.add(1).byte_add(ROOM).cast().as_mut() })
+    }
+
+    /// `flags` say whether to wake the daemon.
+    #[inline(always)]
+    pub fn submit(self, flags: u32) {
         // SAFETY: consumes the reservation.
-        unsafe { bpf::bpf_ringbuf_submit(self.0.as_ptr().cast(), 0) }
+        unsafe { bpf::bpf_ringbuf_submit(self.0.as_ptr().cast(), flags.into()) }
     }
 
     #[inline(always)]
@@ -58,4 +70,23 @@ pub fn put_name<const ROOM: usize>(
         bpf::bpf_probe_read_kernel_str(destination, NAME_ROOM as u32, name.address() as _)
     };
     Some(length as u64)
+}
+
+/// The same for a string in the caller's own memory, which is cut to the length of a name.
+#[inline(always)]
+pub fn put_user_string<const ROOM: usize>(
+    strings: &mut [u8; ROOM],
+    offset: u64,
+    string: Untyped<u8>,
+) -> Option<u64> {
+    let offset = super::opaque(offset) as usize;
+    if offset > ROOM - NAME_ROOM {
+        return None;
+    }
+    let destination = strings.as_mut_ptr().wrapping_add(offset).cast();
+    // SAFETY: `NAME_ROOM` bytes follow the offset.
+    let length = unsafe {
+        bpf::bpf_probe_read_user_str(destination, NAME_ROOM as u32, string.address() as _)
+    };
+    length.try_into().ok()
 }

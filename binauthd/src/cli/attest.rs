@@ -163,7 +163,7 @@ impl Verify {
         }
         for path in &self.backup {
             load(path, |file| {
-                reference.add_backup(backup::read(file)?.into_iter().collect())
+                reference.add_backup(backup::read(file)?.0.into_iter().collect())
             })?;
         }
         let expected = Expected {

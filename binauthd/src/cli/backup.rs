@@ -11,14 +11,15 @@ use binauth_host::files;
 use binauth_policy::{Item, RawPath, text::counted};
 use binauth_service::{
     backup::{self, BackupError},
-    control::{Client, protocol::Request},
+    control::{Client, ClientError, protocol::Request},
+    history::Line,
 };
 use serde::Serialize;
 
 use super::{
     change::{self, ChangeArgs},
     exit::{Outcome, Stop},
-    output::Output,
+    output::{Output, warn},
 };
 
 #[derive(Debug, clap::Args)]
@@ -37,6 +38,13 @@ pub(crate) struct Restore {
 }
 
 #[derive(Serialize)]
+#[serde(untagged)]
+enum Part<'a> {
+    Item(&'a Item),
+    History(&'a Line),
+}
+
+#[derive(Serialize)]
 struct Written {
     #[serde(flatten)]
     path: RawPath,
@@ -51,9 +59,16 @@ impl Backup {
                           see `binauth status`";
             return Err(Stop::Declined(reason.into()).into());
         }
-        let items = client.items()?;
+        let (items, mut history) = (client.items()?, Vec::new());
+        for line in client.each(&Request::History(Default::default()))? {
+            match line {
+                // A broken history must not stand in the way of saving the policy.
+                Err(ClientError::Declined(fault)) => warn(format_args!("warning: {fault}")),
+                line => history.push(line?),
+            }
+        }
         if self.file == Path::new("-") {
-            backup::write(BufWriter::new(io::stdout().lock()), &items)?;
+            backup::write(BufWriter::new(io::stdout().lock()), &items, &history)?;
             return Ok(Outcome::Success);
         }
         let written = Written {
@@ -62,9 +77,10 @@ impl Backup {
         };
         // A link, pipe or device is written through; replacing it would destroy it.
         if fs::symlink_metadata(&self.file).is_ok_and(|existing| !existing.is_file()) {
-            File::create(&self.file).and_then(|file| backup::write(BufWriter::new(file), &items))
+            File::create(&self.file)
+                .and_then(|file| backup::write(BufWriter::new(file), &items, &history))
         } else {
-            files::replace(&self.file, |file| backup::write(file, &items))
+            files::replace(&self.file, |file| backup::write(file, &items, &history))
         }
         .with_context(|| format!("cannot write {}", written.path))?;
         output.item(
@@ -89,7 +105,7 @@ impl Restore {
                 .map_err(BackupError::Io)
                 .and_then(|file| backup::read(BufReader::new(file)))
         };
-        let items = read.map_err(|error| match error {
+        let (items, history) = read.map_err(|error| match error {
             BackupError::Io(error) => anyhow::anyhow!("cannot read {path}: {error}"),
             fault => Stop::Declined(format!("cannot restore {path}: {fault}")).into(),
         })?;
@@ -97,9 +113,13 @@ impl Restore {
         let summary = client.submit(
             &Request::Restore {
                 count: items.len(),
+                history: history.len(),
                 options: self.change,
             },
-            &items,
+            items
+                .iter()
+                .map(Part::Item)
+                .chain(history.iter().map(Part::History)),
         )?;
         change::report(&summary, output)?;
         output.prose(format_args!("The mode is {}.", client.status()?.mode))?;

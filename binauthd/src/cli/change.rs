@@ -2,8 +2,11 @@
 
 use std::io;
 
-use binauth_policy::{Edit, module::Risk};
-use binauth_service::control::{Client, protocol::Summary};
+use binauth_policy::{Edit, module::Risk, text::counted};
+use binauth_service::{
+    control::{Client, protocol::Summary},
+    history::Affected,
+};
 use binauth_sources::record_details::complete;
 
 use super::{modules, output::Output};
@@ -12,7 +15,7 @@ pub(crate) use binauth_service::control::protocol::Options as ChangeArgs;
 /// Applies `edits`, all or none, and says what changed.
 pub(crate) fn submit(
     edits: Vec<Edit>,
-    options: ChangeArgs,
+    options: &ChangeArgs,
     output: Output,
 ) -> anyhow::Result<Summary> {
     let summary = apply(edits, options)?;
@@ -21,7 +24,7 @@ pub(crate) fn submit(
 }
 
 /// [`submit`], without printing.
-pub(crate) fn apply(edits: Vec<Edit>, options: ChangeArgs) -> anyhow::Result<Summary> {
+pub(crate) fn apply(edits: Vec<Edit>, options: &ChangeArgs) -> anyhow::Result<Summary> {
     apply_allowing(edits, &[], options)
 }
 
@@ -29,7 +32,7 @@ pub(crate) fn apply(edits: Vec<Edit>, options: ChangeArgs) -> anyhow::Result<Sum
 pub(super) fn apply_allowing(
     edits: Vec<Edit>,
     imports: &[Risk],
-    options: ChangeArgs,
+    options: &ChangeArgs,
 ) -> anyhow::Result<Summary> {
     send(edits, imports, None, options)
 }
@@ -38,7 +41,7 @@ pub(super) fn apply_allowing(
 pub(crate) fn apply_to_serial(
     edits: Vec<Edit>,
     serial: u64,
-    options: ChangeArgs,
+    options: &ChangeArgs,
 ) -> anyhow::Result<Summary> {
     send(edits, &[], Some(serial), options)
 }
@@ -47,7 +50,7 @@ fn send(
     mut edits: Vec<Edit>,
     imports: &[Risk],
     base_serial: Option<u64>,
-    options: ChangeArgs,
+    options: &ChangeArgs,
 ) -> anyhow::Result<Summary> {
     let records: Vec<_> = edits
         .iter_mut()
@@ -58,26 +61,55 @@ fn send(
         .collect();
     modules::check_module_imports(records.iter().map(|record| &**record), imports)?;
     complete(records.into_iter());
-    Ok(Client::connect()?.change(&edits, base_serial, options)?)
+    Ok(Client::connect()?.change(&edits, base_serial, options.clone())?)
 }
 
 pub(crate) fn report(summary: &Summary, output: Output) -> io::Result<()> {
+    if !summary.changed {
+        return output.item(summary, "Nothing changed.");
+    }
+    name_files(&summary.files, summary.added + summary.removed, output)?;
     let Summary {
-        added,
-        removed,
+        banned,
+        unbanned,
         serial,
         ..
-    } = summary;
-    let text = match (summary.changed, summary.dry_run) {
-        (false, _) => "Nothing changed.".into(),
-        (true, true) => format!(
-            "Would add {added} and remove {removed}. Nothing changed, as this is a dry run."
-        ),
-        (true, false) => {
-            format!("Added {added} and removed {removed}. The policy is at serial {serial}.")
-        }
+    } = *summary;
+    let (added, removed) = (summary.added - banned, summary.removed - unbanned);
+    let (mut will, mut did) = (Vec::new(), Vec::new());
+    if let Some(undone) = summary.undoes {
+        will.push(format!("Would take back change {undone}."));
+        did.push(format!("Took back change {undone}."));
+    }
+    if added + removed > 0 || banned + unbanned == 0 {
+        will.push(format!("Would add {added} and remove {removed}."));
+        did.push(format!("Added {added} and removed {removed}."));
+    }
+    if banned > 0 {
+        will.push(format!("Would ban {}.", counted(banned, "digest")));
+        did.push(format!("Banned {}.", counted(banned, "digest")));
+    }
+    if unbanned > 0 {
+        will.push(format!("Would lift {}.", counted(unbanned, "ban")));
+        did.push(format!("Lifted {}.", counted(unbanned, "ban")));
+    }
+    let text = if summary.dry_run {
+        format!("{} Nothing changed, as this is a dry run.", will.join(" "))
+    } else {
+        format!("{} The policy is at serial {serial}.", did.join(" "))
     };
     output.item(summary, text)
+}
+
+/// Prints these files of `total`.
+pub(super) fn name_files(files: &[Affected], total: usize, output: Output) -> io::Result<()> {
+    files
+        .iter()
+        .try_for_each(|file| output.prose(format_args!("  {file}")))?;
+    match total.saturating_sub(files.len()) {
+        rest if rest == 0 || files.is_empty() => Ok(()),
+        rest => output.prose(format_args!("  and {rest} more")),
+    }
 }
 
 /// Reports a change that is not about records. `action` completes "Would ...", and `done` stands alone.

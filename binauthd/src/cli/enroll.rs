@@ -22,6 +22,7 @@ use super::{
     revoked::Revoked,
     scope::ScopeArgs,
     selection::is_administrators,
+    time,
 };
 
 #[derive(Debug, clap::Args)]
@@ -42,6 +43,9 @@ pub(crate) struct Enroll {
     any_location: bool,
     #[command(flatten)]
     scope: ScopeArgs,
+    /// Only for this long, such as 40s, 1h or 7d. Lasting records of the same paths stay
+    #[arg(long = "for", value_name = "DURATION", value_parser = time::seconds, conflicts_with_all = ["packages", "signed", "pin"])]
+    seconds: Option<u32>,
     /// Let kernel modules import these kinds of symbol
     #[arg(long, value_name = "KINDS", value_delimiter = ',')]
     allow_imports: Vec<Risk>,
@@ -54,7 +58,7 @@ pub(crate) struct Enroll {
 impl Enroll {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let scope = self.scope.resolve()?;
-        if *scope != *Scope::OPEN
+        if (*scope != *Scope::OPEN || self.seconds.is_some())
             && (self.signed.signed
                 || self.packages
                 || self.paths.iter().any(|path| archive::is_package(path)))
@@ -63,7 +67,7 @@ impl Enroll {
             return Err(Stop::Usage(message.into()).into());
         }
         if self.signed.signed {
-            return self.signed.run(&self.paths, self.change, output);
+            return self.signed.run(&self.paths, &self.change, output);
         }
         let (archives, files): (Vec<_>, Vec<_>) = self
             .paths
@@ -92,7 +96,7 @@ impl Enroll {
             anyhow::bail!("nothing could be read, so nothing was enrolled");
         }
         change::report(
-            &change::apply_allowing(edits, &self.allow_imports, self.change)?,
+            &change::apply_allowing(edits, &self.allow_imports, &self.change)?,
             output,
         )?;
         if self.packages {
@@ -113,13 +117,33 @@ impl Enroll {
     ) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
         let id = self.id.as_ref().map(Purl::to_string);
         let mut scanned = tree::scan_as(paths, id.as_deref(), &self.naming, &progress("Hashing"));
+        warn_of_writers(&scanned.records);
+        // After the hashing, which may take a good part of the time.
+        let until = self.seconds.map(time::after);
+        let scope = Arc::new(Scope {
+            until,
+            ..Scope::clone(scope)
+        });
+        let replace = |record| {
+            Edit::Replace(Record {
+                any_location: self.any_location,
+                scope: Some(scope.clone()),
+                ..record
+            })
+        };
+        if until.is_some() {
+            return Ok((
+                scanned.records.into_iter().map(replace).collect(),
+                scanned.skipped,
+            ));
+        }
         let roots = paths
             .iter()
             .filter_map(|path| Some(RawPath::from(path.canonicalize().ok()?)));
         let existing = client.records_under(&roots.into_iter().collect::<Vec<_>>())?;
         if let Some(old) = existing
             .iter()
-            .find(|old| old.scope.is_some() && **scope == *Scope::OPEN)
+            .find(|old| !old.scope().as_options().is_empty() && *scope == *Scope::OPEN)
         {
             warn(format_args!(
                 "warning: {} was enrolled with{}, and that ends now",
@@ -134,13 +158,7 @@ impl Enroll {
         if !self.names_the_software() {
             keep_origins(&mut scanned.records, existing);
         }
-        warn_of_writers(&scanned.records);
-        let records = scanned.records.into_iter().map(|record| Record {
-            any_location: self.any_location,
-            scope: Some(scope.clone()),
-            ..record
-        });
-        edits.extend(records.map(Edit::Replace));
+        edits.extend(scanned.records.into_iter().map(replace));
         edits.extend(Revoked::read(client)?.lift(paths)?);
         Ok((edits, scanned.skipped))
     }

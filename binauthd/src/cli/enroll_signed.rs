@@ -45,7 +45,7 @@ impl Signed {
     pub(super) fn run(
         &self,
         paths: &[PathBuf],
-        options: ChangeArgs,
+        options: &ChangeArgs,
         output: Output,
     ) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;

@@ -13,11 +13,14 @@ use binauth_service::control::{
     Client, Verdict,
     protocol::{Explanation, OpenFile, Request, Setting},
 };
+use binauth_service::history::Entry;
+use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
     advice::advice,
     exit::{Outcome, Stop},
+    history,
     output::{Output, warn},
 };
 
@@ -55,6 +58,10 @@ struct Finding {
     why: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     fix: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    change: Option<Entry>,
     #[serde(skip)]
     setting: Setting,
 }
@@ -139,6 +146,8 @@ fn describe(
         reason,
         why,
         fix,
+        until,
+        change,
         ..
     }: &Finding,
 ) -> String {
@@ -146,7 +155,15 @@ fn describe(
         .as_ref()
         .map(|fix| format!("\n  To allow it: {fix}"))
         .unwrap_or_default();
-    format!("{path}: {verdict} ({reason})\n  {why}{fix}")
+    let until = until.map(|until| format!("\n  Its record ends at {until:.0}."));
+    let change = change.as_ref().map(|change| {
+        format!(
+            "\n  Its record is from change {}",
+            history::describe(change, "    ")
+        )
+    });
+    let past: String = until.into_iter().chain(change).collect();
+    format!("{path}: {verdict} ({reason})\n  {why}{past}{fix}")
 }
 
 fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow::Result<Finding> {
@@ -169,6 +186,7 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
                 user: inquiry.user.clone(),
                 profile: inquiry.profile.clone(),
                 is_library,
+                wants_history: *role == Role::File,
             },
             open,
         ))
@@ -194,7 +212,9 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
         record,
         profile,
         setting,
+        change,
     } = explanation;
+    let until = record.as_ref().and_then(|record| record.scope().until);
     let id = record.map(|record| record.origin.id.clone());
     Ok(Finding {
         verdict,
@@ -207,5 +227,7 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
         id,
         why,
         fix,
+        until,
+        change,
     })
 }

@@ -14,7 +14,7 @@ use binauth_host::{
 };
 use binauth_kernel::installed_kernel::InstalledKernel;
 use binauth_policy::{Edit, RawPath, paths, software::Manager, text::shell_word};
-use binauth_service::control::Client;
+use binauth_service::{control::Client, history::Initiator};
 use binauth_sources::{
     archive::Archive,
     database::Phase,
@@ -198,7 +198,7 @@ fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<()> {
 
 fn apply(edits: Vec<Edit>) -> anyhow::Result<()> {
     if !edits.is_empty() {
-        change::apply(edits, ChangeArgs::default())?;
+        change::apply(edits, &ChangeArgs::by(Initiator::PackageManager))?;
     }
     Ok(())
 }

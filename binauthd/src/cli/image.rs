@@ -167,7 +167,7 @@ impl Enroll {
             record.scope = Some(if is_jit { &jit } else { &ordinary }.clone());
             edits.push(Edit::AddToImage(record));
         }
-        change::submit(edits, self.change, output)?;
+        change::submit(edits, &self.change, output)?;
         if config::in_force().is_ok_and(|config| {
             !config
                 .profiles
@@ -223,6 +223,6 @@ fn revoke(
     let edits = chosen
         .flat_map(|image| image.records)
         .map(Edit::RemoveFromImage);
-    change::submit(edits.collect(), change, output)?;
+    change::submit(edits.collect(), &change, output)?;
     Ok(Outcome::Success)
 }

@@ -85,7 +85,7 @@ impl Import {
             .map(Edit::Remove)
             .chain(new.into_iter().map(Edit::Add))
             .chain(list.bans.into_iter().map(Edit::Ban));
-        change::submit(edits.collect(), self.change, output)?;
+        change::submit(edits.collect(), &self.change, output)?;
         Ok(if unheeded.is_empty() {
             outcome
         } else {
@@ -119,7 +119,10 @@ fn replaceable(directory: &Path, list: &List) -> anyhow::Result<PathBuf> {
 fn unenrolled(listed: Vec<Record>, enrolled: &[Record]) -> (Vec<Record>, Vec<Omitted>) {
     let key = |record: &Record| (record.path.clone(), record.sha256, record.any_location);
     let mut scopes = HashMap::<_, Vec<_>>::new();
-    for record in enrolled.iter().filter(|it| it.state == State::Current) {
+    for record in enrolled
+        .iter()
+        .filter(|it| it.state == State::Current && !it.is_temporary())
+    {
         scopes.entry(key(record)).or_default().push(record.scope());
     }
     let (mut new, mut unheeded) = (Vec::new(), Vec::new());

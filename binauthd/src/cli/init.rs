@@ -8,9 +8,13 @@ use std::{
 use anyhow::{Context, ensure};
 use binauth_host::{config, files, systemd};
 use binauth_kernel::fitness;
-use binauth_policy::{ModeSetting, Policy, RawPath, paths, text::counted};
+use binauth_policy::{Delta, ModeSetting, Policy, RawPath, paths, text::counted};
 use binauth_service::{
-    control::{Client, protocol::Summary},
+    control::{
+        Client,
+        protocol::{self, Summary},
+    },
+    history::{self, Act},
     store::{Store, StoreError, StorePaths},
 };
 use binauth_sources::{Skipped, baseline::Baseline, tree};
@@ -44,6 +48,9 @@ pub(crate) struct Init {
     /// Say what would be enrolled, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// Say why, for the history
+    #[arg(long, value_name = "TEXT", value_parser = protocol::comment, allow_hyphen_values = true)]
+    comment: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -71,7 +78,17 @@ impl Init {
             match Store::accept(StorePaths::host()) {
                 // A daemon that runs has found nothing to accept.
                 Err(StoreError::InUse) => {}
-                accepted => accepted?,
+                accepted => {
+                    let (mut store, mut policy) = accepted?;
+                    let (nothing, comment) = (Delta::default(), self.comment.clone());
+                    history::commit_without_daemon(
+                        &mut store,
+                        &mut policy,
+                        Act::AcceptStore,
+                        nothing,
+                        comment,
+                    )?;
+                }
             }
         }
         if StorePaths::host().hold_a_store() {
@@ -99,11 +116,11 @@ impl Init {
             changed: true,
             dry_run: self.dry_run,
             added,
-            removed: 0,
             serial: policy.serial,
+            ..Summary::default()
         };
         if !self.dry_run {
-            set_up(&policy)?;
+            set_up(policy, self.comment)?;
         }
         for line in left_out::describe(&skipped) {
             output.prose(line)?;
@@ -202,7 +219,7 @@ fn survey(setting: ModeSetting) -> anyhow::Result<(Policy, Vec<Skipped>)> {
     Ok((policy, skipped))
 }
 
-fn set_up(policy: &Policy) -> anyhow::Result<()> {
+fn set_up(policy: Policy, comment: Option<String>) -> anyhow::Result<()> {
     let store = StorePaths::host();
     systemd::install_unit_if_missing()?;
     let was_enabled = systemd::is_enabled();
@@ -210,9 +227,8 @@ fn set_up(policy: &Policy) -> anyhow::Result<()> {
     set_aside(&store)?;
     fs::create_dir_all(paths::CONFIG_DIR)
         .with_context(|| format!("cannot create {}", paths::CONFIG_DIR))?;
-    let started = Store::create(store.clone(), policy)
+    let started = history::create_store(store.clone(), policy, comment)
         .map(|store| store.warnings().for_each(warn))
-        .map_err(Into::into)
         .and_then(|()| systemd::enable_and_start());
     if started.is_err() && !was_enabled {
         // Leaves the host as it was, as far as that can be done.

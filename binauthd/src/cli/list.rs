@@ -4,12 +4,16 @@ use std::path::PathBuf;
 
 use binauth_policy::{Record, State, revocation::Revocations, software::Purl, text::Escaped};
 use binauth_service::control::Client;
+use jiff::{Timestamp, civil::Date, tz::TimeZone};
+use serde::Serialize;
 use serde_json::json;
 
 use super::{
     exit::Outcome,
-    output::Output,
+    last_use::LastUses,
+    output::{Output, warn},
     selection::{narrow, select},
+    time,
 };
 
 #[derive(Debug, clap::Args)]
@@ -25,6 +29,12 @@ pub(crate) struct List {
     /// List instead the revoked paths, which no upgrade enrols
     #[arg(long, conflicts_with_all = ["paths", "id", "bans"])]
     revoked: bool,
+    /// Only the records that were not used for this long (90d) or since a date
+    #[arg(long, value_name = "TIME", value_parser = time::moment, conflicts_with_all = ["bans", "revoked"])]
+    unused: Option<Timestamp>,
+    /// Only the records that end by themselves
+    #[arg(long, conflicts_with_all = ["bans", "revoked"])]
+    temporary: bool,
 }
 
 impl List {
@@ -39,17 +49,57 @@ impl List {
                 output.item(path, path)?;
             }
         } else {
-            let mut records = select(&client, &self.paths)?.records;
-            narrow(&mut records, self.id.as_ref());
-            for record in records {
-                print(&record, output)?;
-            }
+            self.list_records(&client, output)?;
         }
         Ok(Outcome::Success)
     }
+
+    fn list_records(&self, client: &Client, output: Output) -> anyhow::Result<()> {
+        let mut records = select(client, &self.paths)?.records;
+        narrow(&mut records, self.id.as_ref());
+        records.retain(|record| !self.temporary || record.is_temporary());
+        let first_day = self
+            .unused
+            .map(|time| time.to_zoned_datetime(TimeZone::UTC).date());
+        let uses = if output.json || first_day.is_some() {
+            LastUses::read(client, first_day.is_some())?
+        } else {
+            LastUses::default()
+        };
+        if let Some((since, _)) = uses
+            .since
+            .zip(first_day)
+            .filter(|(since, first_day)| since > first_day)
+        {
+            warn(format_args!("warning: uses are known only since {since}"));
+        }
+        for record in &records {
+            let last_used = uses.of(record);
+            if first_day.is_none_or(|first_day| last_used < Some(first_day)) {
+                let day = last_used.map(|day| format!(" (last used on {day})"));
+                output.item(
+                    &Listed { record, last_used },
+                    describe(record) + &day.unwrap_or_default(),
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    #[serde(flatten)]
+    record: &'a Record,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    last_used: Option<Date>,
 }
 
 pub(crate) fn print(record: &Record, output: Output) -> std::io::Result<()> {
+    output.item(record, describe(record))
+}
+
+fn describe(record: &Record) -> String {
     let state = match record.state {
         State::Current => "",
         State::Pending => " (pending)",
@@ -61,13 +111,13 @@ pub(crate) fn print(record: &Record, output: Output) -> std::io::Result<()> {
         ""
     };
     let id = Escaped(record.origin.id.as_bytes());
-    output.item(
-        record,
-        format_args!(
-            "{}  {}  {id}{place}{state}{}",
-            record.sha256,
-            record.path,
-            record.scope().as_options()
-        ),
+    let scope = record.scope();
+    let until = scope.until.map(|until| format!(" (until {until:.0})"));
+    format!(
+        "{}  {}  {id}{place}{state}{}{}",
+        record.sha256,
+        record.path,
+        scope.as_options(),
+        until.unwrap_or_default()
     )
 }

@@ -13,8 +13,19 @@ use super::{
     output::{Output, warn},
 };
 
-pub(crate) fn undo(options: ChangeArgs, output: Output) -> anyhow::Result<Outcome> {
-    change::report(&Client::connect()?.ask(&Request::Undo(options))?, output)?;
+#[derive(Debug, clap::Args)]
+pub(crate) struct Undo {
+    /// From `binauth history`. By default, the last change of records, bans or signers that a person made
+    serial: Option<u64>,
+    #[command(flatten)]
+    options: ChangeArgs,
+}
+
+pub(crate) fn undo(Undo { serial, options }: Undo, output: Output) -> anyhow::Result<Outcome> {
+    change::report(
+        &Client::connect()?.order(&Request::Undo { serial, options })?,
+        output,
+    )?;
     Ok(Outcome::Success)
 }
 
@@ -28,7 +39,7 @@ pub(crate) struct Rekey {
 }
 
 pub(crate) fn rekey(options: Rekey, output: Output) -> anyhow::Result<Outcome> {
-    let summary = Client::connect()?.ask(&if options.no_tpm {
+    let summary = Client::connect()?.order(&if options.no_tpm {
         Request::RekeyWithoutTpm(options.change)
     } else {
         Request::Rekey(options.change)
@@ -52,7 +63,7 @@ pub(crate) fn reload(options: ChangeArgs, output: Output) -> anyhow::Result<Outc
             warn(format_args!("warning: {detail}; {fix}"));
         }
     }
-    let summary = client.ask(&Request::Reload(options))?;
+    let summary = client.order(&Request::Reload(options))?;
     change::report_as(
         &summary,
         "apply the new configuration",

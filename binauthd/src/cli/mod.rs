@@ -18,11 +18,14 @@ mod events;
 mod exit;
 mod explain;
 mod export;
+mod history;
 mod hook;
 mod identify;
 mod image;
 mod import;
 mod init;
+mod last_use;
+mod learn;
 mod left_out;
 mod list;
 mod maintenance;
@@ -33,6 +36,7 @@ mod node;
 mod outage;
 mod output;
 mod packages;
+mod request;
 mod revoke;
 mod revoked;
 mod run;
@@ -102,10 +106,14 @@ enum Command {
     Status,
     /// Check what this host lacks, and name the fix
     Doctor(doctor::Doctor),
-    /// Print recent refusals; for anyone but root, their own
+    /// Print recent refusals, or allowed starts; for anyone but root, their own
     Events(events::Events),
-    /// Review what audit mode saw, and enrol what you choose
+    /// Ask the administrator to let you run a file
+    Request(request::Request),
+    /// Review what audit mode saw or users asked for, and enrol what you choose
     Approve(approve::Approve),
+    /// Confine a service to the programs that it has run
+    Learn(learn::Learn),
     /// Enrol what another tool's list allows
     Import(import::Import),
     /// Write the records as another tool's list, or as an inventory
@@ -116,9 +124,11 @@ enum Command {
     Attest(attest::Attest),
     /// Say what software a process, or the peer of a Unix socket, is
     Identify(identify::Identify),
-    /// Take back the last change of the policy, other than of the mode
-    Undo(ChangeArgs),
-    /// Write the whole policy to a file
+    /// Print who changed the policy, when and why
+    History(history::History),
+    /// Take back one change of the policy
+    Undo(maintenance::Undo),
+    /// Write the whole policy and its history to a file
     Backup(backup::Backup),
     /// Replace the whole policy, mode included, with a backup
     Restore(backup::Restore),
@@ -183,6 +193,9 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Doctor(command) => command.run(output),
         Command::Events(command) => command.run(output),
         Command::Approve(command) => command.run(output),
+        Command::Request(command) => command.run(output),
+        Command::Learn(command) => command.run(output),
+        Command::History(command) => command.run(output),
         Command::Import(command) => command.run(output),
         Command::Export(command) => command.run(),
         Command::Advisories(command) => command.run(output),

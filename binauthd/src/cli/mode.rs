@@ -44,10 +44,10 @@ impl SetMode {
             output.item(&json!({ "mode": mode }), &mode)?;
             return Ok(Outcome::Success);
         };
-        let summary = client.ask(&Request::Mode {
+        let summary = client.order(&Request::Mode {
             mode,
             seconds: self.seconds,
-            options: self.change,
+            options: self.change.clone(),
         })?;
         let status = client.status()?;
         let done = match status.reverts_at.zip(status.reverts_to) {
@@ -76,7 +76,9 @@ impl SetMode {
             ));
         }
         if !self.change.dry_run {
-            daemon::detach()?.into_iter().for_each(warn);
+            daemon::detach(self.change.comment)?
+                .into_iter()
+                .for_each(warn);
         }
         let summary = Summary {
             changed: true,

@@ -23,6 +23,7 @@ use binauth_host::{
 };
 use binauth_kernel::fitness;
 use binauth_policy::{Edit, Policy, paths, text::counted};
+use binauth_service::history::{self, Act};
 use binauth_service::store::{Store, StorePaths};
 use binauth_sources::{installed, record_details::complete};
 use binauth_trust::{bundle::Applied, signature::Certificate};
@@ -167,7 +168,13 @@ impl Pod {
             if Applied::of(&policy)?.is_none() {
                 let delta = policy.plan(trusting(&policy, &self.signers?)?)?;
                 if !delta.is_empty() {
-                    store.commit(&mut policy, &delta)?;
+                    history::commit_without_daemon(
+                        &mut store,
+                        &mut policy,
+                        Act::Edit,
+                        delta,
+                        None,
+                    )?;
                 }
             }
             return Ok(());
@@ -181,12 +188,12 @@ impl Pod {
         };
         complete(scanned.records.iter_mut());
         policy.apply(&policy.plan(scanned.records.into_iter().map(Edit::Add).chain(signers))?);
-        Store::create(StorePaths::host(), &policy)?
+        let files = counted(policy.record_count(), "file");
+        history::create_store(StorePaths::host(), policy, None)?
             .warnings()
             .for_each(warn);
         warn(format_args!(
-            "set this node up in audit mode: enrolled {} of its packages, and left out {}",
-            counted(policy.record_count(), "file"),
+            "set this node up in audit mode: enrolled {files} of its packages, and left out {}",
             scanned.skipped.len()
         ));
         Ok(())

@@ -69,7 +69,7 @@ impl Revoke {
         for path in &lasting {
             edits.push(revocation::revoke(path)?);
         }
-        let summary = change::apply(edits, self.change)?;
+        let summary = change::apply(edits, &self.change)?;
         let kill = self.kill && !self.change.dry_run;
         let running: Vec<_> = still_running(&records, &bans)?
             .into_iter()
@@ -139,7 +139,7 @@ impl Revoke {
         let mut edits = Revoked::read(client)?.lift(&self.paths)?;
         let lifts_paths = !edits.is_empty();
         edits.extend(self.digest.into_iter().map(Edit::Unban));
-        let summary = change::apply(edits, self.change)?;
+        let summary = change::apply(edits, &self.change)?;
         let revocation = Revocation {
             summary,
             running: vec![],

@@ -45,8 +45,14 @@ impl ScopeArgs {
             roles: self.roles.iter().cloned().collect(),
             jit: self.jit,
             pin: self.pin,
+            until: None,
         }))
     }
+}
+
+/// For an option that takes a user's name or number.
+pub(super) fn user(name: &str) -> Result<u32, String> {
+    accounts::user(name).map_err(|error| format!("{error:#}"))
 }
 
 /// Warns of profiles that do not exist. That is no error, since they may be configured next.

@@ -10,7 +10,7 @@ use anyhow::Context;
 use binauth_policy::RawPath;
 use binauth_service::control::{
     Client,
-    protocol::{Options, Request},
+    protocol::{self, Options, Request},
 };
 
 use super::{change, exit::Outcome, output::Output, time};
@@ -34,6 +34,9 @@ pub(crate) struct Unseal {
     /// Check the signature, and change nothing
     #[arg(long, requires = "signature")]
     dry_run: bool,
+    /// Say why, for the history
+    #[arg(long, value_name = "TEXT", value_parser = protocol::comment, allow_hyphen_values = true)]
+    comment: Option<String>,
 }
 
 impl Unseal {
@@ -53,9 +56,10 @@ impl Unseal {
             .with_context(|| format!("cannot read {path}"))?;
         let options = Options {
             dry_run: self.dry_run,
-            force: false,
+            comment: self.comment,
+            ..Options::default()
         };
-        let summary = client.ask(&Request::Unseal { signature, options })?;
+        let summary = client.order(&Request::Unseal { signature, options })?;
         change::report_as(
             &summary,
             "lift the seal",
@@ -67,7 +71,7 @@ impl Unseal {
 }
 
 pub(crate) fn seal(options: Options, output: Output) -> anyhow::Result<Outcome> {
-    let summary = Client::connect()?.ask(&Request::Seal(options))?;
+    let summary = Client::connect()?.order(&Request::Seal(options))?;
     change::report_as(
         &summary,
         "put the seal back",

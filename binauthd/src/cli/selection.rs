@@ -78,6 +78,14 @@ pub(crate) fn resolve(path: &Path) -> PathBuf {
     fs::canonicalize(path).unwrap_or_else(|_: io::Error| resolve_directory(path))
 }
 
+/// Paths as typed, spelt as records and events spell them.
+pub(super) fn resolve_all(paths: &[PathBuf]) -> io::Result<Vec<RawPath>> {
+    paths
+        .iter()
+        .map(|path| Ok(resolve(&std::path::absolute(path)?).into()))
+        .collect()
+}
+
 fn resolve_directory(path: &Path) -> PathBuf {
     match (path.parent(), path.file_name()) {
         (Some(directory), Some(name)) => resolve(directory).join(name),

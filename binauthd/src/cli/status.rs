@@ -1,6 +1,9 @@
 //! `binauth status`.
 
-use binauth_policy::{RawPath, text::some_of};
+use binauth_policy::{
+    RawPath,
+    text::{counted, some_of},
+};
 use binauth_service::control::{
     Client, ClientError,
     protocol::{CacheStatus, ProfileStatus, Request, Status},
@@ -96,7 +99,16 @@ fn describe(status: &Status) -> String {
     } else {
         String::new()
     };
-    let fleet: String = bundle.chain(poll).chain(measured).collect();
+    let temporary = status.temporary_until.map(|end| {
+        let records = counted(status.temporary, "record");
+        format!("Temporary:  {records}, of which the first ends at {end:.0}\n")
+    });
+    let fleet: String = temporary
+        .into_iter()
+        .chain(bundle)
+        .chain(poll)
+        .chain(measured)
+        .collect();
     format!(
         "Mode:       {mode}\n\
          Enforcing:  {enforcing}\n\

@@ -20,6 +20,17 @@ pub(super) fn seconds(text: &str) -> Result<u32, String> {
     ))
 }
 
+/// The end of a time that starts now.
+pub(super) fn after(seconds: u32) -> Timestamp {
+    Timestamp::now() + SignedDuration::from_secs(seconds.into())
+}
+
+pub(super) fn local(time: Timestamp) -> String {
+    time.to_zoned_datetime(TimeZone::system())
+        .strftime("%F %T")
+        .to_string()
+}
+
 /// A time with an offset, or a local time or date.
 pub(super) fn date(text: &str) -> Option<Timestamp> {
     text.parse().ok().or_else(|| {

@@ -9,6 +9,7 @@ use std::{
 use binauth_host::config;
 use binauth_policy::{RawPath, config::Expiry};
 use binauth_service::control::Client;
+use binauth_service::history::Initiator;
 use binauth_sources::signed::{
     Verdict, examiner,
     files::is_worth_examining,
@@ -100,7 +101,7 @@ impl Memory {
         if is_sweep || !due.is_empty() || !deleted.is_empty() {
             let files = examiner::examine_all(&due, &store.anchors(), &ProgressBar::hidden());
             let (summary, (withdrawn, verdicts)) =
-                session::change(ChangeArgs::default(), |session| {
+                session::change(&ChangeArgs::by(Initiator::Watcher), |session| {
                     let withdrawn = is_sweep.then(|| session.withdraw_unsupported());
                     for record in &deleted {
                         session.forget(&record.path);

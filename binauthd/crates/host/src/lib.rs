@@ -1,6 +1,7 @@
 //! Reaches the host's files, mounts, processes and TPM.
 
 pub mod accounts;
+pub mod audit;
 pub mod background;
 mod boltdb;
 pub mod boot;
@@ -26,6 +27,7 @@ pub mod replace;
 pub mod running;
 pub mod scan_file;
 pub mod storage;
+pub mod subordinate;
 pub mod sync;
 #[expect(unsafe_code, reason = "system calls that rustix lacks")]
 pub mod sys;

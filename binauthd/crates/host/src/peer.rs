@@ -122,7 +122,7 @@ fn peer_inode(socket: &File) -> io::Result<u32> {
         &[family, ANY, inode, UDIAG_SHOW_PEER, ANY, ANY],
     ]
     .concat();
-    let mut kernel = sys::socket::diagnostics()?;
+    let mut kernel = sys::socket::netlink(libc::NETLINK_SOCK_DIAG)?;
     kernel.write_all(bytemuck::cast_slice(&request))?;
     let mut answer = [0u32; 32];
     let length = kernel.read(bytemuck::cast_slice_mut(&mut answer))?;

@@ -2,7 +2,8 @@
 
 use std::{collections::HashSet, ffi::OsStr, fs, io, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use binauth_policy::{Device, RawPath};
+use binauth_common::event::UNSET;
+use binauth_policy::{Device, RawPath, text::shell_word};
 
 /// A file that a process has mapped as code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,6 +99,42 @@ pub fn identity(pid: i32) -> io::Result<(u32, Vec<u32>)> {
         uid,
         numbers("Gid:").take(1).chain(numbers("Groups:")).collect(),
     ))
+}
+
+/// Who logged in to start the process, and in which session. sudo changes neither.
+pub fn login(pid: i32) -> (Option<u32>, Option<u32>) {
+    let read = |name| {
+        let text = fs::read_to_string(format!("/proc/{pid}/{name}")).ok()?;
+        text.parse().ok().filter(|&number| number != UNSET)
+    };
+    (read("loginuid"), read("sessionid"))
+}
+
+/// As it could be typed into a shell, and empty if the process has ended.
+pub fn command_line(pid: i32) -> String {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    let words = line
+        .strip_suffix(b"\0")
+        .into_iter()
+        .flat_map(|line| line.split(|&byte| byte == 0));
+    words.map(shell_word).collect::<Vec<_>>().join(" ")
+}
+
+/// The nearest ancestor that is no shell, which is the program that ran a hook.
+pub fn invoker(pid: i32) -> Option<i32> {
+    let parent = |pid: &i32| {
+        let status = fs::read(format!("/proc/{pid}/status")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        status
+            .lines()
+            .find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok())
+    };
+    let is_shell = |pid| {
+        ["sh", "dash", "bash"]
+            .iter()
+            .any(|name| program(pid).as_path().ends_with(name))
+    };
+    std::iter::successors(parent(&pid), parent).find(|&pid| !is_shell(pid))
 }
 
 /// The processes that were started through a `#!` line, with their scripts.

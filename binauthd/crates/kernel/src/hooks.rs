@@ -112,6 +112,7 @@ impl Hooks {
         maps.change(compiled.chain([compiler.directories()]), std::iter::empty())?;
         maps.set_filesystems(view.filesystems.clone())?;
         maps.set_word(word::MODE, setup.mode.0);
+        maps.follow_calendar();
         bind_cgroups(&mut object, setup)?;
 
         object.attach(&core)?;
@@ -274,6 +275,10 @@ impl Hooks {
     /// Drops every cached verdict, since the sequence numbers that one depends on can wrap.
     pub(crate) fn expire_tags(&mut self) {
         self.maps.advance();
+    }
+
+    pub(crate) fn follow_calendar(&mut self) {
+        self.maps.follow_calendar();
     }
 
     pub(crate) fn abandon_cache(

@@ -66,7 +66,7 @@ pub trait Kernel {
     /// For when the hooks have stopped running: should they resume, they use no cached digest.
     fn abandon_cache(&mut self, filesystems: &Filesystems) -> anyhow::Result<()>;
 
-    /// Must be called at least once a minute.
+    /// Must be called at least once a minute, and when the clock is set.
     fn expire_tags(&mut self);
 
     fn canary(&self) -> Canary;

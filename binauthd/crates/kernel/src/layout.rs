@@ -90,8 +90,13 @@ impl KernelLayout {
 
 /// The value of one of [`Layout`]'s names.
 fn look_up(btf: &Btf<'_>, name: &str) -> Option<u32> {
-    if name == "SYS_read" {
-        Some(libc::SYS_read as u32)
+    const CALLS: [(&str, i64); 3] = [
+        ("SYS_read", libc::SYS_read),
+        ("SYS_execve", libc::SYS_execve),
+        ("SYS_execveat", libc::SYS_execveat),
+    ];
+    if let Some(&(_, number)) = CALLS.iter().find(|call| call.0 == name) {
+        Some(number as u32)
     } else if let Some(field) = name.strip_prefix("bit of ") {
         btf.bit_offset_of(field)
     } else if name.contains('.') {

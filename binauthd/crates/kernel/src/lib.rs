@@ -1,6 +1,7 @@
 //! The BPF programs and their maps. The only user of aya.
 
 mod btf;
+mod deadlines;
 mod error;
 pub mod fitness;
 mod groups;

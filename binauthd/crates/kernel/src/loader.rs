@@ -70,6 +70,7 @@ impl Object {
             }
             for name in [
                 "binauth_events",
+                "binauth_runs",
                 "binauth_counts",
                 "binauth_images",
                 "binauth_request",

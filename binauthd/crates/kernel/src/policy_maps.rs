@@ -11,9 +11,11 @@ use binauth_common::{
 };
 use binauth_policy::{Compiled, Device};
 use bytemuck::Pod;
+use jiff::Timestamp;
 
 use crate::{
     KernelError,
+    deadlines::Deadlines,
     loader::Object,
     sys::{Plain, SharedWords},
 };
@@ -26,6 +28,8 @@ type Hash<K, V> = HashMap<MapData, Plain<K>, Plain<V>>;
 pub(crate) struct PolicyMaps {
     places: Hash<Location, Place>,
     rules: Hash<Rule, Lifetime>,
+    place_deadlines: Deadlines<Location>,
+    rule_deadlines: Deadlines<Rule>,
     filesystems: Hash<u32, Filesystem>,
     images: Hash<u32, Image>,
     trusted: Table<Device, Filesystem>,
@@ -64,6 +68,8 @@ impl PolicyMaps {
             rules: object.take_map("binauth_rules")?.try_into()?,
             filesystems: object.take_map("binauth_trusted")?.try_into()?,
             images: object.take_map("binauth_images")?.try_into()?,
+            place_deadlines: Deadlines::new(),
+            rule_deadlines: Deadlines::new(),
             trusted: Table::new(),
             state: SharedWords::map(state.fd())?,
             generation: 0,
@@ -83,33 +89,57 @@ impl PolicyMaps {
     ) -> Result<(), KernelError> {
         let next = self.generation + 1;
         // Additions first, so that a rule that one record hands to another never lapses.
-        for Compiled { places, rules } in added {
+        for Compiled {
+            places,
+            rules,
+            until,
+        } in added
+        {
             for (location, place) in places {
-                let fresh = Place {
-                    lifetime: Lifetime::since(next),
+                self.place_deadlines.add(location, until);
+                let limited = |place: Place| Place {
+                    lifetime: self.place_deadlines.limit(&location, place.lifetime),
                     ..place
                 };
-                upsert(&mut self.places, location, fresh, |old| old.merged(place))?;
+                let fresh = limited(Place {
+                    lifetime: Lifetime::since(next),
+                    ..place
+                });
+                upsert(&mut self.places, location, fresh, |old| {
+                    limited(old.merged(place))
+                })?;
             }
             for rule in rules {
-                let fresh = Lifetime::since(next);
-                let is_new = upsert(&mut self.rules, rule, fresh, Lifetime::shared)?;
+                self.rule_deadlines.add(rule, until);
+                let limited = |lifetime| self.rule_deadlines.limit(&rule, lifetime);
+                let fresh = limited(Lifetime::since(next));
+                let is_new = upsert(&mut self.rules, rule, fresh, |old| limited(old.shared()))?;
                 self.room = self.room.saturating_sub(is_new.into());
             }
         }
         let (mut lapsed, mut vacated) = (Vec::new(), Vec::new());
-        for Compiled { places, rules } in removed {
+        for Compiled {
+            places,
+            rules,
+            until,
+        } in removed
+        {
             for location in places.into_iter().map(|(location, _)| Plain(location)) {
                 // The range of sizes stays as wide as it was. That costs a hash at worst.
                 let Plain(mut place) = self.places.get(&location, 0)?;
-                place.lifetime = place.lifetime.released(next);
+                self.place_deadlines.remove(&location.0, until);
+                place.lifetime = self
+                    .place_deadlines
+                    .limit(&location.0, place.lifetime.released(next));
                 if place.lifetime.records == 0 {
                     vacated.push(location);
                 }
                 self.places.insert(location, Plain(place), BPF_ANY)?;
             }
             for rule in rules.into_iter().map(Plain) {
-                let lifetime = self.rules.get(&rule, 0)?.0.released(next);
+                let Plain(old) = self.rules.get(&rule, 0)?;
+                self.rule_deadlines.remove(&rule.0, until);
+                let lifetime = self.rule_deadlines.limit(&rule.0, old.released(next));
                 if lifetime.records == 0 {
                     lapsed.push(rule);
                 }
@@ -131,6 +161,15 @@ impl PolicyMaps {
     pub(crate) fn advance(&mut self) {
         self.generation += 1;
         self.set_word(word::GENERATION, self.generation.into());
+    }
+
+    /// On a new day the hooks report each use again, which needs the cached verdicts gone.
+    pub(crate) fn follow_calendar(&mut self) {
+        let today = Timestamp::now().as_second() as u64 / 86_400;
+        if self.word(word::DAY) != today {
+            self.set_word(word::DAY, today);
+            self.advance();
+        }
     }
 
     pub(crate) fn word(&self, index: usize) -> u64 {

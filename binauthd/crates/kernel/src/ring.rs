@@ -13,7 +13,7 @@ use std::{
 use aya::maps::{Map, MapData, RingBuf};
 use binauth_common::{
     decision::Layer,
-    event::{EventHead, Hook, Kind, PathHead},
+    event::{Arguments, EventHead, Hook, Kind, LONG_NAMES, PathHead, SHORT_NAMES, UNSET},
 };
 use binauth_policy::{Device, Digest, FilePlace, Reason};
 
@@ -30,7 +30,14 @@ pub struct KernelEvent {
     pub inode: u64,
     pub sha256: Option<Digest>,
     pub pid: u32,
+    /// Tells one exec of a process from its next.
+    pub execs: u16,
     pub uid: u32,
+    pub login_uid: Option<u32>,
+    pub session: Option<u32>,
+    pub terminal: Option<String>,
+    /// The first ones, if that setting is on.
+    pub arguments: Vec<String>,
     pub exe: FilePlace,
     pub parent_pid: u32,
     pub parent: String,
@@ -54,11 +61,20 @@ impl KernelEvent {
 pub struct Ring(RingBuf<MapData>);
 
 impl Ring {
+    /// Refusals, measurements and changed files.
+    pub fn of_events() -> Result<Self, KernelError> {
+        Self::open("binauth_events")
+    }
+
+    /// Uses of enrolled files. The hooks wake its reader only once it is a quarter full.
+    pub fn of_runs() -> Result<Self, KernelError> {
+        Self::open("binauth_runs")
+    }
+
     /// Resumes where the previous daemon stopped reading.
-    pub fn open() -> Result<Self, KernelError> {
-        Ok(Self(
-            Map::RingBuf(MapData::from_pin(pins::channels().join("binauth_events"))?).try_into()?,
-        ))
+    fn open(name: &str) -> Result<Self, KernelError> {
+        let map = MapData::from_pin(pins::channels().join(name))?;
+        Ok(Self(Map::RingBuf(map).try_into()?))
     }
 
     /// Becomes readable when there are events.
@@ -85,7 +101,12 @@ fn decode(bytes: &[u8]) -> Option<KernelEvent> {
         inode: head.inode,
         sha256: (head.digest != [0; 4]).then(|| Digest::from_words(head.digest)),
         pid: head.pid,
+        execs: head.execs,
         uid: head.uid,
+        login_uid: Some(head.login_uid).filter(|&uid| uid != UNSET),
+        session: Some(head.session).filter(|&session| session != UNSET),
+        terminal: Some(text(&head.terminal)).filter(|name| !name.is_empty()),
+        arguments: arguments(names).unwrap_or_default(),
         exe: place(head.exe, &head.exe_names),
         parent_pid: head.parent_pid,
         parent: text(&head.parent_name),
@@ -98,6 +119,17 @@ fn decode(bytes: &[u8]) -> Option<KernelEvent> {
         profile: head.profile,
         layer: Layer(head.layer),
     })
+}
+
+/// They follow the room for names, which has one of two sizes.
+fn arguments(after_head: &[u8]) -> Option<Vec<String>> {
+    let start = after_head.len().checked_sub(size_of::<Arguments>());
+    let start = start.filter(|start| [SHORT_NAMES, LONG_NAMES].contains(start))?;
+    let Arguments { length, bytes } = bytemuck::pod_read_unaligned(&after_head[start..]);
+    let words = bytes
+        .get(..length as usize)?
+        .split_inclusive(|&byte| byte == 0);
+    Some(words.map(text).collect())
 }
 
 /// A path too long for the event starts with `...`.

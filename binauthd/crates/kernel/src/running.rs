@@ -178,9 +178,11 @@ impl Kernel for RunningKernel {
     }
 
     fn expire_tags(&mut self) {
-        if let Some(attached) = &mut self.attached
-            && attached.tags_expired.elapsed() > TAG_LIFETIME
-        {
+        let Some(attached) = &mut self.attached else {
+            return;
+        };
+        attached.hooks.follow_calendar();
+        if attached.tags_expired.elapsed() > TAG_LIFETIME {
             attached.hooks.expire_tags();
             attached.tags_expired = Instant::now();
         }

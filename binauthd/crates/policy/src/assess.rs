@@ -35,6 +35,8 @@ pub struct Circumstances {
     pub layer: Layer,
     /// On an overlay, the trust in the filesystem beneath.
     pub trust: Option<Trust>,
+    /// Asks what holds once every temporary record has ended.
+    pub ignores_temporary: bool,
 }
 
 impl Circumstances {
@@ -47,6 +49,7 @@ impl Circumstances {
             is_program: true,
             layer: Layer::NONE,
             trust: None,
+            ignores_temporary: false,
         }
     }
 }
@@ -201,7 +204,9 @@ impl<'a> View<'a> {
             .policy
             .is_banned(file.sha256)
             .then(|| Compiler::ban(file.sha256));
-        let rules = RuleTable::new(here.chain(others).chain(ban), &case.groups);
+        let entries = here.chain(others).chain(ban);
+        let entries = entries.filter(|entry| !case.ignores_temporary || entry.until.is_none());
+        let rules = RuleTable::new(entries, &case.groups);
         let profile = self.profiles.numbered(case.profile).word;
         let mut subject = Subject {
             size: file.size,

@@ -79,6 +79,7 @@ impl Policy {
         for edit in edits {
             if let Edit::Add(record) | Edit::Replace(record) = &edit
                 && revocations.contains(&record.path)
+                && !record.is_temporary()
             {
                 for item in documents_named(&self.items, &revocation::document_name(&record.path)) {
                     delta.remove(self, item.clone());
@@ -98,7 +99,12 @@ impl Policy {
                         .records_at(&record.path)
                         .chain(records_at(&delta.added, &record.path))
                         // Records without a path do not replace each other.
-                        .filter(|other| !other.path.is_empty());
+                        .filter(|other| !other.path.is_empty())
+                        .filter(|other| {
+                            !record.is_temporary()
+                                || other.is_temporary()
+                                    && other.scope().users == record.scope().users
+                        });
                     (
                         others.cloned().map(Item::Record).collect(),
                         Some(Item::Record(record)),
@@ -127,13 +133,13 @@ impl Policy {
         Ok(delta)
     }
 
-    /// Settles a new record's scope. An absent one is inherited from the records of its path; an
+    /// Settles a new record's scope. An absent one is inherited from the lasting records of its path; an
     /// empty one means no limits.
     fn with_scope(&self, mut record: Record) -> Record {
         if record.scope.is_none() && !record.path.is_empty() {
             let mut live = self
                 .records_at(&record.path)
-                .filter(|old| old.state != State::Retired);
+                .filter(|old| old.state != State::Retired && !old.is_temporary());
             let inherited = live.find_map(|old| old.scope.clone());
             drop(live);
             record.scope = inherited;
@@ -267,6 +273,45 @@ mod tests {
                     .eq([is_limited])
             );
         }
+    }
+
+    #[test]
+    fn an_exception_takes_nothing_away_and_passes_nothing_on() {
+        let exception = |content, uid| {
+            let scope = Scope {
+                users: [uid].into(),
+                until: Some(jiff::Timestamp::MAX),
+                ..Scope::default()
+            };
+            Record {
+                scope: Some(scope.into()),
+                ..record("/a", content)
+            }
+        };
+        let mut policy = policy(&[("/a", "lasting")]);
+        let revoked = revocation::revoke(&b"/a"[..].into()).unwrap();
+        policy.apply(&policy.plan([revoked]).unwrap());
+        for record in [
+            exception("old", 7),
+            exception("other", 8),
+            exception("new", 7),
+        ] {
+            policy.apply(&policy.plan([Edit::Replace(record)]).unwrap());
+        }
+        let expected = [
+            record("/a", "lasting"),
+            exception("other", 8),
+            exception("new", 7),
+        ];
+        assert!(policy.records().eq(&BTreeSet::from(expected)));
+        assert!(!Revocations::of(&policy).is_empty());
+
+        policy.apply(
+            &policy
+                .plan([Edit::Replace(record("/a", "upgraded"))])
+                .unwrap(),
+        );
+        assert!(policy.records().eq(&[record("/a", "upgraded")]));
     }
 
     #[test]

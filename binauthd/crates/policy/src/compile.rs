@@ -10,6 +10,8 @@ use binauth_common::{
     rules::{Audience, Grant, NO_DIGEST, Place, Rule},
 };
 
+use jiff::Timestamp;
+
 use crate::{Digest, FilePlace, Item, Mounts, Profiles, Record, State, module};
 
 /// The map entries that stand for one item. There are never more places than rules.
@@ -17,6 +19,8 @@ use crate::{Digest, FilePlace, Item, Mounts, Profiles, Record, State, module};
 pub struct Compiled {
     pub places: Vec<(Location, Place)>,
     pub rules: Vec<Rule>,
+    /// When they stop holding.
+    pub until: Option<Timestamp>,
 }
 
 impl Compiled {
@@ -164,7 +168,12 @@ impl Compiler<'_> {
         };
         let place = Place::for_record(record.size);
         let sized = record.size.map_or(Location::ANY_SIZE, Location::sized);
-        let mut compiled = Compiled::default();
+        let mut compiled = Compiled {
+            until: scope.until,
+            ..Compiled::default()
+        };
+        let temporary = scope.until.map(|_| Grant::TEMPORARY);
+        compiled.grant(Location::ANYWHERE, digest, temporary);
         compiled
             .places
             .push((if record.any_location { sized } else { location }, place));

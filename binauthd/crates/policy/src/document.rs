@@ -20,7 +20,7 @@ pub struct MalformedDocument {
     error: serde_json::Error,
 }
 
-impl<T: Serialize + DeserializeOwned> Document<T> {
+impl<T> Document<T> {
     pub const fn named(name: &'static str) -> Self {
         Self {
             name,
@@ -31,7 +31,9 @@ impl<T: Serialize + DeserializeOwned> Document<T> {
     pub fn is(&self, item: &Item) -> bool {
         matches!(item, Item::Document { name, .. } if name == self.name)
     }
+}
 
+impl<T: Serialize + DeserializeOwned> Document<T> {
     pub fn read<'a>(&self, policy: impl Into<Preview<'a>>) -> Result<Option<T>, MalformedDocument> {
         let value = policy.into().document(self.name).map(serde_json::from_str);
         value.transpose().map_err(|error| MalformedDocument {

@@ -11,6 +11,12 @@ pub const TPM: &str = "/dev/tpmrm0";
 pub const STATE_DIR: &str = "/var/lib/binauth";
 pub const STORE_DIR: &str = "/var/lib/binauth/store";
 pub const EVENTS: &str = "/var/lib/binauth/events.jsonl";
+/// Allowed starts of programs.
+pub const RUNS: &str = "/var/lib/binauth/runs.jsonl";
+/// What users have asked to have allowed.
+pub const REQUESTS: &str = "/var/lib/binauth/requests.json";
+/// The day of each enrolled file's last use, and the programs of each service.
+pub const LAST_USED: &str = "/var/lib/binauth/last-used.json";
 /// The enrolled files that this host runs.
 pub const USED: &str = "/var/lib/binauth/used";
 /// Those that it runs while it boots.

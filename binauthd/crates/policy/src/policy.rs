@@ -37,7 +37,7 @@ impl Item {
         }
     }
 
-    pub(crate) fn is_mode(&self) -> bool {
+    pub fn is_mode(&self) -> bool {
         matches!(self, Self::Mode(_))
     }
 

@@ -72,6 +72,7 @@ pub struct Settings {
     pub bpf: Option<Bpf>,
     pub raw_memory: Option<RawMemory>,
     pub audit: Option<Vec<Protection>>,
+    pub log: Option<Log>,
     pub sealed: bool,
 }
 
@@ -92,6 +93,7 @@ choices! {
     Kernel { Open, Enrolled }
     Bpf { Open, Listed }
     RawMemory { Open, Closed }
+    Log { Refusals, Runs }
 }
 
 /// A hardening setting, named as its key in the configuration.

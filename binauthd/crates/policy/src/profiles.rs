@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use binauth_common::profile::{self, Features, MAX_BINDINGS, MAX_CGROUP_LEVELS, Pattern};
 
 use crate::{
-    AbsolutePath, CgroupPattern, Mode, Name, Protection, Protections, Settings, programs::Programs,
+    AbsolutePath, CgroupPattern, Mode, Name, Protection, Protections, Settings,
+    profile_settings::Log, programs::Programs,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -32,6 +33,7 @@ impl Profile {
                 Features::ALWAYS_ENFORCE,
             )
             .union_if(settings.mode == Some(Mode::Audit), Features::ALWAYS_AUDIT)
+            .union_if(settings.log.or(host.log) == Some(Log::Runs), Features::RUNS)
             .union_if(settings.containers, Features::CONTAINERS)
             .union_if(!settings.roles.is_empty(), Features::ROLES)
             .union_if(settings.any_location, Features::ANY_LOCATION)

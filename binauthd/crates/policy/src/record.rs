@@ -117,8 +117,12 @@ impl Record {
         self.scope.as_deref().unwrap_or(Scope::OPEN)
     }
 
+    pub fn is_temporary(&self) -> bool {
+        self.scope().until.is_some()
+    }
+
     /// Given by the administrator, or by the file's signature.
-    pub(crate) fn has_role(&self, role: &str) -> bool {
+    pub fn has_role(&self, role: &str) -> bool {
         let signed = self.origin.attributes.get(Origin::ROLES);
         self.scope().roles.contains(role)
             || signed.is_some_and(|roles| roles.split(',').any(|signed| signed == role))
@@ -144,7 +148,8 @@ impl Record {
 pub enum Edit {
     /// Adds a record beside the others of its path.
     Add(Record),
-    /// Makes this the only record of its path.
+    /// Makes this the only record of its path. A temporary one replaces only those that are
+    /// temporary and for the same users, so that its end takes nothing else away.
     Replace(Record),
     /// Removes exactly this record.
     Remove(Record),

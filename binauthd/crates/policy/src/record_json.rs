@@ -3,7 +3,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, IgnoredAny},
+};
 
 use crate::{Digest, Origin, Privileges, RawPath, Record, Scope, State};
 
@@ -27,6 +30,9 @@ pub struct JsonRecord {
     pub source: Option<String>,
     #[serde(default)]
     attributes: BTreeMap<String, String>,
+    /// `binauth list` prints this beside a record.
+    #[serde(rename = "last_used")]
+    _last_used: Option<IgnoredAny>,
 }
 
 #[derive(Deserialize)]

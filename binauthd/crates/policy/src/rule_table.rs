@@ -24,7 +24,7 @@ impl<'a> RuleTable<'a> {
             groups,
             ..Self::default()
         };
-        for Compiled { places, rules } in entries {
+        for Compiled { places, rules, .. } in entries {
             for (location, place) in places {
                 table
                     .places

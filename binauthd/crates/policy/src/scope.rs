@@ -1,7 +1,8 @@
-//! Whom a record is for, and what it permits beyond running.
+//! Whom a record is for, for how long, and what it permits beyond running.
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
@@ -26,6 +27,9 @@ pub struct Scope {
     /// The file opens for reading only with enrolled content.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub pin: bool,
+    /// The record is an exception, which ends then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
 }
 
 impl Scope {
@@ -39,6 +43,7 @@ impl Scope {
         roles: BTreeSet::new(),
         jit: false,
         pin: false,
+        until: None,
     };
 
     pub(crate) fn names_people(&self) -> bool {
@@ -53,7 +58,7 @@ impl Scope {
         self.users.len() + self.groups.len() + self.profiles.len() + self.roles.len()
     }
 
-    /// The options of `binauth enroll` that give this scope, each after a space.
+    /// The options of `binauth enroll` that give this scope but for its deadline, each after a space.
     pub fn as_options(&self) -> String {
         let users = self.users.iter().map(|uid| format!(" --user {uid}"));
         let groups = self.groups.iter().map(|gid| format!(" --group {gid}"));

@@ -61,7 +61,7 @@ fn replace_disruptive(text: &str, escape: impl Fn(char) -> String) -> String {
 
 /// Quotes bytes as one shell word, for commands that we suggest.
 pub fn shell_word(bytes: &[u8]) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:@,".contains(byte);
+    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+:@,=".contains(byte);
     if !bytes.is_empty() && bytes.iter().all(is_plain) {
         bytes.escape_ascii().to_string()
     } else {

@@ -1,14 +1,15 @@
 //! The backup format: JSON lines that do not depend on the host key. A header, one line per item,
-//! and a trailer whose digest shows that nothing was lost or changed by accident.
+//! the lines of the history, and a trailer whose digest shows that nothing was lost or changed by accident.
 
 use std::io::{self, BufRead, Read, Write};
 
 use binauth_policy::{Digest, Hasher, Item, text::json_line};
 use serde::{Deserialize, Serialize};
 
-use crate::control::wire::MAX_LINE;
+use crate::{control::wire::MAX_LINE, history::Line};
 
-const VERSION: u32 = 1;
+/// Version 1 is the same without a history.
+const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -40,7 +41,7 @@ pub enum BackupError {
     Altered,
 }
 
-pub fn write(mut out: impl Write, items: &[Item]) -> io::Result<()> {
+pub fn write(mut out: impl Write, items: &[Item], history: &[Line]) -> io::Result<()> {
     writeln!(
         out,
         "{}",
@@ -49,8 +50,12 @@ pub fn write(mut out: impl Write, items: &[Item]) -> io::Result<()> {
         })?
     )?;
     let mut hasher = Hasher::new();
-    for item in items {
-        let line = json_line(item)?;
+    for line in items
+        .iter()
+        .map(json_line)
+        .chain(history.iter().map(json_line))
+    {
+        let line = line?;
         hasher.update(line.as_bytes());
         writeln!(out, "{line}")?;
     }
@@ -58,15 +63,16 @@ pub fn write(mut out: impl Write, items: &[Item]) -> io::Result<()> {
         out,
         "{}",
         json_line(&Trailer {
-            items: items.len(),
+            items: items.len() + history.len(),
             sha256: hasher.finish().0
         })?
     )?;
     out.flush()
 }
 
-pub fn read(mut input: impl BufRead) -> Result<Vec<Item>, BackupError> {
-    let (mut items, mut hasher, mut trailer) = (Vec::new(), Hasher::new(), None);
+pub fn read(mut input: impl BufRead) -> Result<(Vec<Item>, Vec<Line>), BackupError> {
+    let (mut items, mut history) = (Vec::new(), Vec::new());
+    let (mut hasher, mut trailer) = (Hasher::new(), None);
     let (mut buffer, mut has_header) = (Vec::new(), false);
     for line in 1.. {
         buffer.clear();
@@ -87,16 +93,18 @@ pub fn read(mut input: impl BufRead) -> Result<Vec<Item>, BackupError> {
         } else if !std::mem::replace(&mut has_header, true) {
             match serde_json::from_slice(text).map_err(|_| BackupError::Foreign)? {
                 Header {
-                    binauth_backup: VERSION,
+                    binauth_backup: 1..=VERSION,
                 } => {}
                 Header { binauth_backup } => return Err(BackupError::Version(binauth_backup)),
             }
         } else {
-            match serde_json::from_slice(text) {
-                Ok(item) => {
-                    items.push(item);
-                    hasher.update(text);
-                }
+            let item = serde_json::from_slice(text).map(|item| items.push(item));
+            match item.or_else(|error| {
+                serde_json::from_slice(text)
+                    .map(|line| history.push(line))
+                    .or(Err(error))
+            }) {
+                Ok(()) => hasher.update(text),
                 Err(error) => {
                     trailer = Some(
                         serde_json::from_slice::<Trailer>(text)
@@ -107,8 +115,11 @@ pub fn read(mut input: impl BufRead) -> Result<Vec<Item>, BackupError> {
         }
     }
     match trailer {
-        Some(trailer) if (trailer.items, trailer.sha256) == (items.len(), hasher.finish().0) => {
-            Ok(items)
+        Some(trailer)
+            if (trailer.items, trailer.sha256)
+                == (items.len() + history.len(), hasher.finish().0) =>
+        {
+            Ok((items, history))
         }
         Some(_) => Err(BackupError::Altered),
         None if has_header => Err(BackupError::Truncated),
@@ -121,8 +132,9 @@ mod tests {
     use binauth_policy::{Mode, ModeSetting, testing::record};
 
     use super::*;
+    use crate::history::{Act, Actor, Entry, Step};
 
-    fn sample() -> (Vec<Item>, String) {
+    fn sample() -> ((Vec<Item>, Vec<Line>), String) {
         let items = vec![
             Item::Record(record("/opt/a b\n", "A")),
             Item::Ban(Digest::of(b"B")),
@@ -133,8 +145,22 @@ mod tests {
             Item::Mode(ModeSetting::lasting(Mode::Enforce)),
         ];
         let mut bytes = Vec::new();
-        write(&mut bytes, &items).unwrap();
-        (items, String::from_utf8(bytes).unwrap())
+        let entry = Entry::new(
+            7,
+            Default::default(),
+            Act::Edit,
+            Actor::daemon(),
+            &Default::default(),
+        );
+        let history = vec![
+            Line::Change {
+                entry,
+                verified: true,
+            },
+            Line::Step(Step::Added(items[0].clone())),
+        ];
+        write(&mut bytes, &items, &history).unwrap();
+        ((items, history), String::from_utf8(bytes).unwrap())
     }
 
     #[test]
@@ -160,8 +186,8 @@ mod tests {
             Err(BackupError::Altered)
         ));
         assert!(matches!(
-            read(text.replace("backup\":1", "backup\":2").as_bytes()),
-            Err(BackupError::Version(2))
+            read(text.replace("backup\":2", "backup\":3").as_bytes()),
+            Err(BackupError::Version(3))
         ));
     }
 }

@@ -8,4 +8,5 @@ pub mod bundle_file;
 pub mod control;
 pub mod daemon;
 mod enforcer;
+pub mod history;
 pub mod store;

@@ -76,7 +76,7 @@ impl Advisories {
             return Ok(Outcome::success_if(reports.is_empty() && is_complete));
         }
         let edits = withdrawals(&records, &affected);
-        change::submit(edits, self.change, output)?;
+        change::submit(edits, &self.change, output)?;
         Ok(Outcome::success_if(is_complete))
     }
 }

@@ -114,6 +114,11 @@ impl Candidate {
             .into_iter()
             .filter_map(|(obstacle, holds)| holds.then_some(obstacle))
             .collect();
+        let mut lasting = policy
+            .records_at(&path)
+            .filter(|old| old.state != State::Retired && !old.is_temporary());
+        let scope = lasting.find_map(|old| old.scope.clone());
+        drop(lasting);
         Some(Self {
             sha256,
             count: events.iter().map(|event| event.count).sum(),
@@ -124,7 +129,7 @@ impl Candidate {
             parents: events.iter().map(|event| event.parent.clone()).collect(),
             obstacle: obstacles.first().copied(),
             obstacles,
-            record,
+            record: record.map(|record| Record { scope, ..record }),
             path,
         })
     }

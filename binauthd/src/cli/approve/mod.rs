@@ -1,22 +1,29 @@
 //! `binauth approve`.
 
 mod candidate;
+mod prompt;
+mod requests;
 
 use std::{
-    io::{self, IsTerminal, Write},
+    io::{self, IsTerminal},
     path::PathBuf,
+    sync::Arc,
 };
 
-use binauth_policy::{Edit, text::counted};
-use binauth_service::control::Client;
+use binauth_policy::{Edit, Record, Scope, text::counted};
+use binauth_service::control::{Client, EventFilter};
 use jiff::Timestamp;
 
-use self::candidate::{Candidate, Obstacle};
+use self::{
+    candidate::{Candidate, Obstacle},
+    prompt::ask,
+    requests::Review,
+};
 use super::{
     change::{self, ChangeArgs},
     exit::Outcome,
     output::{Output, warn},
-    selection, time,
+    scope, selection, time,
 };
 
 #[derive(Debug, clap::Args)]
@@ -32,14 +39,47 @@ pub(crate) struct Approve {
     /// Also offer files that someone other than root can change
     #[arg(long)]
     include_user_writable: bool,
+    /// Review users' requests instead. Each is granted to its user alone
+    #[arg(long)]
+    requests: bool,
+    /// Only the events or requests of this user
+    #[arg(long, value_parser = scope::user)]
+    user: Option<u32>,
+    /// Allow the files for this long, such as 1h or 7d. For requests the default is 1d
+    #[arg(long = "for", value_name = "DURATION", value_parser = time::seconds)]
+    seconds: Option<u32>,
+    /// Turn the requests down
+    #[arg(long, requires = "requests", conflicts_with_all = ["yes", "seconds"])]
+    reject: bool,
     #[command(flatten)]
     change: ChangeArgs,
 }
 
 impl Approve {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
-        let candidates = self.candidates()?;
+        let filter = EventFilter {
+            since: self.since,
+            user: self.user,
+            paths: selection::resolve_all(&self.paths)?,
+            ..EventFilter::default()
+        };
         let is_interactive = io::stdin().is_terminal() && !output.json;
+        if self.requests {
+            let review = Review {
+                filter,
+                seconds: self.seconds,
+                change: self.change,
+                output,
+            };
+            return if self.reject {
+                review.reject()
+            } else if self.yes || is_interactive {
+                review.grant(self.yes)
+            } else {
+                review.list()
+            };
+        }
+        let candidates = self.candidates(filter)?;
         if !self.yes && (!is_interactive || candidates.is_empty()) {
             candidates
                 .iter()
@@ -65,30 +105,26 @@ impl Approve {
                 output.prose(&file)?;
             }
             if rest.map_or_else(|| ask(&mut rest), Ok)? {
-                chosen.extend(file.record.map(Edit::Replace));
+                chosen.extend(file.record);
             }
         }
-        change::submit(chosen, self.change, output)?;
+        let until = self.seconds.map(time::after);
+        let edits = chosen.into_iter().map(|record| {
+            let scope = Some(Arc::new(Scope {
+                until,
+                ..record.scope().clone()
+            }));
+            Edit::Replace(Record { scope, ..record })
+        });
+        change::submit(edits.collect(), &self.change, output)?;
         Ok(Outcome::success_if(left_out.is_empty()))
     }
 
-    fn candidates(&self) -> anyhow::Result<Vec<Candidate>> {
+    fn candidates(&self, filter: EventFilter) -> anyhow::Result<Vec<Candidate>> {
         let client = Client::connect()?;
-        let roots = self
-            .paths
-            .iter()
-            .map(|path| Ok(selection::resolve(&std::path::absolute(path)?)));
-        let roots: Vec<_> = roots.collect::<io::Result<_>>()?;
-        let mut events = client.events(self.since)?;
-        events.retain(|event| {
-            roots.is_empty()
-                || roots
-                    .iter()
-                    .any(|root| event.path.as_path().starts_with(root))
-        });
-        let mut candidates = candidate::gather(events, &client.policy()?);
+        let mut candidates = candidate::gather(client.events(filter.clone())?, &client.policy()?);
         for file in &mut candidates {
-            let is_named = roots.iter().any(|root| root == file.path.as_path());
+            let is_named = filter.paths.contains(&file.path);
             file.waive(|obstacle| match obstacle {
                 Obstacle::UserWritable => self.include_user_writable,
                 Obstacle::Modified => is_named,
@@ -96,26 +132,5 @@ impl Approve {
             });
         }
         Ok(candidates)
-    }
-}
-
-/// Asks about one file. `rest` is set by an answer that goes for all the others too.
-fn ask(rest: &mut Option<bool>) -> io::Result<bool> {
-    loop {
-        write!(
-            io::stderr(),
-            "Enrol it? [y]es, [N]o, [a]ll the rest, [d]one: "
-        )?;
-        let mut answer = String::new();
-        if io::stdin().read_line(&mut answer)? == 0 {
-            return Ok(*rest.insert(false));
-        }
-        match &*answer.trim().to_lowercase() {
-            "y" | "yes" => return Ok(true),
-            "" | "n" | "no" => return Ok(false),
-            "a" | "all" => return Ok(*rest.insert(true)),
-            "d" | "done" => return Ok(*rest.insert(false)),
-            _ => {}
-        }
     }
 }

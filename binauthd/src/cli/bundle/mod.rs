@@ -55,7 +55,7 @@ impl Action {
                 };
                 Client::connect()?.submit(&request, &chunks)?
             }
-            Self::Remove(options) => Client::connect()?.ask(&Request::RemoveBundle(options))?,
+            Self::Remove(options) => Client::connect()?.order(&Request::RemoveBundle(options))?,
         };
         change::report(&summary, output)?;
         Ok(Outcome::Success)

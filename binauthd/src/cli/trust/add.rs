@@ -117,7 +117,7 @@ impl Add {
                 .chain(crls.iter().map(list::describe_crl));
             lines.try_for_each(|line| output.prose(line))
         };
-        commit(self.change, output, add, describe)
+        commit(&self.change, output, add, describe)
     }
 }
 

@@ -52,7 +52,7 @@ impl Remove {
             }
             Ok(absent)
         };
-        commit(self.change, output, remove_all, |absent| {
+        commit(&self.change, output, remove_all, |absent| {
             for item in absent {
                 warn(format_args!("{item} is not in the trust store"));
             }

@@ -21,7 +21,7 @@ const MAX_ATTEMPTS: usize = 100;
 /// Edits the trust store, and in the same step withdraws what it no longer supports. `edit` gives
 /// a result for `report` to print.
 pub(super) fn commit<T>(
-    options: ChangeArgs,
+    options: &ChangeArgs,
     output: Output,
     edit: impl Fn(&mut TrustStore) -> anyhow::Result<T>,
     report: impl FnOnce(T) -> io::Result<()>,
@@ -52,7 +52,7 @@ pub(super) fn commit<T>(
 /// Has `edit` work on the present trust store, and stores the result. If another change gets in
 /// between, all of that is repeated.
 pub(crate) fn change<T>(
-    options: ChangeArgs,
+    options: &ChangeArgs,
     mut edit: impl FnMut(&mut Session) -> anyhow::Result<T>,
 ) -> anyhow::Result<(Summary, T)> {
     let client = Client::connect()?;

@@ -28,11 +28,11 @@ pub(crate) fn peer_pidfd(socket: impl AsFd) -> io::Result<OwnedFd> {
     Ok(unsafe { OwnedFd::from_raw_fd(pidfd) })
 }
 
-/// A netlink socket for sock_diag(7).
-pub(crate) fn diagnostics() -> io::Result<File> {
+/// One that never blocks, for a protocol of netlink(7).
+pub(crate) fn netlink(protocol: i32) -> io::Result<File> {
     let kind = libc::SOCK_DGRAM | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
     // SAFETY: has no precondition.
-    match unsafe { libc::socket(libc::AF_NETLINK, kind, libc::NETLINK_SOCK_DIAG) } {
+    match unsafe { libc::socket(libc::AF_NETLINK, kind, protocol) } {
         -1 => Err(io::Error::last_os_error()),
         // SAFETY: the kernel has just opened it for us.
         socket => Ok(unsafe { File::from_raw_fd(socket) }),

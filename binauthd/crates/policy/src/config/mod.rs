@@ -2,6 +2,7 @@
 
 pub mod attestation;
 pub mod bundle;
+mod difference;
 
 use std::{
     collections::BTreeMap,
@@ -36,6 +37,8 @@ pub struct Config {
     pub uncached_mounts: Vec<AbsolutePath>,
     pub bundle: bundle::Settings,
     pub attestation: attestation::Settings,
+    pub events: Events,
+    pub history: History,
     pub metrics: Metrics,
     pub packages: Packages,
     pub signatures: Signatures,
@@ -64,6 +67,8 @@ impl Default for Config {
             uncached_mounts: vec![],
             bundle: Default::default(),
             attestation: Default::default(),
+            events: Events::default(),
+            history: History::default(),
             metrics: Metrics::default(),
             packages: Packages::default(),
             signatures: Signatures::default(),
@@ -87,6 +92,19 @@ pub enum IfUnenforceable {
     #[default]
     Hold,
     Continue,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Events {
+    /// Off by default, since arguments can hold secrets.
+    pub arguments: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct History {
+    pub require_comment: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -232,7 +250,8 @@ impl Config {
         let has_uncached = !self.uncached_mounts.is_empty();
         profiles.features = profiles
             .features
-            .union_if(has_uncached, Features::UNCACHED_MOUNTS);
+            .union_if(has_uncached, Features::UNCACHED_MOUNTS)
+            .union_if(self.events.arguments, Features::ARGUMENTS);
         self.profiles = profiles.into();
         Ok(Self { text, ..self })
     }
@@ -260,6 +279,8 @@ mod tests {
             "",
             "attestation.",
             "bundle.",
+            "events.",
+            "history.",
             "metrics.",
             "packages.",
             "signatures.",

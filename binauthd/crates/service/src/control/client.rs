@@ -7,11 +7,10 @@ use std::{
 };
 
 use binauth_policy::{Digest, Edit, Item, Policy, RawPath, Record, paths};
-use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Event,
+    Event, EventFilter,
     patient::PatientStream,
     protocol::{Options, Reply, Request, Status, Summary},
     wire,
@@ -42,6 +41,13 @@ impl From<io::Error> for ClientError {
     }
 }
 
+const NO_BODY: [(); 0] = [];
+
+fn first<T>(items: &mut impl Iterator<Item = Result<T, ClientError>>) -> Result<T, ClientError> {
+    let silence = || Err(ClientError::Failed("binauthd gave no answer".into()));
+    items.next().unwrap_or_else(silence)
+}
+
 pub struct Client {
     socket: &'static Path,
 }
@@ -55,22 +61,25 @@ impl Client {
     }
 
     /// Sends a request and the lines that follow it, and gives the items of the answer as they come.
-    pub fn stream<T: DeserializeOwned, B: Serialize>(
+    fn stream<T: DeserializeOwned, B: IntoIterator<Item: Serialize>>(
         &self,
         request: &Request,
-        body: &[B],
+        body: B,
     ) -> Result<impl Iterator<Item = Result<T, ClientError>> + use<T, B>, ClientError> {
         let mut writer = BufWriter::with_capacity(1 << 16, PatientStream::connect(self.socket)?);
         // A daemon that stops reading has sent its reason, which says more than a broken pipe.
         let _ = wire::send(&mut writer, request)
             .and_then(|()| {
-                body.iter()
-                    .try_for_each(|line| wire::send(&mut writer, line))
+                body.into_iter()
+                    .try_for_each(|line| wire::send(&mut writer, &line))
             })
             .and_then(|()| writer.flush());
         let mut reader = BufReader::with_capacity(1 << 16, writer.into_parts().0);
+        let mut has_ended = false;
         Ok(std::iter::from_fn(move || {
-            match wire::receive(&mut reader, wire::MAX_LINE) {
+            let reply = (!has_ended).then(|| wire::receive(&mut reader, wire::MAX_LINE))?;
+            has_ended = !matches!(reply, Ok(Reply::Item(_)));
+            match reply {
                 Ok(Reply::Item(item)) => Some(Ok(item)),
                 Ok(Reply::End) => None,
                 Ok(Reply::Declined(reason)) => Some(Err(ClientError::Declined(reason))),
@@ -81,22 +90,39 @@ impl Client {
         }))
     }
 
+    /// The items of the answer as they come.
+    pub fn each<T: DeserializeOwned>(
+        &self,
+        request: &Request,
+    ) -> Result<impl Iterator<Item = Result<T, ClientError>> + use<T>, ClientError> {
+        self.stream(request, NO_BODY)
+    }
+
     pub fn list<T: DeserializeOwned>(&self, request: &Request) -> Result<Vec<T>, ClientError> {
-        self.stream::<T, ()>(request, &[])?.collect()
+        self.each(request)?.collect()
     }
 
     pub fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T, ClientError> {
-        self.submit::<T, ()>(request, &[])
+        first(&mut self.each(request)?)
     }
 
-    pub fn submit<T: DeserializeOwned, B: Serialize>(
+    /// Asks for a change, which `body` holds.
+    pub fn submit(
         &self,
         request: &Request,
-        body: &[B],
-    ) -> Result<T, ClientError> {
-        self.stream(request, body)?
-            .next()
-            .unwrap_or(Err(ClientError::Failed("binauthd gave no answer".into())))
+        body: impl IntoIterator<Item: Serialize>,
+    ) -> Result<Summary, ClientError> {
+        let mut parts = self.stream(request, body)?;
+        let mut summary: Summary = first(&mut parts)?;
+        for part in parts {
+            summary.files.extend(part?.files);
+        }
+        Ok(summary)
+    }
+
+    /// Asks for a change that needs no body.
+    pub fn order(&self, request: &Request) -> Result<Summary, ClientError> {
+        self.submit(request, NO_BODY)
     }
 
     pub fn status(&self) -> Result<Status, ClientError> {
@@ -175,10 +201,13 @@ impl Client {
         })
     }
 
-    pub fn events(&self, since: Option<Timestamp>) -> Result<Vec<Event>, ClientError> {
-        self.list(&Request::Events {
-            since,
+    pub fn events(&self, filter: EventFilter) -> Result<Vec<Event>, ClientError> {
+        let mut events = self.list(&Request::Events {
+            filter: filter.clone(),
             follow: false,
-        })
+        })?;
+        // A daemon from before an upgrade passes over the keys that it does not know.
+        events.retain(|event| filter.admits(event));
+        Ok(events)
     }
 }

@@ -1,4 +1,4 @@
-//! A refusal, as it is stored and shown.
+//! A refusal or an allowed start, as it is stored and shown.
 
 use std::fmt;
 
@@ -48,6 +48,16 @@ pub struct Event {
     pub filesystem: Option<String>,
     pub pid: u32,
     pub uid: u32,
+    /// The user who logged in, if anyone did. sudo does not change it.
+    #[serde(default)]
+    pub auid: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub terminal: Option<String>,
+    /// For root only, and so never in the journal or the audit log.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub arguments: Vec<String>,
     /// The program that asked, in lossy UTF-8.
     pub exe: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -76,7 +86,7 @@ pub struct Event {
     pub pod: Option<String>,
 }
 
-/// One line, without the time.
+/// One line, without the time and the arguments.
 impl fmt::Display for Event {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self {
@@ -93,10 +103,14 @@ impl fmt::Display for Event {
             out,
             "{verdict} {hook} of {path} ({reason}): pid {pid} uid {uid} exe {exe}"
         )?;
+        if let Some(auid) = self.auid {
+            write!(out, " auid {auid}")?;
+        }
         if self.profile != Name::HOST {
             write!(out, " profile {}", self.profile)?;
         }
         for (label, value) in [
+            ("terminal", &self.terminal),
             ("container", &self.container),
             ("image", &self.image),
             ("pod", &self.pod),

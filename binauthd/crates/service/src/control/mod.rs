@@ -2,9 +2,11 @@
 
 mod client;
 mod event;
+mod event_filter;
 mod patient;
 pub mod protocol;
 pub mod wire;
 
 pub use client::{Client, ClientError};
 pub use event::{Event, Verdict};
+pub use event_filter::EventFilter;

@@ -1,11 +1,16 @@
 //! What the CLI and the daemon say to each other. Not a public interface, but during an upgrade
 //! a new CLI may meet the previous daemon, so add to it rather than change it.
 
-use binauth_policy::{Digest, Mode, Name, Privileges, Protections, RawPath, Reason, Record};
-use jiff::Timestamp;
+use binauth_policy::{
+    Delta, Digest, Item, Mode, Name, Privileges, Protections, RawPath, Reason, Record,
+};
+use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
 
-use super::Verdict;
+use super::{EventFilter, Verdict};
+use crate::history::{Affected, Entry, Initiator};
+
+const MAX_COMMENT_LEN: usize = 1000;
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -18,9 +23,29 @@ pub enum Request {
     Explain(OpenFile),
     /// Yields events; for anyone but root, only their own.
     Events {
-        since: Option<Timestamp>,
+        #[serde(flatten)]
+        filter: EventFilter,
         follow: bool,
     },
+    /// Yields the lines of the history, and is declined at their end if it is broken.
+    History(HistoryQuery),
+    /// Yields when each enrolled file that has been used was last.
+    LastUses {
+        /// Looks at all processes first, and not just once a day.
+        is_thorough: bool,
+    },
+    /// Yields the paths of the programs that a service has run.
+    ProgramsOf {
+        unit: String,
+    },
+    /// Asks to have a file allowed that the caller has open. Yields the [`AccessRequest`].
+    RequestAccess {
+        descriptor: i32,
+        comment: String,
+    },
+    /// Yields the open ones.
+    AccessRequests,
+    CloseRequests(Vec<AccessRequest>),
     /// Yields the [`Identity`] of a pidfd that the caller holds, or of the peer of its socket.
     Identify {
         descriptor: i32,
@@ -45,7 +70,8 @@ pub enum Request {
     RefusedEssentials,
     /// Puts the hooks through the verifier, and yields the status of each optional group.
     Verify,
-    /// Is followed by `count` edits. This and the rest yield a [`Summary`].
+    /// Is followed by `count` edits. This and the rest yield a [`Summary`], and then again with
+    /// further files.
     Change {
         count: usize,
         /// The edits were worked out from the policy with this serial, and fit no other.
@@ -53,9 +79,10 @@ pub enum Request {
         base_serial: Option<u64>,
         options: Options,
     },
-    /// Is followed by `count` items.
+    /// Is followed by `count` items, and then by that many lines of the history.
     Restore {
         count: usize,
+        history: usize,
         options: Options,
     },
     Mode {
@@ -69,7 +96,10 @@ pub enum Request {
         options: Options,
     },
     RemoveBundle(Options),
-    Undo(Options),
+    Undo {
+        serial: Option<u64>,
+        options: Options,
+    },
     Rekey(Options),
     RekeyWithoutTpm(Options),
     Reload(Options),
@@ -96,12 +126,14 @@ impl Request {
                 | Self::Events { .. }
                 | Self::Identify { .. }
                 | Self::Measure { .. }
+                | Self::RequestAccess { .. }
                 | Self::Join(_)
         )
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, clap::Args)]
+#[serde(default)]
 pub struct Options {
     /// Say what would change, and change nothing
     #[arg(long)]
@@ -109,6 +141,69 @@ pub struct Options {
     /// Go ahead even if that could lock the administrator out
     #[arg(long)]
     pub force: bool,
+    /// Say why, for the history
+    #[arg(long, value_name = "TEXT", value_parser = comment, allow_hyphen_values = true)]
+    pub comment: Option<String>,
+    /// Has the summary name every file, and not just the first.
+    #[arg(from_global)]
+    pub json: bool,
+    #[arg(skip)]
+    pub by: Initiator,
+}
+
+impl Options {
+    pub fn by(by: Initiator) -> Self {
+        Self {
+            by,
+            ..Self::default()
+        }
+    }
+}
+
+pub fn comment(text: &str) -> Result<String, String> {
+    if text.trim().is_empty() || text.len() > MAX_COMMENT_LEN {
+        return Err(format!(
+            "a comment has some text, and at most {MAX_COMMENT_LEN} bytes"
+        ));
+    }
+    Ok(text.into())
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct HistoryQuery {
+    /// Only the changes to records at or below these paths, and only those steps.
+    pub paths: Vec<RawPath>,
+    /// Likewise, to this content.
+    pub digest: Option<Digest>,
+    pub serial: Option<u64>,
+    pub since: Option<Timestamp>,
+    /// The login user, or else the user.
+    pub user: Option<u32>,
+    pub by: Option<Initiator>,
+    /// For each change.
+    pub max_steps: Option<usize>,
+}
+
+/// The day on which the file at a path, or else this content anywhere, was last used.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LastUse {
+    /// Nothing is known of earlier days.
+    KnownSince(Date),
+    Path(RawPath, Date),
+    Content(Digest, Date),
+}
+
+/// A user's request to have a file allowed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AccessRequest {
+    pub time: Timestamp,
+    pub uid: u32,
+    #[serde(flatten)]
+    pub path: RawPath,
+    pub sha256: Digest,
+    pub size: u64,
+    pub comment: String,
 }
 
 /// A file that the caller has open and has read. The daemon finds out for itself where it is.
@@ -125,6 +220,8 @@ pub struct OpenFile {
     pub profile: Option<Name>,
     #[serde(default)]
     pub is_library: bool,
+    #[serde(default)]
+    pub wants_history: bool,
 }
 
 /// A request was understood and turned down.
@@ -171,6 +268,9 @@ pub struct Explanation {
     pub profile: Name,
     #[serde(default)]
     pub setting: Setting,
+    /// The change that made the record. For root only.
+    #[serde(default)]
+    pub change: Option<Entry>,
 }
 
 /// Where a file lies, as far as that changes its verdict.
@@ -185,14 +285,39 @@ pub enum Setting {
     WritableLayer,
 }
 
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Summary {
     pub changed: bool,
     pub dry_run: bool,
     /// Records and bans.
     pub added: usize,
     pub removed: usize,
+    /// The bans among them.
+    pub banned: usize,
+    pub unbanned: usize,
     pub serial: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub undoes: Option<u64>,
+    pub files: Vec<Affected>,
+}
+
+impl Summary {
+    /// How many files a summary for people names.
+    pub const BRIEF: usize = 10;
+
+    /// Only the counts.
+    pub(crate) fn of(entry: &Entry, delta: &Delta) -> Self {
+        let is_ban = |item: &&Item| matches!(item, Item::Ban(_));
+        Self {
+            added: entry.added,
+            removed: entry.removed,
+            banned: delta.added.iter().filter(is_ban).count(),
+            unbanned: delta.removed.iter().filter(is_ban).count(),
+            undoes: entry.undoes,
+            ..Self::default()
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -218,6 +343,12 @@ pub struct Status {
     pub fallback: bool,
     pub serial: u64,
     pub records: usize,
+    /// How many of them have a deadline.
+    #[serde(default)]
+    pub temporary: usize,
+    /// The earliest of those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub temporary_until: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub bundle: Option<binauth_trust::bundle::BundleStatus>,
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -11,16 +11,26 @@ use super::{context::Daemon, rollout::this_host};
 use crate::{
     control::protocol::{Options, Summary},
     enforcer::{Action, Change},
+    history::{Actor, Affected, Step},
 };
 
 /// Work on more items than this leaves enough freed memory to be worth returning.
 const LARGE: usize = 1000;
 
 pub(super) fn submit(daemon: &Daemon, change: Change) -> anyhow::Result<Summary> {
+    let named = if change.options.json {
+        usize::MAX
+    } else {
+        Summary::BRIEF
+    };
     // So that the measurement list has what ran under the old policy before it names the new.
     daemon.events.flush_measurements();
     let outcome = daemon.enforcer.change(change)?;
-    let (summary, delta) = (outcome.summary, outcome.delta);
+    let (mut summary, delta) = (outcome.summary, outcome.delta);
+    summary.files = Step::all_of(&delta)
+        .filter_map(Affected::of)
+        .take(named)
+        .collect();
     if !summary.dry_run {
         daemon.hasher.after_enrolment(&delta);
     }
@@ -31,14 +41,17 @@ pub(super) fn submit(daemon: &Daemon, change: Change) -> anyhow::Result<Summary>
     Ok(summary)
 }
 
-pub(super) fn reload(daemon: &Daemon, options: Options) -> anyhow::Result<Summary> {
+pub(super) fn reload(daemon: &Daemon, options: Options, actor: Actor) -> anyhow::Result<Summary> {
     let attempt = || {
         let config = config::load(paths::CONFIG_DIR.as_ref())?;
-        submit(daemon, Change::new(Action::Reload(config.into()), options))
+        submit(
+            daemon,
+            Change::new(Action::Reload(config.into()), options, actor),
+        )
     };
     let summary =
         attempt().inspect_err(|fault| error!("keeping the old configuration: {fault:#}"))?;
-    if !options.dry_run {
+    if !summary.dry_run {
         daemon.reloads.send_replace(());
         info!("reloaded the configuration");
     }
@@ -50,6 +63,7 @@ pub(super) fn apply_bundle(
     daemon: &Daemon,
     envelope: Envelope,
     options: Options,
+    actor: Actor,
 ) -> anyhow::Result<Summary> {
     let host = this_host(&daemon.enforcer.state().config.bundle);
     // The enforcer checks again. This keeps the records of a forged bundle from being parsed.
@@ -68,6 +82,7 @@ pub(super) fn apply_bundle(
                 host,
             },
             options,
+            actor,
         ),
     );
     release_free_memory();

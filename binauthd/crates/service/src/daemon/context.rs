@@ -2,17 +2,27 @@
 
 use std::sync::{Arc, Mutex};
 
+use binauth_host::sync::lock;
 use tokio::sync::watch;
 
 use super::{
-    events::Events, hasher::BackgroundHasher, logging::Log, measurer::Measurer,
-    poll_status::LastPoll, rate_limit::RateLimit,
+    access_requests::AccessRequests,
+    events::{Events, Runs},
+    hasher::BackgroundHasher,
+    logging::Log,
+    measurer::Measurer,
+    outlets::Outlets,
+    poll_status::LastPoll,
+    rate_limit::RateLimit,
 };
 use crate::enforcer::Handle;
 
 pub(super) struct Daemon {
     pub(super) enforcer: Handle,
     pub(super) events: Events,
+    pub(super) runs: Runs,
+    pub(super) outlets: Arc<Outlets>,
+    pub(super) access_requests: AccessRequests,
     pub(super) measurer: Arc<Measurer>,
     pub(super) hasher: BackgroundHasher,
     pub(super) log: Log,
@@ -21,14 +31,16 @@ pub(super) struct Daemon {
     pub(super) reloads: watch::Sender<()>,
     /// Why the metrics endpoint is down, if it is.
     pub(super) metrics_fault: Mutex<Option<String>>,
-    /// On the journal lines for `binauth run`.
-    pub(super) join_limit: Mutex<RateLimit>,
+    /// On the journal lines for users' commands.
+    line_limit: Mutex<RateLimit>,
 }
 
 impl Daemon {
     pub(super) fn new(
         enforcer: Handle,
-        events: Events,
+        (events, runs): (Events, Runs),
+        outlets: Arc<Outlets>,
+        access_requests: AccessRequests,
         measurer: Arc<Measurer>,
         hasher: BackgroundHasher,
         log: Log,
@@ -36,13 +48,20 @@ impl Daemon {
         Self {
             enforcer,
             events,
+            runs,
+            outlets,
+            access_requests,
             measurer,
             hasher,
             log,
             last_poll: LastPoll::default(),
             reloads: watch::Sender::new(()),
             metrics_fault: Mutex::default(),
-            join_limit: RateLimit::new(50, 2).into(),
+            line_limit: RateLimit::new(50, 2).into(),
         }
+    }
+
+    pub(super) fn may_log_for_a_user(&self) -> bool {
+        lock(&self.line_limit).allows(1)
     }
 }

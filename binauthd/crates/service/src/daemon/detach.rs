@@ -11,6 +11,7 @@ use crate::{
         Environment,
         seal::{self, Seal},
     },
+    history::{self, Act},
     store::{Store, StoreError, StorePaths},
 };
 
@@ -18,7 +19,7 @@ const SEALED: &str = "this host is sealed; see `binauth unseal --help`, or boot 
 
 /// Also leaves enforce mode: the policy will go stale, and must not lock anyone out when binauth
 /// is installed again. Gives a warning if the store could not take that.
-pub fn detach() -> anyhow::Result<Option<String>> {
+pub fn detach(comment: Option<String>) -> anyhow::Result<Option<String>> {
     let _claim = startup::claim_host()?;
     let audit = ModeSetting::lasting(Mode::Audit);
     let stored = match Store::open(StorePaths::host()) {
@@ -31,18 +32,15 @@ pub fn detach() -> anyhow::Result<Option<String>> {
                 SEALED
             );
             let delta = policy.plan_mode(audit);
-            if delta.is_empty() {
-                Ok(())
-            } else {
-                store.commit(&mut policy, &delta)
-            }
+            history::commit_without_daemon(&mut store, &mut policy, Act::Detach, delta, comment)
         }
         Err(error @ StoreError::InUse) => return Err(error.into()),
         Err(_) if !SealMark::all().is_empty() => bail!(SEALED),
         Err(StoreError::Absent) if StorePaths::host().noted_mode().is_none() => Ok(()),
         Err(error) => {
             let _ = StorePaths::host().note_mode(audit);
-            Err(error)
+            history::note_without_store(&StorePaths::host(), Act::Detach, comment);
+            Err(error.into())
         }
     };
     binauth_kernel::detach()?;
@@ -51,6 +49,6 @@ pub fn detach() -> anyhow::Result<Option<String>> {
         files::remove(stale.as_ref())?;
     }
     Ok(stored.err().map(|error| {
-        format!("the mode in the store is unchanged, and applies once that can be used: {error}")
+        format!("the mode in the store is unchanged, and applies once that can be used: {error:#}")
     }))
 }

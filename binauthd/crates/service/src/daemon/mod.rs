@@ -1,6 +1,7 @@
 //! The `binauthd` service. It keeps the kernel's copy of the policy up to date and reports what
 //! the hooks did; no verdict waits for it.
 
+mod access_requests;
 mod changes;
 mod context;
 mod detach;
@@ -8,12 +9,14 @@ mod early;
 mod events;
 mod fallback;
 mod hasher;
+mod last_use;
 mod logging;
 mod measure;
 mod measurer;
 mod metrics;
 mod modified;
 mod notices;
+mod outlets;
 mod poll;
 mod poll_status;
 mod rate_limit;
@@ -53,7 +56,7 @@ pub fn main(task: Task) -> ExitCode {
     let result = match task {
         Task::Serve(fallback) => run::run(log, fallback),
         Task::Detach => {
-            detach().map(|warning| warning.iter().for_each(|warning| warn!("{warning}")))
+            detach(None).map(|warning| warning.iter().for_each(|warning| warn!("{warning}")))
         }
         Task::AttachEarly => early::attach(),
     };

@@ -19,21 +19,25 @@ use tokio::{
 use tracing::info;
 
 use super::{
+    access_requests::AccessRequests,
     changes,
     context::Daemon,
-    events::{self, Events, Inboxes},
+    events::{self, Events, Inboxes, Runs},
     fallback,
     hasher::BackgroundHasher,
+    last_use::LastUses,
     logging::Log,
     measure,
     measurer::Measurer,
     metrics,
     notices::{self, tell_systemd},
+    outlets::Outlets,
     poll, server, startup, status,
 };
 use crate::{
     control::protocol::Options,
     enforcer::{self, Handle},
+    history::{Actor, Initiator},
 };
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(15);
@@ -59,18 +63,32 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
             measure::follow(&measurer, enforcer);
         }
     };
-    let enforcer = enforcer::spawn(startup::start(kernel, is_boot, fallback)?, prober, observe)?;
+    let outlets = Arc::new(Outlets::start()?);
+    let started = startup::start(kernel, is_boot, fallback, outlets.clone())?;
+    let enforcer = enforcer::spawn(started, prober, observe)?;
     measure::start(&measurer, &enforcer, is_boot, is_ring_kept);
 
-    let ring = enforcer
-        .state()
-        .hooks
-        .is_some()
-        .then(Ring::open)
-        .transpose()?;
+    let has_hooks = enforcer.state().hooks.is_some();
+    let ring = has_hooks.then(Ring::of_runs).transpose()?;
+    let is_stored = enforcer.state().storage.fallback.is_none();
+    let last_uses = LastUses::load(
+        paths::LAST_USED.into(),
+        is_stored.then_some(&enforcer.policy()),
+    );
+    let runs = Runs::new(ring, paths::RUNS.into(), last_uses);
+    let ring = has_hooks.then(Ring::of_events).transpose()?;
     let (events, inboxes) = Events::new(ring, paths::EVENTS.into(), measurer.clone());
     let hasher = BackgroundHasher::new(enforcer.clone(), is_boot);
-    let daemon = Arc::new(Daemon::new(enforcer, events, measurer, hasher, log));
+    let requests = AccessRequests::new(paths::REQUESTS.into());
+    let daemon = Arc::new(Daemon::new(
+        enforcer,
+        (events, runs),
+        outlets,
+        requests,
+        measurer,
+        hasher,
+        log,
+    ));
     spawn(&daemon, "mounts", move |daemon| {
         follow_mounts(&daemon.enforcer, &mount_table, &wakeups)
     })?;
@@ -81,11 +99,14 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
         .enable_all()
         .build()?;
     let result = runtime.block_on(serve(&daemon));
+    daemon.runs.close(&daemon.enforcer, &daemon.events);
     if daemon.events.close() {
         daemon.measurer.close();
     }
     daemon.hasher.save();
+
     daemon.enforcer.stop();
+    daemon.outlets.flush();
     runtime.shutdown_background();
     result
 }
@@ -109,11 +130,21 @@ pub(super) fn spawn_workers(daemon: &Arc<Daemon>, inboxes: Inboxes) -> io::Resul
     } = inboxes;
     spawn(daemon, "pcr", |daemon| daemon.measurer.follow())?;
     spawn(daemon, "ring", |daemon| daemon.events.read_ring())?;
-    spawn(daemon, "history", |daemon| {
-        daemon.events.history.write_for_ever()
+    spawn(daemon, "event-log", |daemon| {
+        daemon.events.log.write_for_ever()
     })?;
+    spawn(daemon, "runs", |daemon| {
+        daemon.runs.read_ring(&daemon.enforcer, &daemon.events)
+    })?;
+    spawn(daemon, "run-log", |daemon| daemon.runs.log.write_for_ever())?;
     spawn(daemon, "events", move |daemon| {
-        events::report(&daemon.events, &daemon.enforcer, &daemon.hasher, &to_report)
+        events::report(
+            &daemon.events,
+            &daemon.enforcer,
+            &daemon.hasher,
+            &daemon.outlets,
+            &to_report,
+        )
     })?;
     spawn(daemon, "measure", move |daemon| {
         daemon
@@ -155,7 +186,7 @@ async fn serve(daemon: &Arc<Daemon>) -> anyhow::Result<()> {
             _ = hangup.recv() => {
                 let daemon = daemon.clone();
                 // The outcome is logged.
-                spawn_blocking(move || drop(changes::reload(&daemon, Options::default())));
+                spawn_blocking(move || drop(changes::reload(&daemon, Options::by(Initiator::Daemon), Actor::daemon())));
             }
         }
     }
@@ -188,6 +219,7 @@ fn periodic_check(daemon: &Daemon) {
     let before = daemon.enforcer.state();
     daemon.enforcer.periodic_check();
     daemon.hasher.save();
+    daemon.runs.last_uses.keep_up(&daemon.enforcer);
     let has_gained_hooks = before.lacks_hooks() && !daemon.enforcer.state().lacks_hooks();
     if has_gained_hooks || before.storage.awaits_tpm && fallback::has_tpm_answered() {
         info!("the fault has passed; restarting");

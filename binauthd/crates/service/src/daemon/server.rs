@@ -25,11 +25,12 @@ use crate::{
         wire,
     },
     enforcer::Refusal,
+    history::UndoError,
 };
 
 const MAX_CONNECTIONS_PER_USER: usize = 16;
 const MAX_USER_CONNECTIONS: usize = 128;
-const MAX_USER_LINE: u64 = 4096;
+const MAX_USER_LINE: u64 = 32 << 10;
 /// How long a peer may stay silent, or leave an answer unread.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -128,6 +129,7 @@ fn failure(error: anyhow::Error) -> Reply<()> {
         Reply::Outdated
     } else if error.is::<Refusal>()
         || error.is::<bundle::Refusal>()
+        || error.is::<UndoError>()
         || error.is::<InvalidRecord>()
         || error.is::<Declined>()
     {

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, TryLockError},
     os::unix::fs::{OpenOptionsExt, PermissionsExt},
+    sync::Arc,
 };
 
 use anyhow::{Context, ensure};
@@ -16,7 +17,7 @@ use binauth_policy::{Policy, config::Config, paths};
 use binauth_trust::bundle;
 use tracing::{error, warn};
 
-use super::{fallback, logging};
+use super::{fallback, logging, outlets::Outlets};
 use crate::enforcer::{
     Enforcer, Environment, Now, State, Storage, require_way_out,
     seal::{self, Seal},
@@ -51,6 +52,7 @@ pub(super) fn start(
     kernel: RunningKernel,
     is_boot: bool,
     build_fallback: fallback::Builder,
+    outlets: Arc<Outlets>,
 ) -> anyhow::Result<Enforcer<RunningKernel>> {
     let environment = Environment::read().context("cannot tell which boot this is")?;
     // In a held boot the daemon runs even without hooks, so that the package manager can install
@@ -78,11 +80,17 @@ pub(super) fn start(
     for warning in storage.status().warnings {
         warn!("{warning}");
     }
+    let accepted = config::from_files([paths::ACCEPTED_CONFIG.into()]);
     if state.config_fault.is_none() {
         config::remember(&state.config);
     }
     let mut enforcer = Enforcer::new(kernel, storage, policy, state, Now::read());
+    enforcer.announce = Box::new(move |entry| outlets.announce_change(entry));
     let attached = enforcer.attach_first_hooks();
+    // Not without hooks: any change would then take the seal's mark from the pinned ones.
+    if let (Ok(earlier), Ok(())) = (accepted, &attached) {
+        enforcer.note_settings(earlier, Now::read());
+    }
     if !may_lack_hooks {
         attached?;
     }

@@ -78,6 +78,8 @@ fn without_modified_files(daemon: &Daemon) -> Status {
         fallback: state.storage.fallback.is_some(),
         serial: policy.serial,
         records: policy.record_count(),
+        temporary: state.temporary.count,
+        temporary_until: state.temporary.next.map(|(time, _)| time),
         bundle: None,
         poll: daemon.last_poll.status(),
         signers_expire: None,

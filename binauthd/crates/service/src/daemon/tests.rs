@@ -18,10 +18,12 @@ use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::Value;
 
 use super::{
+    access_requests::AccessRequests,
     changes,
     context::Daemon,
-    events::Events,
+    events::{Events, Runs},
     hasher::BackgroundHasher,
+    last_use::LastUses,
     logging::Log,
     metrics,
     requests::{Caller, handle},
@@ -30,6 +32,7 @@ use super::{
 use crate::{
     control::protocol::{OpenFile, Options, Request},
     enforcer::{self, Action, Change, tests::TestHost},
+    history::Actor,
 };
 
 fn start(host: &mut TestHost) -> Arc<Daemon> {
@@ -42,10 +45,14 @@ fn start(host: &mut TestHost) -> Arc<Daemon> {
     let measurer = Arc::default();
     let (events, inboxes) =
         Events::new(None, host.home.path().join("events"), Arc::clone(&measurer));
+    let last_uses = LastUses::load(host.home.path().join("last-used"), None);
+    let runs = Runs::new(None, host.home.path().join("runs"), last_uses);
     let hasher = BackgroundHasher::new(enforcer.clone(), false);
     let daemon = Arc::new(Daemon::new(
         enforcer,
-        events,
+        (events, runs),
+        Arc::default(),
+        AccessRequests::new(host.home.path().join("requests")),
         measurer,
         hasher,
         Log::default(),
@@ -85,7 +92,12 @@ fn refusal() -> KernelEvent {
         inode: 1,
         sha256: None,
         pid: 7,
+        execs: 0,
         uid: 1000,
+        login_uid: None,
+        session: None,
+        terminal: None,
+        arguments: Vec::new(),
         exe: place("/sh"),
         parent_pid: 1,
         parent: "init".into(),
@@ -118,6 +130,7 @@ fn readers_get_answers_while_a_change_and_the_disk_are_stuck() {
         let change = Change::new(
             Action::Edit(vec![Edit::Add(record("/opt/b", "B"))]),
             Options::default(),
+            Actor::daemon(),
         );
         let changing = scope.spawn(|| changes::submit(&daemon, change));
         is_stuck.recv().unwrap();
@@ -136,6 +149,7 @@ fn readers_get_answers_while_a_change_and_the_disk_are_stuck() {
                 user: None,
                 profile: None,
                 is_library: false,
+                wants_history: true,
             }),
         );
         assert_eq!(explanation[0]["verdict"], "denied");
@@ -145,7 +159,7 @@ fn readers_get_answers_while_a_change_and_the_disk_are_stuck() {
         let events = ask(
             &daemon,
             Request::Events {
-                since: None,
+                filter: Default::default(),
                 follow: false,
             },
         );

@@ -5,24 +5,29 @@ use std::collections::BTreeSet;
 use binauth_policy::{Edit, Item, Mode, config::Config};
 use binauth_trust::bundle::{Envelope, Host};
 
-use crate::control::protocol::Options;
+use crate::{
+    control::protocol::Options,
+    history::{Act, Actor, Line},
+};
 
 pub(crate) struct Change {
     pub(crate) action: Action,
     pub(crate) options: Options,
+    pub(crate) actor: Actor,
     /// Refuses the change if the policy is at another serial.
     pub(crate) base_serial: Option<u64>,
 }
 
 pub(crate) enum Action {
     Edit(Vec<Edit>),
-    /// Replaces the whole policy with a backup's.
-    Restore(BTreeSet<Item>),
+    /// Replaces the whole policy with a backup's, and adds its history.
+    Restore(BTreeSet<Item>, Vec<Line>),
     SetMode {
         mode: Mode,
         seconds: Option<u32>,
     },
-    Undo,
+    /// Of the change with this serial, or of the last that a person made.
+    Undo(Option<u64>),
     ApplyBundle {
         envelope: Envelope,
         /// The envelope's, as this host stores them.
@@ -35,18 +40,41 @@ pub(crate) enum Action {
     /// Lifts the seal, given a signature over the open challenge.
     Unseal(Vec<u8>),
     Seal,
-    /// Stores what time has done: a mode or a lifting of the seal has ended. After a boot, it also
-    /// drops the retired records, which only served processes that outlived an upgrade.
+    /// Only leaves an entry in the history: the daemon has started with other files than these.
+    NoteSettings(Box<Config>),
+    /// Likewise, for a new host key.
+    NoteRekey,
+    /// Stores what time has done: a mode, a record or a lifting of the seal has ended. After a boot,
+    /// it also drops the retired records, which only served processes that outlived an upgrade.
     Housekeeping {
         is_boot: bool,
     },
 }
 
+impl Action {
+    pub(super) fn act(&self) -> Act {
+        match self {
+            Self::Edit(_) => Act::Edit,
+            Self::Restore(..) => Act::Restore,
+            Self::SetMode { .. } => Act::Mode,
+            Self::Undo(_) => Act::Undo,
+            Self::ApplyBundle { .. } => Act::Bundle,
+            Self::RemoveBundle => Act::RemoveBundle,
+            Self::Reload(_) | Self::NoteSettings(_) => Act::Reload,
+            Self::Unseal(_) => Act::Unseal,
+            Self::Seal => Act::Seal,
+            Self::NoteRekey => Act::Rekey,
+            Self::Housekeeping { .. } => Act::Housekeeping,
+        }
+    }
+}
+
 impl Change {
-    pub(crate) fn new(action: Action, options: Options) -> Self {
+    pub(crate) fn new(action: Action, options: Options, actor: Actor) -> Self {
         Self {
             action,
             options,
+            actor,
             base_serial: None,
         }
     }

@@ -1,28 +1,23 @@
 //! Carries changes out, each in the same four steps:
 //!
 //! 1. Prepare the kernel, so that what it cannot take never reaches the store or the next boot.
-//! 2. Write the store. From here on the change counts.
+//! 2. Write the history and the store. From here on the change counts.
 //! 3. Put the change in force in the kernel.
 //! 4. Publish it, so that whoever sees the new serial can rely on the kernel having it.
-
-use std::collections::BTreeSet;
 
 use anyhow::Context;
 use binauth_common::profile::Features;
 use binauth_kernel::Kernel;
-use binauth_policy::{Delta, Item, Policy, Preview};
+use binauth_policy::{Delta, Policy, Preview};
 use tracing::{info, warn};
 
 use super::{
     Action, Change, Enforcer, Now, Refusal, State,
     lockout::Essentials,
     plan::{Facts, Plan, plan},
-    seal::Challenge,
+    seal::{self, Challenge},
 };
-use crate::{
-    control::protocol::{Options, Summary},
-    store::KeyProtection,
-};
+use crate::{control::protocol::Summary, history::Head, store::KeyProtection};
 
 /// A change that was made or, in a dry run, planned.
 pub(crate) struct Outcome {
@@ -41,105 +36,95 @@ enum Prepared {
 impl<K: Kernel> Enforcer<K> {
     pub(super) fn change(
         &mut self,
-        change: Change,
+        mut change: Change,
         now: Now,
         essentials: &dyn Fn() -> Essentials,
     ) -> anyhow::Result<Outcome> {
-        let (options, before) = (change.options, self.state.clone());
-        let last_change = match change.action {
-            Action::Undo => self.storage.store()?.last_change()?,
-            _ => None,
-        };
-        let is_housekeeping = matches!(change.action, Action::Housekeeping { .. });
-        let is_about_seal = matches!(change.action, Action::Unseal(_) | Action::Seal);
+        let (before, dry_run) = (self.state.clone(), change.options.dry_run);
+        let (history, head) = (self.storage.history(), Head::of(&self.published.policy()));
+        let mut undone = None;
+        match &mut change.action {
+            Action::Undo(serial) => {
+                self.storage.store()?;
+                undone = history.read(head)?.to_undo(*serial, &seal::DOCUMENT)?;
+            }
+            Action::Restore(_, lines) => {
+                *lines = history.read(head)?.lacking(std::mem::take(lines))
+            }
+            _ => {}
+        }
         let facts = Facts {
             now,
             essentials,
-            last_change,
+            undone,
         };
-        let plan = plan(&before, &self.published.policy(), facts, change)?;
-        let changed = plan.changes_policy
-            || plan.next.config != before.config
-            || is_about_seal
-                && plan.next.seal_lifted_until.max(now.boot)
-                    != before.seal_lifted_until.max(now.boot);
-        if !options.dry_run {
-            self.commit(&plan, now)?;
+        let mut plan = plan(&before, &self.published.policy(), facts, change)?;
+        if !dry_run {
+            self.commit(&mut plan, now)?;
         }
-
-        let count = |items: &BTreeSet<Item>| {
-            let is_counted =
-                |item: &&Item| matches!(item, Item::Record(_) | Item::ImageFile(_) | Item::Ban(_));
-            items.iter().filter(is_counted).count()
-        };
-        let (added, removed) = (count(&plan.delta.added), count(&plan.delta.removed));
+        let entry = plan.account.map(|account| account.entry);
         let summary = Summary {
-            added,
-            removed,
-            ..self.summary(changed, options)
+            changed: plan.is_change,
+            dry_run,
+            serial: self.published.policy().serial,
+            ..entry
+                .map(|entry| Summary::of(&entry, &plan.delta))
+                .unwrap_or_default()
         };
-        if plan.changes_policy && !options.dry_run && !is_housekeeping {
-            let mode = plan
-                .delta
-                .new_mode()
-                .map(|setting| format!(", mode {}", setting.mode));
-            let forced = if options.force { ", forced" } else { "" };
-            info!(
-                "policy serial {}: {added} added, {removed} removed{}{forced}",
-                summary.serial,
-                mode.unwrap_or_default()
-            );
-        }
         Ok(Outcome {
             summary,
             delta: plan.delta,
         })
     }
 
-    fn summary(&self, changed: bool, options: Options) -> Summary {
-        Summary {
-            changed,
-            dry_run: options.dry_run,
-            serial: self.published.policy().serial,
-            ..Summary::default()
-        }
-    }
-
-    fn commit(&mut self, plan: &Plan, now: Now) -> anyhow::Result<()> {
+    fn commit(&mut self, plan: &mut Plan, now: Now) -> anyhow::Result<()> {
+        let Plan {
+            delta,
+            next,
+            account,
+            urgency,
+            ..
+        } = plan;
         let published = self.published.clone();
         let policy = published.policy();
-        let after = policy.preview(&plan.delta);
-        let stored = self.prepare_kernel(&plan.next, after).and_then(|prepared| {
-            match self.storage.append(&policy, &plan.delta, plan.handling) {
-                Ok(()) => Ok(prepared),
-                Err(fault) => Err(self.roll_back_kernel(prepared, &policy, fault)),
-            }
-        });
+        // The history's head is about to join it, and means nothing to the kernel.
+        let concerns_kernel = !delta.is_empty();
+        let stored = self
+            .prepare_kernel(next, policy.preview(delta))
+            .and_then(|prepared| {
+                let append = |account| self.storage.append(&policy, delta, account, *urgency);
+                match account.as_ref().map_or(Ok(()), append) {
+                    Ok(()) => Ok(prepared),
+                    Err(fault) => Err(self.roll_back_kernel(prepared, &policy, fault)),
+                }
+            });
         let prepared = stored.inspect_err(|_| self.publish_health())?;
-        let is_stored = !plan.delta.is_empty() && !self.storage.is_fallback();
-        let serial = policy.serial + u64::from(is_stored);
-        let updated = if prepared == Prepared::Everything {
+        let serial = policy.serial + u64::from(account.is_some() && !self.storage.is_fallback());
+        let updated = if prepared == Prepared::Everything || !concerns_kernel {
             Ok(())
         } else {
-            self.update_kernel(&plan.next, after)
+            self.update_kernel(next, policy.preview(delta))
         };
-        if plan.delta.new_mode().is_some() {
-            self.kernel
-                .set_mode(plan.next.mode_word(), &plan.next.filesystems);
+        if delta.new_mode().is_some() {
+            self.kernel.set_mode(next.mode_word(), &next.filesystems);
         }
-        let sealed = self.push_seal(&plan.next, serial, now);
+        let sealed = self.push_seal(next, serial, now);
         drop(policy);
 
-        if let Some(seconds) = plan.next.seal_lifted_until.checked_sub(now.boot)
-            && plan.next.seal_lifted_until != self.state.seal_lifted_until
+        if let Some(account) = account {
+            self.is_history_trimmed = false;
+            (self.announce)(&account.entry);
+        }
+        if let Some(seconds) = next.seal_lifted_until.checked_sub(now.boot)
+            && next.seal_lifted_until != self.state.seal_lifted_until
         {
             warn!(
                 "a signature has lifted the seal for {} seconds",
                 seconds / 1_000_000_000
             );
         }
-        published.update(self.adopt(plan.next.clone()), |policy| {
-            policy.apply(&plan.delta);
+        published.update(self.adopt(next.clone()), |policy| {
+            policy.apply(delta);
             policy.serial = serial;
         });
         updated
@@ -182,7 +167,7 @@ impl<K: Kernel> Enforcer<K> {
 
     /// Changes the attached hooks' maps or, failing that, replaces the hooks.
     fn update_kernel(&mut self, next: &State, after: Preview<'_>) -> anyhow::Result<()> {
-        if self.kernel.hooks().is_none() || after.delta.is_empty() {
+        if self.kernel.hooks().is_none() {
             return Ok(());
         }
         if self.kernel_fault.is_none() && self.kernel.apply(after, &next.filesystems).is_ok() {
@@ -224,19 +209,21 @@ impl<K: Kernel> Enforcer<K> {
     pub(super) fn rekey(
         &mut self,
         protection: KeyProtection,
-        options: Options,
+        change: Change,
         now: Now,
     ) -> anyhow::Result<Summary> {
-        if self.state.is_sealed(now) {
-            return Err(Refusal::Sealed.into());
-        }
-        if !options.dry_run {
+        self.storage.store()?;
+        // First, so that no key is ever replaced without an entry in the history.
+        let summary = self
+            .change(change, now, &|| Essentials(Vec::new()))?
+            .summary;
+        if !summary.dry_run {
             let replaced = self.replace_key(protection, now);
             self.publish_health();
             replaced?;
             info!("the store has a new host key");
         }
-        Ok(self.summary(true, options))
+        Ok(summary)
     }
 
     fn replace_key(&mut self, protection: KeyProtection, now: Now) -> anyhow::Result<()> {

@@ -13,9 +13,10 @@ use anyhow::Context;
 use binauth_kernel::{Canary, SharedProber};
 use binauth_policy::Policy;
 
-use super::{Change, State, commit::Outcome, published::Published};
+use super::{Action, Change, State, commit::Outcome, published::Published};
 use crate::{
     control::protocol::{Options, Summary},
+    history::{Actor, History},
     store::KeyProtection,
 };
 
@@ -24,7 +25,7 @@ const READER_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) enum Command {
     Change(Change, Sender<anyhow::Result<Outcome>>),
-    Rekey(KeyProtection, Options, Sender<anyhow::Result<Summary>>),
+    Rekey(KeyProtection, Change, Sender<anyhow::Result<Summary>>),
     Challenge(u32, Sender<anyhow::Result<String>>),
     Refresh(Sender<()>),
     CheckHooks(Canary, Sender<()>),
@@ -40,6 +41,7 @@ pub(crate) struct Handle {
     /// Keeps a flood of events from queuing a command each.
     pub(super) is_growth_requested: Arc<AtomicBool>,
     pub(crate) prober: SharedProber,
+    pub(crate) history: History,
 }
 
 impl Handle {
@@ -77,8 +79,10 @@ impl Handle {
         &self,
         protection: KeyProtection,
         options: Options,
+        actor: Actor,
     ) -> anyhow::Result<Summary> {
-        self.call(|reply| Command::Rekey(protection, options, reply))
+        let change = Change::new(Action::NoteRekey, options, actor);
+        self.call(|reply| Command::Rekey(protection, change, reply))
     }
 
     pub(crate) fn challenge(&self, seconds: u32) -> anyhow::Result<String> {

@@ -54,6 +54,7 @@ impl Essential {
             let case = Circumstances {
                 layer,
                 trust,
+                ignores_temporary: true,
                 ..Circumstances::anyone(number)
             };
             view.assess_in(&self.facts, &case).reason

@@ -15,6 +15,7 @@ mod refusal;
 pub(crate) mod seal;
 mod state;
 mod storage;
+mod temporary;
 #[cfg(test)]
 pub(crate) mod tests;
 mod thread;

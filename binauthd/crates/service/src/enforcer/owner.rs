@@ -8,7 +8,8 @@ use binauth_kernel::{Kernel, SealMark, Setup};
 use binauth_policy::{Delta, Policy, Preview};
 use tracing::error;
 
-use super::{Now, State, Storage, published::Published};
+use super::{Now, State, Storage, published::Published, temporary::Temporary};
+use crate::history::Entry;
 
 pub(crate) struct Enforcer<K> {
     pub(super) kernel: K,
@@ -21,6 +22,9 @@ pub(crate) struct Enforcer<K> {
     /// the periodic check.
     pub(super) has_housekeeping_failed: bool,
     pub(super) has_growth_failed: bool,
+    pub(super) is_history_trimmed: bool,
+    /// Is told of each change that has been stored.
+    pub(crate) announce: Box<dyn Fn(&Entry) + Send>,
 }
 
 impl<K: Kernel> Enforcer<K> {
@@ -33,6 +37,7 @@ impl<K: Kernel> Enforcer<K> {
         now: Now,
     ) -> Self {
         state.set_mode(policy.mode(), now);
+        state.temporary = Temporary::of((&policy).into(), &state.temporary, now);
         state.storage = storage.status();
         let state = Arc::new(state);
         Self {
@@ -43,6 +48,8 @@ impl<K: Kernel> Enforcer<K> {
             kernel_fault: None,
             has_housekeeping_failed: false,
             has_growth_failed: false,
+            is_history_trimmed: true,
+            announce: Box::new(|_| ()),
         }
     }
 

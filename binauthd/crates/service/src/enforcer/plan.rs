@@ -1,7 +1,8 @@
 //! Works out what a change does, or why it is refused. No I/O: a dry run ends here.
 
 use binauth_policy::{
-    Delta, Edit, Item, Mode, ModeSetting, Policy, Preview, State as RecordState, config::Config,
+    Delta, Edit, Item, Mode, ModeSetting, Policy, Preview, Record, State as RecordState,
+    config::Config,
 };
 use binauth_trust::{TrustStore, bundle};
 use jiff::SignedDuration;
@@ -10,32 +11,38 @@ use super::{
     Action, Change, Now, Refusal, State,
     lockout::{Essentials, require_way_out},
     seal::{self, Challenge, Seal},
+    temporary::Temporary,
 };
-use crate::store::Handling;
+use crate::{
+    history::{self, Account, Act, Entry, Initiator},
+    store::Urgency,
+};
 
 /// What a plan depends on besides the state and the policy.
 pub(super) struct Facts<'a> {
     pub(super) now: Now,
     /// Slow, and so called only for a change that could lock the administrator out.
     pub(super) essentials: &'a dyn Fn() -> Essentials,
-    /// What an undo takes back.
-    pub(super) last_change: Option<Delta>,
+    /// What an undo takes back, and its serial.
+    pub(super) undone: Option<(u64, Delta)>,
 }
 
 pub(super) struct Plan {
     /// What was asked for, and what that does to the stored seal.
     pub(super) delta: Delta,
     pub(super) next: State,
-    /// Whether what was asked for alters the policy.
-    pub(super) changes_policy: bool,
-    pub(super) handling: Handling,
+    /// Whether what was asked for alters anything.
+    pub(super) is_change: bool,
+    /// Absent if there is nothing to store.
+    pub(super) account: Option<Account>,
+    pub(super) urgency: Urgency,
 }
 
 pub(super) fn plan(
     state: &State,
     policy: &Policy,
     facts: Facts<'_>,
-    change: Change,
+    mut change: Change,
 ) -> anyhow::Result<Plan> {
     if change
         .base_serial
@@ -46,19 +53,28 @@ pub(super) fn plan(
     let Facts {
         now,
         essentials,
-        last_change,
+        undone,
     } = facts;
-    let is_housekeeping = matches!(change.action, Action::Housekeeping { .. });
+    let (act, options) = (change.action.act(), change.options);
+    let (undoes, undone) = undone.unzip();
+    let (restored, earlier_config) = match &mut change.action {
+        Action::Restore(_, history) => (std::mem::take(history), state.config.clone()),
+        Action::NoteSettings(earlier) => (Vec::new(), earlier.clone().into()),
+        _ => (Vec::new(), state.config.clone()),
+    };
     let mut planner = Planner {
         state,
         policy,
         now,
         next: state.clone(),
     };
-    let mut delta = planner.action(change.action, last_change)?;
+    if !restored.is_empty() {
+        planner.require_unsealed()?;
+    }
+    let mut delta = planner.action(change.action, undone)?;
     let mut next = planner.next;
     if let Some(cause) = &state.storage.fallback
-        && delta.changes_content()
+        && (delta.changes_content() || !restored.is_empty())
     {
         return Err(Refusal::Fallback(cause.clone()).into());
     }
@@ -66,6 +82,15 @@ pub(super) fn plan(
     let after = policy.preview(&delta);
     if let Some(setting) = delta.new_mode() {
         next.set_mode(setting, now);
+    }
+    if delta
+        .added
+        .iter()
+        .chain(&delta.removed)
+        .filter_map(Item::any_record)
+        .any(Record::is_temporary)
+    {
+        next.temporary = Temporary::of(after, &state.temporary, now);
     }
     // Signers and a bundle's profiles are both documents.
     let is_document = |item: &Item| matches!(item, Item::Document { .. });
@@ -76,29 +101,53 @@ pub(super) fn plan(
     if changes_documents || next.config != state.config {
         require_way_out(&next.config, after, &state.environment)?;
     }
-    if !change.options.force && !is_housekeeping {
+    if !options.force && act != Act::Housekeeping {
         check_lock_out(state, &next, after, now, essentials)?;
     }
 
-    let changes_policy = !delta.is_empty();
-    let adds_records = delta
-        .added
-        .iter()
-        .filter_map(Item::any_record)
-        .any(|record| record.state != RecordState::Retired);
-    let handling = Handling {
-        is_undoable: delta.changes_content() && !is_housekeeping,
-        is_urgent: !is_housekeeping && !adds_records && next.config == state.config,
+    let settings = next.config.differences_from(&earlier_config);
+    let moves_seal = matches!(act, Act::Unseal | Act::Seal)
+        && next.seal_lifted_until.max(now.boot) != state.seal_lifted_until.max(now.boot);
+    let is_change = !delta.is_empty()
+        || next.config != earlier_config
+        || moves_seal
+        || !restored.is_empty()
+        || act == Act::Rekey;
+    let needs_comment = state.config.history.require_comment && options.by == Initiator::Person;
+    if is_change && needs_comment && options.comment.is_none() && !options.dry_run {
+        return Err(Refusal::NeedsComment.into());
+    }
+    let is_live = |record: &Record| record.state != RecordState::Retired;
+    let allows_more =
+        delta.added.iter().filter_map(Item::any_record).any(is_live) || !restored.is_empty();
+    let is_housekeeping = act == Act::Housekeeping;
+    let urgency = match act {
+        // An exception must end on time, and the rest of housekeeping can wait.
+        _ if is_housekeeping && next.temporary == state.temporary => Urgency::Ordinary,
+        _ if allows_more || next.config != state.config && next.has_seal() => Urgency::Ordinary,
+        _ => Urgency::Urgent,
     };
     if next.seal_lifted_until <= now.boot {
         next.seal_lifted_until = 0;
     }
     delta.append(store_seal(&next, policy)?);
+    let account = (is_change || !delta.is_empty()).then(|| Account {
+        entry: Entry {
+            by: options.by,
+            comment: options.comment,
+            settings,
+            undoes,
+            forced: options.force,
+            ..Entry::new(policy.serial + 1, now.wall, act, change.actor, &delta)
+        },
+        restored,
+    });
     Ok(Plan {
         delta,
         next,
-        changes_policy,
-        handling,
+        is_change,
+        account,
+        urgency,
     })
 }
 
@@ -111,7 +160,7 @@ struct Planner<'a> {
 
 impl Planner<'_> {
     /// Gives what the action does to the policy, and sets in `next` what else it does.
-    fn action(&mut self, action: Action, last_change: Option<Delta>) -> anyhow::Result<Delta> {
+    fn action(&mut self, action: Action, undone: Option<Delta>) -> anyhow::Result<Delta> {
         let policy = self.policy;
         match action {
             Action::Edit(edits)
@@ -122,8 +171,8 @@ impl Planner<'_> {
             Action::Edit(edits) => {
                 self.by_root(policy.plan(bundle::plan::local_edits(policy, edits)?)?)
             }
-            Action::Restore(items) => self.by_root(policy.plan_restore(items)?),
-            Action::Undo => self.by_root(policy.plan_undo(last_change.unwrap_or_default())),
+            Action::Restore(items, _) => self.by_root(policy.plan_restore(items)?),
+            Action::Undo(_) => self.by_root(policy.plan_undo(undone.unwrap_or_default())),
             Action::SetMode { mode, seconds } => {
                 let end = |seconds: u32| {
                     self.now
@@ -156,14 +205,16 @@ impl Planner<'_> {
                 self.next.seal_lifted_until = 0;
                 Ok(Delta::default())
             }
+            Action::NoteSettings(_) => Ok(Delta::default()),
+            Action::NoteRekey => Ok(self.require_unsealed().map(|()| Delta::default())?),
             Action::Housekeeping { is_boot } => self.housekeeping(is_boot),
         }
     }
 
     /// A change on root's word alone must respect the seal, and leave the bundle's part alone.
     fn by_root(&self, mut delta: Delta) -> anyhow::Result<Delta> {
-        // A backup or an earlier change may hold another seal than the configuration calls for.
-        delta.retain(|item| !seal::DOCUMENT.is(item));
+        // A backup has another host's or another time's.
+        delta.retain(|item| !seal::DOCUMENT.is(item) && !history::HEAD.is(item));
         if !delta.is_empty() {
             self.require_unsealed()?;
         }
@@ -212,6 +263,16 @@ impl Planner<'_> {
                 .filter(|record| record.state == RecordState::Retired);
             delta = self.policy.plan(retired.cloned().map(Edit::Remove))?;
         }
+        if let Some(time) = self.state.temporary.ended_by(self.now) {
+            let has_ended = |item: &&Item| {
+                item.any_record()
+                    .and_then(|record| record.scope().until)
+                    .is_some_and(|until| until <= time)
+            };
+            delta
+                .removed
+                .extend(self.policy.items.iter().filter(has_ended).cloned());
+        }
         if self.state.has_mode_ended(self.now) {
             delta.append(
                 self.policy
@@ -230,6 +291,7 @@ fn is_allowed_already(policy: &Policy, edits: &[Edit]) -> bool {
         policy.records_at(&new.path).any(|old| {
             old.sha256 == new.sha256
                 && old.state != RecordState::Retired
+                && !old.is_temporary()
                 && (old.any_location || !new.any_location)
         })
     })

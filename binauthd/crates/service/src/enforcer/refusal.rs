@@ -17,6 +17,8 @@ pub(crate) enum Refusal {
         "this host is sealed, so nothing was changed. Apply a signed bundle, or see `binauth unseal --help`"
     )]
     Sealed,
+    #[error("nothing was changed: history.require_comment is set, so say why with --comment TEXT")]
+    NeedsComment,
     #[error("the seal stays: {0}")]
     SealStays(String),
     #[error("this host is not sealed")]

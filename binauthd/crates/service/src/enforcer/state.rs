@@ -11,6 +11,7 @@ use super::{
     Environment, Now,
     seal::{self, Challenge},
     storage::StorageStatus,
+    temporary::Temporary,
 };
 
 /// Each container has a cache entry of its own for each file that it uses.
@@ -28,6 +29,7 @@ pub(crate) struct State {
     pub(crate) mode: ModeSetting,
     /// When that mode reverts, on the boot clock.
     pub(super) deadline: Option<u64>,
+    pub(crate) temporary: Temporary,
     /// The boot time until which a signature has lifted the seal, or 0.
     pub(crate) seal_lifted_until: u64,
     pub(super) challenge: Option<Challenge>,
@@ -47,6 +49,7 @@ impl State {
             filesystems: filesystems.into(),
             mode: ModeSetting::default(),
             deadline: None,
+            temporary: Temporary::default(),
             seal_lifted_until: 0,
             challenge: None,
             storage: StorageStatus::default(),

@@ -4,7 +4,10 @@ use binauth_policy::{Delta, Policy};
 use tracing::warn;
 
 use super::Refusal;
-use crate::store::{Handling, Store, StoreError, StorePaths};
+use crate::{
+    history::{self, Account, History},
+    store::{Store, StoreError, StorePaths, Urgency},
+};
 
 pub(crate) enum Storage {
     Store(Box<Store>),
@@ -37,23 +40,34 @@ impl Storage {
         }
     }
 
-    /// As [`Store::append`]. The fallback takes only a change of mode, which is the way out.
+    pub(super) fn history(&self) -> History {
+        History::beside(match self {
+            Self::Store(store) => store.paths(),
+            Self::Fallback { paths, .. } => paths,
+        })
+    }
+
+    /// As [`history::commit`]. The fallback takes only the mode, which is the way out, and settings.
     pub(super) fn append(
         &mut self,
         policy: &Policy,
-        delta: &Delta,
-        handling: Handling,
+        delta: &mut Delta,
+        account: &Account,
+        urgency: Urgency,
     ) -> anyhow::Result<()> {
+        let history = self.history();
         match self {
-            _ if delta.is_empty() => {}
             Self::Fallback { paths, .. } if !delta.changes_content() => {
-                if let Err(error) = paths.note_mode(policy.preview(delta).mode()) {
+                if let Some(Err(error)) = delta.new_mode().map(|setting| paths.note_mode(setting)) {
                     warn!("the new mode lasts only until binauthd restarts: {error}");
                 }
+                if let Err(error) = history.add_unchained(&account.entry) {
+                    warn!("cannot add the change to the history: {error}");
+                }
+                Ok(())
             }
-            _ => self.store()?.append(policy, delta, handling)?,
+            _ => history::commit(self.store()?, policy, delta, account, urgency),
         }
-        Ok(())
     }
 
     pub(crate) fn status(&self) -> StorageStatus {

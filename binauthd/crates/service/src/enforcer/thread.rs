@@ -28,6 +28,7 @@ pub(crate) fn spawn<K: Kernel + Send + 'static>(
         published: enforcer.published.clone(),
         is_growth_requested: Arc::default(),
         prober,
+        history: enforcer.storage.history(),
     };
     let own = handle.clone();
     thread::Builder::new()
@@ -65,8 +66,10 @@ fn serve<K: Kernel>(
                     observe();
                     drop(reply.send(outcome));
                 }
-                Command::Rekey(protection, options, reply) => {
-                    drop(reply.send(enforcer.rekey(protection, options, Now::read())));
+                Command::Rekey(protection, change, reply) => {
+                    let outcome = enforcer.rekey(protection, change, Now::read());
+                    observe();
+                    drop(reply.send(outcome));
                 }
                 Command::Challenge(seconds, reply) => drop(reply.send(enforcer.challenge(seconds))),
                 Command::CheckHooks(canary, done) => {

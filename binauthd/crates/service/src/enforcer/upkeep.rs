@@ -3,10 +3,14 @@
 
 use binauth_host::filesystems::Filesystems;
 use binauth_kernel::{Canary, Kernel, KernelError};
+use binauth_policy::config::Config;
 use tracing::{error, info, warn};
 
 use super::{Action, Change, Enforcer, Now, State, lockout::Essentials};
-use crate::control::protocol::Options;
+use crate::{
+    control::protocol::Options,
+    history::{Actor, Head, Initiator},
+};
 
 impl<K: Kernel> Enforcer<K> {
     /// Attaches the first hooks, unless the boot switch is off. After a failure, `status` says why
@@ -24,9 +28,29 @@ impl<K: Kernel> Enforcer<K> {
         attached
     }
 
+    /// Settings also change without a reload, when the daemon starts with other files.
+    pub(crate) fn note_settings(&mut self, earlier: Config, now: Now) {
+        if !self.state.config.differences_from(&earlier).is_empty() {
+            let action = Action::NoteSettings(earlier.into());
+            let change = Change::new(action, Options::by(Initiator::Daemon), Actor::daemon());
+            if let Err(fault) = self.change(change, now, &|| Essentials(Vec::new())) {
+                error!("cannot add the new settings to the history: {fault:#}");
+            }
+        }
+    }
+
     pub(crate) fn do_housekeeping(&mut self, is_boot: bool, now: Now) {
         let before = self.state.clone();
-        let change = Change::new(Action::Housekeeping { is_boot }, Options::default());
+        let by = if is_boot {
+            Initiator::Daemon
+        } else {
+            Initiator::Timer
+        };
+        let change = Change::new(
+            Action::Housekeeping { is_boot },
+            Options::by(by),
+            Actor::daemon(),
+        );
         // Even if this fails, the hooks keep to the deadlines that they were given.
         let outcome = self.change(change, now, &|| Essentials(Vec::new()));
         if outcome.is_err() {
@@ -65,7 +89,9 @@ impl<K: Kernel> Enforcer<K> {
             }
         }
         self.publish(next);
-        if self.state.has_mode_ended(now) && !self.has_housekeeping_failed {
+        self.kernel.expire_tags();
+        let is_due = self.state.has_mode_ended(now) || self.state.temporary.ended_by(now).is_some();
+        if is_due && !self.has_housekeeping_failed {
             self.do_housekeeping(false, now);
         }
     }
@@ -128,6 +154,12 @@ impl<K: Kernel> Enforcer<K> {
             let _ = store.catch_up(&self.published.policy());
         }
         self.do_housekeeping(false, now);
+        if !self.is_history_trimmed
+            && let Some(mut head) = Head::of(&self.published.policy())
+        {
+            let history = self.storage.history();
+            self.is_history_trimmed = history.trim(&head).and(history.catch_up(&mut head)).is_ok();
+        }
         self.check_hooks(self.kernel.canary());
         if self.state.lacks_hooks() {
             // `status` shows a failure.

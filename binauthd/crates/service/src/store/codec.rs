@@ -40,6 +40,7 @@ mod tag {
     pub(super) const JIT: u8 = 21;
     pub(super) const PIN: u8 = 22;
     pub(super) const EXPANDED: u8 = 23;
+    pub(super) const UNTIL: u8 = 24;
 }
 
 struct Writer(Vec<u8>);
@@ -71,6 +72,10 @@ impl Writer {
             .fold(self, |writer, value| writer.put(tag, value))
     }
 
+    fn time(self, tag: u8, time: Option<Timestamp>) -> Self {
+        self.optional(tag, time.map(|time| time.as_nanosecond().to_le_bytes()))
+    }
+
     fn flag(self, tag: u8, is_set: bool) -> Self {
         self.optional(tag, is_set.then_some(b""))
     }
@@ -86,10 +91,7 @@ pub(super) fn encode(item: &Item) -> Vec<u8> {
             .put(tag::VALUE, content),
         Item::Mode(ModeSetting { mode, revert }) => Writer::new(kind::MODE)
             .flag(tag::ENFORCE, *mode == Mode::Enforce)
-            .optional(
-                tag::REVERT_AT,
-                revert.map(|revert| revert.at.as_nanosecond().to_le_bytes()),
-            )
+            .time(tag::REVERT_AT, revert.map(|revert| revert.at))
             .flag(
                 tag::REVERT_TO_ENFORCE,
                 revert.is_some_and(|revert| revert.to == Mode::Enforce),
@@ -132,6 +134,7 @@ fn encode_record(kind: u8, record: &Record) -> Writer {
         .each(tag::ROLE, &scope.roles)
         .flag(tag::JIT, scope.jit)
         .flag(tag::PIN, scope.pin)
+        .time(tag::UNTIL, scope.until)
         .optional(
             tag::EXPANDED,
             record.expanded.as_ref().map(|digest| digest.0),
@@ -172,6 +175,12 @@ impl<'a> Reader<'a> {
         self.take(tag, |bytes| str::from_utf8(bytes).ok().map(String::from))
     }
 
+    fn time(&mut self, tag: u8) -> Option<Timestamp> {
+        self.take(tag, |bytes| {
+            Timestamp::from_nanosecond(i128::from_le_bytes(bytes.try_into().ok()?)).ok()
+        })
+    }
+
     fn scope(&mut self) -> Option<Arc<Scope>> {
         use std::iter::from_fn;
         let name = |bytes| str::from_utf8(bytes).ok()?.parse().ok();
@@ -182,6 +191,7 @@ impl<'a> Reader<'a> {
             roles: from_fn(|| self.text(tag::ROLE)).collect(),
             jit: self.flag(tag::JIT),
             pin: self.flag(tag::PIN),
+            until: self.time(tag::UNTIL),
         };
         (scope != *Scope::OPEN).then(|| scope.into())
     }
@@ -215,10 +225,7 @@ impl Decoder {
             },
             kind::MODE => {
                 let mode = reader.mode(tag::ENFORCE);
-                let at = reader.take(tag::REVERT_AT, |bytes| {
-                    Timestamp::from_nanosecond(i128::from_le_bytes(bytes.try_into().ok()?)).ok()
-                });
-                let revert = at.map(|at| Revert {
+                let revert = reader.time(tag::REVERT_AT).map(|at| Revert {
                     at,
                     to: reader.mode(tag::REVERT_TO_ENFORCE),
                 });
@@ -325,14 +332,16 @@ mod tests {
         let scope = (
             any::<(Option<u32>, Option<u32>, Option<String>, bool, bool)>(),
             "[a-z]{1,3}",
+            any::<Option<i64>>(),
         )
-            .prop_map(|((user, group, role, jit, pin), profile)| Scope {
+            .prop_map(|((user, group, role, jit, pin), profile, until)| Scope {
                 users: user.into_iter().collect(),
                 groups: group.into_iter().collect(),
                 profiles: [profile.parse().unwrap()].into(),
                 roles: role.into_iter().collect(),
                 jit,
                 pin,
+                until: until.map(|time| Timestamp::from_nanosecond(time.into()).unwrap()),
             });
         let record = (record, prop::option::of(scope), any::<Option<[u8; 32]>>()).prop_map(
             |(record, scope, expanded)| Record {

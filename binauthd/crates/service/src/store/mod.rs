@@ -37,12 +37,12 @@ use self::{
 
 pub use self::error::StoreError;
 
-/// How a change is to be stored.
-#[derive(Clone, Copy, Default)]
-pub struct Handling {
-    pub is_undoable: bool,
-    /// It is a way out or stops an attack, and so must not depend on the disk having room.
-    pub is_urgent: bool,
+/// Whether a change may fail for lack of room on the disk.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Urgency {
+    Ordinary,
+    /// It is a way out, or stops an attack.
+    Urgent,
 }
 
 pub struct Store {
@@ -118,11 +118,12 @@ impl Store {
     }
 
     /// Takes the store as it is, whatever the TPM or the notes of its serial remember.
-    pub fn accept(paths: StorePaths) -> Result<(), StoreError> {
-        let (store, policy) =
+    pub fn accept(paths: StorePaths) -> Result<(Self, Policy), StoreError> {
+        let (mut store, policy) =
             Self::load(paths, |guard, key, serial| Ok(guard.reset(key, serial)?))?;
+        store.loss = None;
         store.paths.note_serial(policy.serial, None);
-        Ok(())
+        Ok((store, policy))
     }
 
     /// Takes the newest good copy and, only once `check` has passed its serial, rebuilds the other.
@@ -165,12 +166,9 @@ impl Store {
     }
 
     /// Makes `delta` durable and applies it to `policy`, or does neither.
-    pub fn commit(&mut self, policy: &mut Policy, delta: &Delta) -> Result<(), StoreError> {
-        let handling = Handling {
-            is_undoable: delta.changes_content(),
-            is_urgent: !delta.changes_content(),
-        };
-        self.append(policy, delta, handling)?;
+    #[cfg(test)]
+    pub(crate) fn commit(&mut self, policy: &mut Policy, delta: &Delta) -> Result<(), StoreError> {
+        self.append(policy, delta, Urgency::Ordinary)?;
         policy.apply(delta);
         Ok(())
     }
@@ -180,10 +178,10 @@ impl Store {
         &mut self,
         policy: &Policy,
         delta: &Delta,
-        handling: Handling,
+        urgency: Urgency,
     ) -> Result<(), StoreError> {
         let serial = policy.serial + 1;
-        match self.append_to_disk(policy, delta, handling) {
+        match self.append_to_disk(policy, delta, urgency) {
             Ok(()) => {
                 self.guard.advance(&self.key, serial);
                 if self.update_index(serial, delta).is_err() {
@@ -193,9 +191,9 @@ impl Store {
                     }
                 }
             }
-            Err(error) if handling.is_urgent => self
-                .append_to_overflow(policy, delta, handling)
-                .map_err(|_| error)?,
+            Err(error) if urgency == Urgency::Urgent => {
+                self.append_to_overflow(policy, delta).map_err(|_| error)?
+            }
             Err(error) => return Err(error),
         }
         if let Some(setting) = delta.new_mode() {
@@ -209,18 +207,17 @@ impl Store {
         &mut self,
         policy: &Policy,
         delta: &Delta,
-        handling: Handling,
+        urgency: Urgency,
     ) -> Result<(), StoreError> {
         self.catch_up(policy)?;
         let snapshot = match &mut self.snapshot {
             Ok(snapshot) => snapshot,
             unwritten => {
                 *unwritten = Ok(write_snapshot(&self.paths, &self.key, policy)?);
-                return self.append_to_disk(policy, delta, handling);
+                return self.append_to_disk(policy, delta, urgency);
             }
         };
-        // Only ahead of a change that can be undone, as compaction forgets the previous one.
-        if handling.is_undoable && snapshot.wants_compaction() {
+        if urgency == Urgency::Ordinary && snapshot.wants_compaction() {
             // If there is no room to compact, there may still be room to append.
             if let Ok(compacted) = write_snapshot(&self.paths, &self.key, policy) {
                 *snapshot = compacted;
@@ -228,26 +225,21 @@ impl Store {
         }
         let mut attempt = || {
             // Other changes must leave the reserve whole.
-            if !handling.is_urgent {
+            if urgency == Urgency::Ordinary {
                 let items = delta.added.iter().chain(&delta.removed);
                 snapshot.reserve(items.map(|item| codec::encode(item).len() as u64).sum())?;
             }
-            snapshot.append(&self.key, policy.serial + 1, delta, handling.is_undoable)
+            snapshot.append(&self.key, policy.serial + 1, delta)
         };
         attempt().map_err(failed("save the change to", &self.paths.snapshot()))
     }
 
-    fn append_to_overflow(
-        &mut self,
-        policy: &Policy,
-        delta: &Delta,
-        handling: Handling,
-    ) -> io::Result<()> {
+    fn append_to_overflow(&mut self, policy: &Policy, delta: &Delta) -> io::Result<()> {
         let snapshot = match &mut self.overflow {
             Some(snapshot) => snapshot,
             absent => absent.insert(overflow::write(&self.paths, &self.key, policy)?),
         };
-        snapshot.append(&self.key, policy.serial + 1, delta, handling.is_undoable)
+        snapshot.append(&self.key, policy.serial + 1, delta)
     }
 
     /// Brings the disk up to `policy`, if urgent changes have had to go elsewhere.
@@ -276,16 +268,6 @@ impl Store {
         self.index = Index::write(&self.paths.index(), &self.key, policy);
     }
 
-    /// The last change that can be undone, if the snapshot still holds it.
-    pub(crate) fn last_change(&self) -> Result<Option<Delta>, StoreError> {
-        let Some(snapshot) = self.overflow.as_ref().or(self.snapshot.as_ref().ok()) else {
-            return Ok(None);
-        };
-        snapshot
-            .last_change(&self.key)
-            .map_err(StoreError::Snapshot)
-    }
-
     /// Rewrites the store under a new key.
     pub fn rekey(&mut self, policy: &Policy, protection: KeyProtection) -> Result<(), StoreError> {
         self.catch_up(policy)?;
@@ -297,6 +279,10 @@ impl Store {
         self.rebuild_index(policy);
         files::rename(&next, &self.paths.key).map_err(failed("rename", &next))?;
         Ok(self.guard.reset(&self.key, policy.serial)?)
+    }
+
+    pub(crate) fn paths(&self) -> &StorePaths {
+        &self.paths
     }
 
     pub(crate) fn is_key_sealed(&self) -> bool {

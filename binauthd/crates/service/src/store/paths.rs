@@ -53,6 +53,11 @@ impl StorePaths {
         self.snapshot().exists() || self.index().exists()
     }
 
+    /// Beside the store, so that it stays when a damaged one is set aside.
+    pub(crate) fn history(&self) -> PathBuf {
+        self.directory.with_file_name("history")
+    }
+
     pub(super) fn snapshot(&self) -> PathBuf {
         self.directory.join("snapshot")
     }

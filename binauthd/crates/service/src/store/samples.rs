@@ -15,6 +15,7 @@ use super::{Store, StorePaths};
 use crate::{
     attest::{Expected, Report},
     backup,
+    history::{self, Act, Head, History},
 };
 
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../tests/samples");
@@ -96,11 +97,14 @@ fn a_store_of_version_1_opens_from_either_copy() {
 }
 
 #[test]
-fn the_last_change_in_a_store_of_version_1_can_be_undone() {
-    let (_home, store, _) = open_after("true");
-    let change = store.last_change().unwrap().unwrap();
-    assert_eq!(change.added, [Item::Ban(Digest::of(b"D"))].into());
-    assert_eq!(change.removed, [Item::Record(record("/gone", "E"))].into());
+fn a_store_of_version_1_starts_with_an_empty_history() {
+    let (_home, mut store, mut policy) = open_after("true");
+    let history = History::beside(store.paths());
+    assert!(history.read(Head::of(&policy)).unwrap().changes.is_empty());
+    history::commit_without_daemon(&mut store, &mut policy, Act::Edit, Default::default(), None)
+        .unwrap();
+    let changes = history.read(Head::of(&policy)).unwrap().changes;
+    assert!(matches!(&changes[..], [only] if only.entry.serial == 3 && only.is_verified));
 }
 
 #[test]
@@ -135,6 +139,7 @@ fn a_tpm_keeps_the_keys_and_the_count_of_version_1() {
 #[test]
 fn a_backup_of_version_1_is_read() {
     let bytes = fs::read(format!("{SAMPLES}/backup-v1.jsonl")).unwrap();
-    let items = backup::read(&bytes[..]).unwrap();
+    let (items, history) = backup::read(&bytes[..]).unwrap();
+    assert!(history.is_empty());
     assert_eq!(items, policy().items.into_iter().collect::<Vec<_>>());
 }

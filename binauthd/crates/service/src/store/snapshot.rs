@@ -27,14 +27,6 @@ const HEADER_LEN: u64 = 12;
 /// Allocated beyond the file's end. It is room for revoking some thousands of records.
 const RESERVE: u64 = 1 << 20;
 
-/// A frame that removes this, which no policy holds, is not one that `undo` should take back.
-fn housekeeping_mark() -> Item {
-    Item::Document {
-        name: "housekeeping".into(),
-        content: String::new(),
-    }
-}
-
 /// A point between two frames.
 #[derive(Clone, Copy, Debug)]
 struct Position {
@@ -70,8 +62,6 @@ pub(super) struct Snapshot {
     path: PathBuf,
     base_end: u64,
     end: Position,
-    /// The start of the last frame that can be undone.
-    last_change: Option<Position>,
 }
 
 impl Snapshot {
@@ -85,7 +75,6 @@ impl Snapshot {
             path: path.into(),
             base_end: end.offset,
             end,
-            last_change: None,
         })
     }
 
@@ -107,7 +96,6 @@ impl Snapshot {
             path: path.into(),
             base_end: end.offset,
             end,
-            last_change: None,
         };
         let tail = loop {
             if snapshot.end.offset >= length {
@@ -116,9 +104,7 @@ impl Snapshot {
             match read_frame(&mut file, key, snapshot.end, &mut decoder) {
                 Ok((_, delta, end)) => {
                     policy.apply(&delta);
-                    let is_undoable =
-                        delta.changes_content() && !delta.removed.contains(&housekeeping_mark());
-                    snapshot.advance(is_undoable, end);
+                    snapshot.end = end;
                 }
                 Err(Fault::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                     break Tail::Torn;
@@ -129,33 +115,18 @@ impl Snapshot {
         Ok((snapshot, policy, tail))
     }
 
-    fn advance(&mut self, is_undoable: bool, end: Position) {
-        if is_undoable {
-            self.last_change = Some(self.end);
-        }
-        self.end = end;
-    }
-
     /// Appends durably, or leaves the file as it was.
-    pub(super) fn append(
-        &mut self,
-        key: &Key,
-        serial: u64,
-        delta: &Delta,
-        is_undoable: bool,
-    ) -> io::Result<()> {
-        let mark = (delta.changes_content() && !is_undoable).then(housekeeping_mark);
+    pub(super) fn append(&mut self, key: &Key, serial: u64, delta: &Delta) -> io::Result<()> {
         let attempt = || {
             let mut writer = BufWriter::with_capacity(1 << 16, self.cut_tail()?);
-            let removed = delta.removed.iter().chain(&mark).map(|item| (b'-', item));
+            let removed = delta.removed.iter().map(|item| (b'-', item));
             let added = delta.added.iter().map(|item| (b'+', item));
             let end = write_frame(&mut writer, key, self.end, serial, removed.chain(added))?;
             writer.into_inner()?.sync_data()?;
             io::Result::Ok(end)
         };
-        let end =
+        self.end =
             attempt().inspect_err(|_| drop(self.cut_tail().and_then(|file| file.sync_data())))?;
-        self.advance(is_undoable, end);
         Ok(())
     }
 
@@ -187,17 +158,6 @@ impl Snapshot {
         }
         file.seek(SeekFrom::End(0))?;
         Ok(file)
-    }
-
-    pub(super) fn last_change(&self, key: &Key) -> Result<Option<Delta>, Fault> {
-        let Some(position) = self.last_change else {
-            return Ok(None);
-        };
-        let mut file = BufReader::new(File::open(&self.path)?);
-        file.seek(SeekFrom::Start(position.offset))?;
-        Ok(Some(
-            read_frame(&mut file, key, position, &mut Decoder::default())?.1,
-        ))
     }
 
     /// Rewriting only once the changes outweigh the base keeps the cost in proportion to them.

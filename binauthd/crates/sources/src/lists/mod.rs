@@ -85,7 +85,18 @@ impl Format {
         bans: &[Digest],
         out: &mut dyn Write,
     ) -> anyhow::Result<Vec<Omitted>> {
-        let mut omitted = Vec::new();
+        // Another tool would allow them for ever.
+        let is_left_out = |record: &&Record| self != Self::Json && record.is_temporary();
+        let temporary = records.iter().filter(is_left_out);
+        let mut omitted: Vec<_> = temporary
+            .map(|record| Omitted::new(&record.path, "it is temporary"))
+            .collect();
+        let lasting: Vec<_> = records
+            .iter()
+            .filter(|record| !is_left_out(record))
+            .cloned()
+            .collect();
+        let records = &lasting[..];
         let mut with_path = || {
             let pathless = records.iter().filter(|record| record.path.is_empty());
             omitted.extend(pathless.map(|record| Omitted::new(record.sha256, "it has no path")));

@@ -137,11 +137,17 @@ pub(super) fn describe(
             }
             assessment.record
         }
-        None if is_in_container => view
-            .policy
-            .image_files_at(&event.file.path.as_path().into())
-            .next(),
-        None => view.records_of(&event.file).first().copied(),
+        None => {
+            let mut records = if is_in_container {
+                view.policy
+                    .image_files_at(&event.file.path.as_path().into())
+                    .collect()
+            } else {
+                view.records_of(&event.file)
+            };
+            records.sort_by_key(|record| Some(record.sha256) != event.sha256);
+            records.first().copied()
+        }
     };
     let own_path = |place: &FilePlace| RawPath::from(place.path.as_path());
     let path = if is_in_container {
@@ -176,6 +182,10 @@ pub(super) fn describe(
         path: path.unwrap_or_else(|| event.file.path.as_path().into()),
         pid: event.pid,
         uid: event.uid,
+        auid: event.login_uid,
+        session: event.session,
+        terminal: event.terminal.clone(),
+        arguments: event.arguments.clone(),
         exe: String::from_utf8_lossy(exe.as_bytes()).into(),
         exe_hex: str::from_utf8(exe.as_bytes())
             .is_err()

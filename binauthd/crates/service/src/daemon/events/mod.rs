@@ -1,12 +1,17 @@
-//! Carries what the hooks report to the history, the journal, the counters and the measurement list.
+//! Carries what the hooks report to the event log, the journal, the audit log, the counters and the
+//! measurement list.
 
 mod backlog;
 mod describe;
-mod history;
+mod fields;
+mod log;
 mod message;
 mod queues;
 mod reporter;
+mod runs;
 mod shares;
+mod start;
 
 pub(super) use queues::{Events, Inboxes, Tally};
 pub(super) use reporter::report;
+pub(super) use runs::Runs;

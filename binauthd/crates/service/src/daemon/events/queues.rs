@@ -1,7 +1,7 @@
 //! One thread empties the ring buffer into queues, so that it has room whatever else is slow.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     path::PathBuf,
     sync::{
         Arc, Mutex,
@@ -11,22 +11,25 @@ use std::{
 };
 
 use binauth_common::event::{Hook, Kind};
-use binauth_host::sync::lock;
+use binauth_host::{subordinate::SubordinateIds, sync::lock};
 use binauth_kernel::{KernelEvent, Ring};
 use binauth_policy::{Name, Reason};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{
     backlog::Backlog,
-    history::History,
+    log::EventLog,
     message::{Message, await_queue},
     shares::Shares,
+    start::Start,
 };
 use crate::{
     control::Verdict,
     daemon::{measure, measurer::Measurer},
 };
 
+const MAX_FILE_LEN: u64 = 8 << 20;
+const MAX_REFUSED_STARTS: usize = 256;
 const QUEUE_LEN: usize = 16_384;
 /// How long a request waits for events that came before it.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(20);
@@ -39,7 +42,7 @@ pub(crate) struct Tally {
     pub(crate) refusals: BTreeMap<(Hook, Verdict, Reason), u64>,
     /// The same by profile, but for those that found the queue full.
     pub(crate) by_profile: BTreeMap<(Name, Verdict), u64>,
-    /// Those that a full queue or a rate limit kept from the history.
+    /// Those that a full queue or a rate limit kept from the log.
     pub(crate) dropped: u64,
     /// Lines that the rate limit kept from the journal.
     pub(crate) unlogged: u64,
@@ -48,9 +51,11 @@ pub(crate) struct Tally {
 pub(crate) struct Events {
     ring: Option<Mutex<Ring>>,
     queue: SyncSender<Message>,
-    pub(crate) history: History,
+    pub(crate) log: EventLog,
     pub(super) tally: Mutex<Tally>,
     pub(super) shares: Mutex<Shares>,
+    /// The latest that passed the check of their content, and then failed that of their privileges.
+    pub(super) refused_starts: Mutex<VecDeque<Start>>,
     pub(crate) backlog: Backlog,
     measurer: Arc<Measurer>,
 }
@@ -69,7 +74,7 @@ pub(super) fn verdict(event: &KernelEvent) -> Option<Verdict> {
 impl Events {
     pub(crate) fn new(
         ring: Option<Ring>,
-        history_file: PathBuf,
+        log_file: PathBuf,
         measurer: Arc<Measurer>,
     ) -> (Self, Inboxes) {
         let (queue, to_report) = mpsc::sync_channel(QUEUE_LEN);
@@ -77,9 +82,10 @@ impl Events {
         let events = Self {
             ring: ring.map(Mutex::new),
             queue,
-            history: History::new(history_file),
+            log: EventLog::new(log_file, MAX_FILE_LEN),
             tally: Mutex::default(),
-            shares: Shares::of_host().into(),
+            shares: Shares::new(SubordinateIds::of_host()).into(),
+            refused_starts: Mutex::default(),
             backlog,
             measurer,
         };
@@ -103,7 +109,7 @@ impl Events {
         }
     }
 
-    fn drain(&self) {
+    pub(super) fn drain(&self) {
         if let Some(ring) = &self.ring {
             lock(ring).drain(|event| self.enqueue(event));
         }
@@ -118,6 +124,11 @@ impl Events {
         }
         if event.kind == Kind::Ran {
             return;
+        }
+        if event.reason == Reason::GainedPrivilege {
+            let mut refused = lock(&self.refused_starts);
+            refused.truncate(MAX_REFUSED_STARTS);
+            refused.push_front(Start::of(&event));
         }
         if !lock(&self.shares).of(event.uid).enqueue() {
             self.count_dropped(&event);
@@ -151,7 +162,7 @@ impl Events {
         }
     }
 
-    /// Brings the history up to this moment.
+    /// Brings the log up to this moment.
     pub(crate) fn flush(&self) {
         self.drain();
         await_queue(&self.queue, true, FLUSH_TIMEOUT);
@@ -171,7 +182,7 @@ impl Events {
         self.drain();
         std::mem::forget(self.ring.as_ref().map(lock));
         await_queue(&self.queue, true, FLUSH_TIMEOUT);
-        self.history.await_written(FLUSH_TIMEOUT);
+        self.log.await_written(FLUSH_TIMEOUT);
         await_queue(&self.backlog.queue, false, FLUSH_TIMEOUT)
     }
 

@@ -14,25 +14,28 @@ use tracing::warn;
 
 use super::{
     describe::{Digests, describe, readable_path, wall_time},
+    fields,
     message::Message,
     queues::{Events, verdict},
 };
 use crate::{
     control::{Event, Verdict},
-    daemon::hasher::BackgroundHasher,
+    daemon::{hasher::BackgroundHasher, outlets::Outlets},
     enforcer::Handle,
 };
 
 /// The first of a kind is reported at once; its repeats are reported together after this long.
 const FOLD_WINDOW: Duration = Duration::from_secs(5);
 
-/// What makes two refusals the same: file, content, program, user, cgroup and outcome.
+/// What makes two refusals the same: file, content, program, user and session, cgroup, arguments
+/// and outcome.
 type DedupKey = (
     FilePlace,
     Option<Digest>,
     FilePlace,
-    u32,
+    (u32, Option<u32>),
     String,
+    Vec<String>,
     Hook,
     Verdict,
     Reason,
@@ -42,6 +45,7 @@ struct Reporter<'a> {
     events: &'a Events,
     enforcer: &'a Handle,
     hasher: &'a BackgroundHasher,
+    outlets: &'a Outlets,
     digests: Digests,
     containers: Containers,
     /// Each with the count of its unreported repeats.
@@ -53,12 +57,14 @@ pub(in crate::daemon) fn report(
     events: &Events,
     enforcer: &Handle,
     hasher: &BackgroundHasher,
+    outlets: &Outlets,
     inbox: &Receiver<Message>,
 ) {
     let mut reporter = Reporter {
         events,
         enforcer,
         hasher,
+        outlets,
         digests: Digests::new(),
         containers: Containers::default(),
         recent: HashMap::new(),
@@ -137,8 +143,9 @@ impl Reporter<'_> {
             event.file.clone(),
             sha256,
             event.exe.clone(),
-            event.uid,
+            (event.uid, event.session),
             event.cgroup.clone(),
+            event.arguments.clone(),
             event.hook,
             verdict,
             event.reason,
@@ -149,7 +156,7 @@ impl Reporter<'_> {
             repeat.count += 1;
             return events.count(repeat.hook, verdict, repeat.reason);
         }
-        if !lock(&events.shares).of(event.uid).history.allows(1) {
+        if !lock(&events.shares).of(event.uid).log.allows(1) {
             return events.count_dropped(event);
         }
         let container = self.containers.identify(&event.cgroup);
@@ -184,12 +191,13 @@ impl Reporter<'_> {
     }
 
     fn write(&mut self, event: &Event) {
-        self.events.history.append(event.clone());
+        self.events.log.append(event.clone());
+        self.outlets.audit(event.auid, fields::for_audit(event));
         let mut shares = lock(&self.events.shares);
         let share = shares.of(event.uid);
         if share.journal.allows(1) {
             drop(shares);
-            warn!("{event}");
+            self.outlets.journal(fields::for_journal(event));
         } else {
             share.unlogged += event.count;
             drop(shares);

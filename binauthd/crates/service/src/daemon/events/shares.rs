@@ -1,8 +1,9 @@
-//! Each user's share of the queue, the history and the journal, so that no flood from one keeps
+//! Each user's share of the queue, the log and the journal, so that no flood from one keeps
 //! another's refusals out.
 
-use std::{collections::HashMap, fs, ops::Range};
+use std::collections::HashMap;
 
+use binauth_host::subordinate::SubordinateIds;
 use binauth_policy::text::counted;
 
 use crate::daemon::rate_limit::RateLimit;
@@ -15,9 +16,9 @@ const OTHER_USERS: u32 = u32::MAX;
 
 pub(super) struct Share {
     queued: usize,
-    pub(super) history: RateLimit,
+    pub(super) log: RateLimit,
     pub(super) journal: RateLimit,
-    /// Refusals, since the last notice, that reached the history and not the journal.
+    /// Refusals, since the last notice, that reached the log and not the journal.
     pub(super) unlogged: u64,
     /// Those that reached neither.
     pub(super) dropped: u64,
@@ -37,40 +38,26 @@ impl Share {
 }
 
 pub(super) struct Shares {
-    /// The IDs that a user's rootless containers run under. Each range has one share.
-    subordinate: Vec<Range<u32>>,
+    subordinate: SubordinateIds,
     shares: HashMap<u32, Share>,
 }
 
 impl Shares {
-    pub(super) fn of_host() -> Self {
-        Self::new(&fs::read_to_string("/etc/subuid").unwrap_or_default())
-    }
-
-    fn new(subuid: &str) -> Self {
-        let range = |line: &str| {
-            let mut numbers = line
-                .split(':')
-                .skip(1)
-                .map(|text| text.trim().parse::<u32>().ok());
-            let start = numbers.next()??;
-            Some(start..start.saturating_add(numbers.next()??))
-        };
+    pub(super) fn new(subordinate: SubordinateIds) -> Self {
         Self {
-            subordinate: subuid.lines().filter_map(range).collect(),
+            subordinate,
             shares: HashMap::new(),
         }
     }
 
     pub(super) fn of(&mut self, uid: u32) -> &mut Share {
-        let range = self.subordinate.iter().find(|range| range.contains(&uid));
-        let mut key = range.map_or(uid, |range| range.start);
+        let mut key = self.subordinate.fold(uid);
         if key != 0 && self.shares.len() >= MAX_USERS && !self.shares.contains_key(&key) {
             key = OTHER_USERS;
         }
         self.shares.entry(key).or_insert_with(|| Share {
             queued: 0,
-            history: RateLimit::new(2000, 10),
+            log: RateLimit::new(2000, 10),
             journal: RateLimit::new(50, 2),
             unlogged: 0,
             dropped: 0,
@@ -100,11 +87,15 @@ impl Shares {
 
 #[cfg(test)]
 mod tests {
+    use std::ops::Range;
+
     use super::*;
 
     #[test]
     fn a_flood_from_any_number_of_subordinate_ids_leaves_others_their_share() {
-        let mut shares = Shares::new("# containers\r\nbuilder:100000:65536\r\n");
+        let mut shares = Shares::new(SubordinateIds::parse(
+            "# containers\r\nbuilder:100000:65536\r\n",
+        ));
         let mut logged =
             |uids: Range<u32>| uids.filter(|&uid| shares.of(uid).journal.allows(1)).count();
         assert!(logged(100_000..165_536) < 100);
@@ -113,7 +104,7 @@ mod tests {
 
     #[test]
     fn a_notice_counts_what_was_left_out_once() {
-        let mut shares = Shares::new("");
+        let mut shares = Shares::new(SubordinateIds::parse(""));
         let share = shares.of(1000);
         (share.unlogged, share.dropped) = (3, 4);
         assert_eq!(

@@ -78,7 +78,7 @@ pub(super) fn render(page: &mut Page, daemon: &Daemon, status: &Status, tally: T
         .statistics()
         .map_or_else(Counters::zeroed, |statistics| statistics.counters);
     let mut decisions = tally.refusals;
-    let mut dropped = tally.dropped + daemon.events.history.dropped();
+    let mut dropped = tally.dropped + daemon.events.log.dropped();
     for &hook in Hook::ALL {
         if matches!(
             hook,
@@ -151,6 +151,11 @@ pub(super) fn render(page: &mut Page, daemon: &Daemon, status: &Status, tally: T
         "Rises with every change of the policy.",
         status.serial,
     );
+    page.single(
+        "temporary_records",
+        "Records that end by themselves.",
+        status.temporary,
+    );
     page.single("records", "Records in the policy.", status.records);
     page.single(
         "cache_hits_total",
@@ -183,6 +188,16 @@ pub(super) fn render(page: &mut Page, daemon: &Daemon, status: &Status, tally: T
     page.single(
         "log_lines_dropped_total",
         "Lines that are missing from the journal.",
-        tally.unlogged + daemon.log.dropped_lines(),
+        tally.unlogged + daemon.log.dropped_lines() + daemon.outlets.journal.dropped(),
+    );
+    page.single(
+        "audit_records_dropped_total",
+        "Refusals and changes that no auditd was there to take.",
+        daemon.outlets.audit.dropped(),
+    );
+    page.single(
+        "runs_dropped_total",
+        "Starts that are missing from `binauth events --runs`.",
+        counters.unlogged_runs + daemon.runs.log.dropped(),
     );
 }

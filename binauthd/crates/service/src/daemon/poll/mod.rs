@@ -16,7 +16,11 @@ use tokio::{task::spawn_blocking, time::sleep};
 
 use self::source::{Busy, fetch};
 use super::{changes, context::Daemon};
-use crate::{bundle_file, control::protocol::Options};
+use crate::{
+    bundle_file,
+    control::protocol::Options,
+    history::{Actor, Initiator},
+};
 
 /// Short, since at boot the network comes up after the daemon.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
@@ -122,7 +126,12 @@ fn offer(daemon: &Daemon, file: &[u8]) -> anyhow::Result<Digest> {
     let digest = envelope.sha256();
     // Applying it again would take back what the administrator has done since.
     if in_force(daemon) != Some(digest) {
-        changes::apply_bundle(daemon, envelope, Options::default())?;
+        changes::apply_bundle(
+            daemon,
+            envelope,
+            Options::by(Initiator::Bundle),
+            Actor::daemon(),
+        )?;
     }
     Ok(digest)
 }

@@ -1,13 +1,8 @@
 //! `binauth attest`: reports on the measurement list, and adds files to it on request.
 
-use std::{
-    fs::{self, File},
-    io::Seek,
-    os::fd::AsRawFd,
-};
+use std::{fs, os::fd::AsRawFd};
 
 use anyhow::{Context, ensure};
-use binauth_host::inspect;
 use binauth_kernel::Canary;
 use binauth_policy::RawPath;
 
@@ -43,7 +38,7 @@ pub(super) fn measure_file(
         has_room,
         "the measurement list takes no more requests from you until the next boot"
     );
-    let file = local_file(daemon, caller, descriptor)?;
+    let file = caller.local_file(&daemon.enforcer.state().filesystems, descriptor)?;
     let entry = Entry {
         path: Some(RawPath::from(fs::read_link(format!(
             "/proc/self/fd/{}",
@@ -61,24 +56,4 @@ pub(super) fn measure_file(
         .extend()
         .context("the file is in the list, but the PCR does not cover it")?;
     Ok(entry)
-}
-
-/// The caller's own open file, so that it proves the right to read. Others could stall the daemon,
-/// or, as in /proc, show it more than they show the caller.
-fn local_file(daemon: &Daemon, caller: Caller, descriptor: i32) -> anyhow::Result<File> {
-    const OTHER: &str = "only regular files on local filesystems are measured";
-    let device = inspect::place_of_descriptor(caller.pid, descriptor)?.device;
-    let magic = daemon
-        .enforcer
-        .state()
-        .filesystems
-        .magic(device)
-        .context(OTHER)?;
-    let mut file = caller.descriptor(descriptor)?;
-    ensure!(
-        rustix::fs::fstatfs(&file)?.f_type as u32 == magic && file.metadata()?.is_file(),
-        OTHER
-    );
-    file.rewind()?;
-    Ok(file)
 }

@@ -1,4 +1,4 @@
-//! `binauth events`: sends the history, and then new events as they come.
+//! `binauth events`: sends what is stored, and then new events as they come.
 
 use std::{
     io::{BufWriter, Write},
@@ -8,40 +8,46 @@ use std::{
 };
 
 use anyhow::bail;
-use jiff::Timestamp;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use super::caller::Caller;
 use crate::{
-    control::{Event, protocol::Reply, wire},
-    daemon::events::Events,
+    control::{Event, EventFilter, protocol::Reply, wire},
+    daemon::context::Daemon,
 };
 
 /// How often a follower that gets no events is checked for having left.
 const HANG_UP_CHECK: Duration = Duration::from_secs(5);
 
 pub(super) fn send(
-    events: &Events,
+    daemon: &Daemon,
     caller: Caller,
-    since: Option<Timestamp>,
+    filter: &EventFilter,
     follow: bool,
     stream: &UnixStream,
 ) -> anyhow::Result<()> {
     let mut writer = BufWriter::new(stream);
-    let is_wanted = |event: &Event| {
-        (caller.is_root() || event.uid == caller.uid)
-            && since.is_none_or(|since| event.time >= since)
+    let for_caller = |mut event: Event| {
+        if !caller.is_root() {
+            event.arguments.clear();
+        }
+        ((caller.is_root() || event.uid == caller.uid) && filter.admits(&event)).then_some(event)
     };
-    events.flush();
-    let (past, live) = events.history.read(follow);
-    for event in past.filter(is_wanted) {
+    let (past, live) = if filter.runs {
+        daemon.runs.flush(&daemon.enforcer, &daemon.events);
+        daemon.runs.log.read(follow)
+    } else {
+        daemon.events.flush();
+        daemon.events.log.read(follow)
+    };
+    for event in past.filter_map(for_caller) {
         wire::send(&mut writer, &Reply::Item(event))?;
     }
     writer.flush()?;
     let Some(live) = live else { return Ok(()) };
     loop {
-        match live.recv_timeout(HANG_UP_CHECK) {
-            Ok(event) if is_wanted(&event) => {
+        match live.recv_timeout(HANG_UP_CHECK).map(for_caller) {
+            Ok(Some(event)) => {
                 wire::send(&mut writer, &Reply::Item(event))?;
                 writer.flush()?;
             }

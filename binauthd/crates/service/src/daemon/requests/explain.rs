@@ -12,6 +12,7 @@ use crate::{
         protocol::{Declined, Explanation, OpenFile, Setting},
     },
     enforcer::{Handle, Now},
+    history::Head,
 };
 
 pub(super) fn explain(
@@ -83,7 +84,12 @@ pub(super) fn explain(
     if !caller.is_root() {
         record.take_if(|record| !view.records_of(&facts.place).contains(&&*record));
     }
+    let head = Head::of(&policy);
     drop(policy);
+    let change = record
+        .as_ref()
+        .filter(|_| file.wants_history && caller.is_root())
+        .and_then(|record| enforcer.history.read(head).ok()?.behind(record).cloned());
     if reason == Reason::Enrolled
         && let Some(prober) = prober
         && prober.has_writer(&reopen()?)?
@@ -96,5 +102,6 @@ pub(super) fn explain(
         record,
         profile: profile.name.clone(),
         setting,
+        change,
     })
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use binauth_host::{accounts, cgroups::Cgroups, processes, sync::lock};
+use binauth_host::{accounts, cgroups::Cgroups, processes};
 use binauth_policy::{CgroupPattern, Name, Profile};
 use tracing::info;
 
@@ -60,7 +60,7 @@ pub(super) fn join(daemon: &Daemon, caller: Caller, name: &Name) -> anyhow::Resu
         )?)
     };
     enter().with_context(|| format!("cannot use the cgroup {}", directory.display()))?;
-    if lock(&daemon.join_limit).allows(1) {
+    if daemon.may_log_for_a_user() {
         info!(
             "pid {} uid {} runs under the profile {name}",
             caller.pid, caller.uid

@@ -1,9 +1,11 @@
 //! What each request does.
 
+mod access;
 mod attest;
 mod caller;
 mod events;
 mod explain;
+mod history;
 mod identify;
 mod join;
 
@@ -19,6 +21,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use binauth_host::child::Parent;
 use binauth_policy::{Edit, Item, Origin, Record};
 use binauth_trust::bundle::Envelope;
+use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
 
 pub(super) use self::caller::Caller;
@@ -31,10 +34,10 @@ use super::{
 use crate::{
     bundle_file,
     control::{
-        protocol::{Reply, Request},
+        protocol::{Reply, Request, Summary},
         wire,
     },
-    enforcer::{Action, Change, read_essentials},
+    enforcer::{Action, Change, Now, read_essentials},
     store::KeyProtection,
 };
 
@@ -50,14 +53,29 @@ pub(super) fn handle(
     connection: &mut Connection<'_>,
 ) -> anyhow::Result<()> {
     let enforcer = &daemon.enforcer;
-    let submit = |action, options| changes::submit(daemon, Change::new(action, options));
+    let by_caller = |action, options| {
+        let actor = caller.actor(&options);
+        Change::new(action, options, actor)
+    };
+    let submit =
+        |action, options| changes::submit(daemon, by_caller(action, options)).map(encode_summary);
+    let rekey = |protection, options| {
+        let actor = caller.actor(&options);
+        enforcer
+            .rekey(protection, options, actor)
+            .map(encode_summary)
+    };
+    // No answer may show a record that has ended.
+    if enforcer.state().temporary.ended_by(Now::read()).is_some() {
+        enforcer.fresh_state();
+    }
     // Answers are encoded first and sent afterwards, so that no slow reader holds the policy.
     let answer = match request {
         Request::Status => encode([status(daemon)]),
         Request::ThoroughStatus => encode([thorough_status(daemon)]),
         Request::Explain(file) => encode([explain(enforcer, caller, file)?]),
-        Request::Events { since, follow } => {
-            return events::send(&daemon.events, caller, since, follow, connection.get_ref());
+        Request::Events { filter, follow } => {
+            return events::send(daemon, caller, &filter, follow, connection.get_ref());
         }
         Request::Identify { descriptor } => encode([identify(enforcer, caller, descriptor)?]),
         Request::Attest { nonce } => encode(attest::report(daemon, nonce.as_ref())?.into_parts()),
@@ -83,6 +101,25 @@ pub(super) fn handle(
                 state.config.profiles.features.union(state.features()),
             )?)
         }
+        Request::History(query) => return history::send(enforcer, &query, *connection.get_ref()),
+        Request::LastUses { is_thorough } => {
+            catch_up_with_uses(daemon, is_thorough);
+            encode(daemon.runs.last_uses.all())
+        }
+        Request::ProgramsOf { unit } => {
+            catch_up_with_uses(daemon, true);
+            encode(daemon.runs.last_uses.programs_of(&unit))
+        }
+        Request::RequestAccess {
+            descriptor,
+            comment,
+        } => encode([access::request(daemon, caller, descriptor, &comment)?]),
+        Request::AccessRequests => encode(daemon.access_requests.open(Timestamp::now())?),
+        Request::CloseRequests(closed) => {
+            return daemon.access_requests.close(&closed, Timestamp::now());
+        }
+        Request::Challenge { seconds } => encode([enforcer.challenge(seconds)?]),
+        Request::Join(profile) => return join(daemon, caller, &profile),
         Request::Change {
             count,
             base_serial,
@@ -92,51 +129,65 @@ pub(super) fn handle(
                 Edit::Add(record) | Edit::Replace(record) => Some(record),
                 _ => None,
             })?;
-            let action = Action::Edit(edits);
-            encode([changes::submit(
-                daemon,
-                Change {
-                    action,
-                    options,
-                    base_serial,
-                },
-            )?])
+            let change = Change {
+                base_serial,
+                ..by_caller(Action::Edit(edits), options)
+            };
+            encode_summary(changes::submit(daemon, change)?)
         }
-        Request::Restore { count, options } => {
+        Request::Restore {
+            count,
+            history,
+            options,
+        } => {
             let items = receive_all(connection, count, |item| match item {
                 Item::Record(record) => Some(record),
                 _ => None,
             })?;
-            encode([submit(
-                Action::Restore(items.into_iter().collect()),
+            let history = receive_all(connection, history, |_| None)?;
+            submit(
+                Action::Restore(items.into_iter().collect(), history),
                 options,
-            )?])
+            )?
         }
         Request::Mode {
             mode,
             seconds,
             options,
-        } => encode([submit(Action::SetMode { mode, seconds }, options)?]),
-        Request::Bundle { count, options } => encode([changes::apply_bundle(
-            daemon,
-            receive_bundle(connection, count)?,
-            options,
-        )?]),
-        Request::RemoveBundle(options) => encode([submit(Action::RemoveBundle, options)?]),
-        Request::Undo(options) => encode([submit(Action::Undo, options)?]),
-        Request::Rekey(options) => encode([enforcer.rekey(KeyProtection::TpmIfPresent, options)?]),
-        Request::RekeyWithoutTpm(options) => {
-            encode([enforcer.rekey(KeyProtection::FileOnly, options)?])
+        } => submit(Action::SetMode { mode, seconds }, options)?,
+        Request::Bundle { count, options } => {
+            let (envelope, actor) = (receive_bundle(connection, count)?, caller.actor(&options));
+            encode_summary(changes::apply_bundle(daemon, envelope, options, actor)?)
         }
-        Request::Challenge { seconds } => encode([enforcer.challenge(seconds)?]),
-        Request::Unseal { signature, options } => {
-            encode([submit(Action::Unseal(signature), options)?])
+        Request::RemoveBundle(options) => submit(Action::RemoveBundle, options)?,
+        Request::Undo { serial, options } => submit(Action::Undo(serial), options)?,
+        Request::Rekey(options) => rekey(KeyProtection::TpmIfPresent, options)?,
+        Request::RekeyWithoutTpm(options) => rekey(KeyProtection::FileOnly, options)?,
+        Request::Unseal { signature, options } => submit(Action::Unseal(signature), options)?,
+        Request::Seal(options) => submit(Action::Seal, options)?,
+        Request::Reload(options) => {
+            let actor = caller.actor(&options);
+            encode_summary(changes::reload(daemon, options, actor)?)
         }
-        Request::Seal(options) => encode([submit(Action::Seal, options)?]),
-        Request::Join(profile) => return join(daemon, caller, &profile),
-        Request::Reload(options) => encode([changes::reload(daemon, options)?]),
     };
     Ok(connection.get_mut().write_all(&answer?)?)
+}
+
+fn catch_up_with_uses(daemon: &Daemon, is_thorough: bool) {
+    daemon.runs.flush(&daemon.enforcer, &daemon.events);
+    if is_thorough {
+        daemon.runs.last_uses.survey(&daemon.enforcer);
+    }
+}
+
+/// In parts, since a line has a limit.
+fn encode_summary(mut summary: Summary) -> io::Result<Vec<u8>> {
+    let files = std::mem::take(&mut summary.files);
+    let further = files.chunks(100).map(|files| Summary {
+        files: files.into(),
+        ..Summary::default()
+    });
+    encode([summary].into_iter().chain(further))
 }
 
 fn encode<T: Serialize>(items: impl IntoIterator<Item = T>) -> io::Result<Vec<u8>> {

@@ -66,12 +66,15 @@ fn the_kernel_is_prepared_before_the_store_and_changed_before_the_readers_hear()
         ]
     );
     // The records first, or enforcement would begin without them.
-    let backup = Action::Restore({
-        let mut policy = host.policy();
-        policy.apply(&policy.plan([Edit::Add(record("/opt/d", "D"))]).unwrap());
-        policy.apply(&policy.plan_mode(binauth_policy::ModeSetting::lasting(Mode::Enforce)));
-        policy.items
-    });
+    let backup = Action::Restore(
+        {
+            let mut policy = host.policy();
+            policy.apply(&policy.plan([Edit::Add(record("/opt/d", "D"))]).unwrap());
+            policy.apply(&policy.plan_mode(binauth_policy::ModeSetting::lasting(Mode::Enforce)));
+            policy.items
+        },
+        Vec::new(),
+    );
     assert_eq!(
         steps(&mut host, backup),
         ["apply", "set_mode", "set_seal"].map(after_store)
@@ -224,7 +227,7 @@ proptest! {
             let taken = match step {
                 Step::Edit(edit) => host.submit(Action::Edit(vec![edit])).map(drop),
                 Step::Mode(mode, seconds) => host.submit(set_mode(mode, seconds)).map(drop),
-                Step::Undo => host.submit(Action::Undo).map(drop),
+                Step::Undo => host.submit(Action::Undo(None)).map(drop),
                 Step::Bundle(has_profiles) => {
                     let profiles = if has_profiles { OTHER_PROFILES } else { "" }.into();
                     host.submit(bundle(Manifest { profiles, ..serial(number) }, 0)).map(drop)

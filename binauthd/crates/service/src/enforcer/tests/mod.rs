@@ -3,12 +3,15 @@
 mod commit;
 mod disk;
 mod fake;
+mod history;
 mod plan;
 mod seal;
+mod temporary;
 mod undo;
 mod upkeep;
 
 use std::{
+    collections::BTreeSet,
     fs,
     io::Cursor,
     path::{Path, PathBuf},
@@ -38,6 +41,7 @@ use super::{
 };
 use crate::{
     control::protocol::{Options, Summary},
+    history::{Actor, HEAD, Head},
     store::{Store, StorePaths},
 };
 
@@ -169,6 +173,13 @@ impl TestHost {
         self.enforcer.as_ref().unwrap().published.policy().clone()
     }
 
+    /// The policy's items, but for the one that every change replaces.
+    fn items(&self) -> BTreeSet<Item> {
+        let mut items = self.policy().items;
+        items.retain(|item| !HEAD.is(item));
+        items
+    }
+
     fn has(&self, path: &str) -> bool {
         self.policy()
             .records_at(&path.as_bytes().into())
@@ -195,7 +206,7 @@ impl TestHost {
     }
 
     fn submit(&mut self, action: Action) -> anyhow::Result<Summary> {
-        self.change(Change::new(action, Options::default()))
+        self.change(by_root(action, Options::default()))
     }
 
     fn reload(&mut self, text: &str) -> anyhow::Result<Summary> {
@@ -267,7 +278,12 @@ impl TestHost {
             is_on && policy.mode().mode_at(self.now.wall) == Mode::Enforce
         );
         assert_eq!(state.kernel_fault, None);
+        self.assert_history_whole();
     }
+}
+
+fn by_root(action: Action, options: Options) -> Change {
+    Change::new(action, options, Actor::daemon())
 }
 
 fn enroll(path: &str, content: &str) -> Action {

@@ -10,9 +10,9 @@ use crate::store::StoreError;
 fn outcome(host: &mut TestHost, action: Action) -> char {
     let dry_run = Options {
         dry_run: true,
-        force: false,
+        ..Options::default()
     };
-    match host.change(Change::new(action, dry_run)) {
+    match host.change(by_root(action, dry_run)) {
         Ok(summary) if summary.changed => '+',
         Ok(_) => '.',
         Err(error) => match (error.downcast_ref(), error.downcast_ref()) {
@@ -101,9 +101,9 @@ fn each_action_on_each_kind_of_host() {
             Action::Edit(trusting(policy, &[]))
         }),
         (".++S+++", "audit", |_| set_mode(Mode::Audit, None)),
-        ("++BS++F", "undo", |_| Action::Undo),
+        ("++BS++F", "undo", |_| Action::Undo(None)),
         (".......", "restore the same", |policy| {
-            Action::Restore(policy.items.clone())
+            Action::Restore(policy.items.clone(), Vec::new())
         }),
         ("++++++X", "a bundle", |_| bundle(serial(2), 0)),
         ("XXXXXXX", "a stranger's bundle", |_| bundle(serial(2), 1)),
@@ -127,11 +127,11 @@ fn each_action_on_each_kind_of_host() {
 #[test]
 fn only_force_locks_out_and_then_enforcing_needs_it_too() {
     let mut host = TestHost::new();
-    host.change(Change::new(
+    host.change(by_root(
         revoke(SHELL),
         Options {
-            dry_run: false,
             force: true,
+            ..Options::default()
         },
     ))
     .unwrap();
@@ -176,7 +176,7 @@ fn a_change_of_the_trust_store_cannot_bring_a_replaced_signer_back() {
 
     let based_on = |policy: &Policy, signers| Change {
         base_serial: Some(policy.serial),
-        ..Change::new(Action::Edit(trusting(policy, signers)), Options::default())
+        ..by_root(Action::Edit(trusting(policy, signers)), Options::default())
     };
     assert!(matches!(
         refusal(host.change(based_on(&read, &[0, 1]))),

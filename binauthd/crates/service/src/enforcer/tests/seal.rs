@@ -5,11 +5,11 @@ use binauth_host::boot::BootSwitch;
 use super::*;
 
 fn is_sealed(host: &mut TestHost) -> bool {
-    let dry_run = Change::new(
+    let dry_run = by_root(
         enroll("/opt/b", "B"),
         Options {
             dry_run: true,
-            force: false,
+            ..Options::default()
         },
     );
     let is_refused = host.change(dry_run).is_err();
@@ -64,7 +64,12 @@ fn neither_the_files_nor_a_backup_have_a_say() {
     let backup = host.policy().items;
     host.reload(SEALED).unwrap();
     host.unseal(60).unwrap();
-    assert!(!host.submit(Action::Restore(backup)).unwrap().changed);
+    assert!(
+        !host
+            .submit(Action::Restore(backup, Vec::new()))
+            .unwrap()
+            .changed
+    );
     host.config.clear();
     host.reboot();
     host.start().unwrap();

@@ -27,6 +27,7 @@ mod recovery;
 mod service;
 mod signed;
 mod tpm;
+mod trail;
 mod unfit;
 mod workloads;
 
@@ -48,6 +49,7 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::resets(),
         boots::switches(),
         boots::lifecycle(),
+        trail::suite(),
         signed::suite(),
         tpm::suite(),
         tpm::initramfs(),

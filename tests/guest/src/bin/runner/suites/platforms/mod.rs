@@ -5,7 +5,7 @@ mod upgrade;
 
 use guest_tests::{Boot, Reach, Suite, Test};
 
-use super::{hardening, hooks, strings, workloads};
+use super::{hardening, hooks, strings, trail, workloads};
 
 const PACKAGES: [&str; 8] = [
     "containerd",
@@ -41,6 +41,7 @@ pub(super) fn essentials() -> Suite {
     let tests = [
         workloads::essentials(),
         hooks::essentials(),
+        trail::essentials(),
         hooks::essentials_with_modules(),
         hardening::essentials_with_modules(),
     ];
@@ -56,7 +57,11 @@ pub(super) fn essentials() -> Suite {
 
 /// Without modules there is none to load, and no overlay for containers.
 pub(super) fn essentials_without_modules() -> Suite {
-    let tests = [hooks::essentials(), hardening::essentials_without_modules()];
+    let tests = [
+        hooks::essentials(),
+        trail::essentials(),
+        hardening::essentials_without_modules(),
+    ];
     let boot = Boot {
         command_line: hardening::COMMAND_LINE.into(),
         tests: tests.into_iter().flatten().collect(),

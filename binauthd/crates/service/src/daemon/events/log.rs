@@ -17,34 +17,33 @@ use binauth_policy::text;
 
 use crate::control::Event;
 
-const MAX_FILE_LEN: u64 = 8 << 20;
 /// How far the disk or a follower may fall behind.
 const MAX_BEHIND: usize = 2048;
 
 /// A thread of its own writes the files, so that a slow disk holds up nothing else.
-pub(crate) struct History {
+pub(crate) struct EventLog {
     path: PathBuf,
     max_file_len: u64,
-    log: Mutex<Log>,
+    log: Mutex<Tail>,
     changed: Condvar,
 }
 
 #[derive(Default)]
-struct Log {
+struct Tail {
     /// Oldest first. An event stays here while it is being written.
     unwritten: VecDeque<Event>,
     /// The length of the newer file without those, while one is being written.
     written_len: Option<u64>,
     followers: Vec<SyncSender<Event>>,
-    /// Refusals that could not be written.
+    /// Events that could not be written.
     dropped: u64,
 }
 
-impl History {
-    pub(super) fn new(path: PathBuf) -> Self {
+impl EventLog {
+    pub(super) fn new(path: PathBuf, max_file_len: u64) -> Self {
         Self {
             path,
-            max_file_len: MAX_FILE_LEN,
+            max_file_len,
             log: Mutex::default(),
             changed: Condvar::new(),
         }
@@ -164,19 +163,16 @@ mod tests {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("events");
         fs::write(&path, r#"{"time":"20"#).unwrap();
-        let history = History {
-            max_file_len: 1000,
-            ..History::new(path)
-        };
-        history.append(event(0));
-        assert!(history.write_next(false));
-        assert!(history.read(false).0.eq([event(0)]));
+        let log = EventLog::new(path, 1000);
+        log.append(event(0));
+        assert!(log.write_next(false));
+        assert!(log.read(false).0.eq([event(0)]));
 
         for pid in 1..100 {
-            history.append(event(pid));
-            assert!(history.write_next(true));
+            log.append(event(pid));
+            assert!(log.write_next(true));
         }
-        let kept: Vec<_> = history.read(false).0.map(|event| event.pid).collect();
+        let kept: Vec<_> = log.read(false).0.map(|event| event.pid).collect();
         assert!((5..20).contains(&kept.len()), "{kept:?}");
         assert!(kept.iter().copied().eq(100 - kept.len() as u32..100));
     }
@@ -184,23 +180,17 @@ mod tests {
     #[test]
     fn shows_each_event_once_however_far_the_disk_is() {
         let directory = tempfile::tempdir().unwrap();
-        let history = History::new(directory.path().join("events"));
-        let shown = || {
-            history
-                .read(false)
-                .0
-                .map(|event| event.pid)
-                .collect::<Vec<_>>()
-        };
-        (0..3).for_each(|pid| history.append(event(pid)));
+        let log = EventLog::new(directory.path().join("events"), u64::MAX);
+        let shown = || log.read(false).0.map(|event| event.pid).collect::<Vec<_>>();
+        (0..3).for_each(|pid| log.append(event(pid)));
         assert_eq!(shown(), [0, 1, 2]);
-        assert!(history.write_next(false));
+        assert!(log.write_next(false));
         assert_eq!(shown(), [0, 1, 2]);
         // In the file already, and not yet taken off the queue.
-        history.write(&event(1), true).unwrap();
+        log.write(&event(1), true).unwrap();
         assert_eq!(shown(), [0, 1, 2]);
 
-        (0..MAX_BEHIND as u32).for_each(|pid| history.append(event(pid)));
-        assert_eq!(history.dropped(), 2);
+        (0..MAX_BEHIND as u32).for_each(|pid| log.append(event(pid)));
+        assert_eq!(log.dropped(), 2);
     }
 }
