@@ -1,5 +1,6 @@
 //! What takes more than one boot.
 
+mod growth;
 mod holding;
 mod order;
 mod package;
@@ -133,6 +134,9 @@ pub(super) fn lifecycle() -> Suite {
     let tests = tests![
         package::c13_restarts_leave_no_gap,
         package::c13_an_upgrade_leaves_no_gap,
+        growth::status_says_enforcing_throughout,
+        growth::the_cache_grows_and_keeps_its_guards,
+        growth::the_policy_maps_grow_with_no_gap,
         #[step]
         package::removal_ends_enforcement,
         package::reinstalling_keeps_the_policy,

@@ -23,10 +23,3 @@ pub(super) fn the_host_outlives_a_replacement_during_a_slow_hash() {
     assert_eq!(program_sets(), 1);
     assert_enforcing();
 }
-
-pub(super) fn status_says_enforcing_throughout() {
-    repeating(
-        || assert_eq!(status()["enforcing"], true),
-        || drop(configured("[profile.host]\nkernel = 'open'")),
-    );
-}

@@ -1,10 +1,15 @@
-//! Maps grow by attaching a new set of hooks.
+//! Maps grow, and settings change, by attaching a new set of hooks.
 
-use std::fs;
+use std::{fs, thread, time::Duration};
 
 use rustix::io::Errno;
 
 use crate::support::*;
+
+/// Leaves the one CPU to the verifier for most of the time.
+fn pause() {
+    thread::sleep(Duration::from_millis(100));
+}
 
 fn hook_set() -> String {
     sh("ls -d /sys/fs/bpf/binauth/hooks-*")
@@ -21,6 +26,7 @@ pub(super) fn the_policy_maps_grow_with_no_gap() {
         || {
             assert_runs(a);
             assert_refused(b);
+            pause();
         },
         || {
             binauth!("import", "--format", "sha256sum", "list").succeeds();
@@ -45,4 +51,14 @@ pub(super) fn the_cache_grows_and_keeps_its_guards() {
     wait_until("the cache has grown", || capacity() > before);
     assert_eq!(open_for_writing("a.so").err(), Some(Errno::TXTBSY));
     assert_loads("a.so");
+}
+
+pub(super) fn status_says_enforcing_throughout() {
+    repeating(
+        || {
+            assert_eq!(status()["enforcing"], true);
+            pause();
+        },
+        || drop(configured("[profile.host]\nkernel = 'open'")),
+    );
 }
