@@ -299,8 +299,8 @@ fn past_its_bounds_it_drops_the_files_of_old_changes_and_then_the_changes() {
         .iter()
         .map(|kept| reading.steps(kept, b"").unwrap().is_some());
     assert_eq!(has_steps.collect::<Vec<_>>(), [false, false, true]);
-    let error = host
-        .submit(Action::Undo(Some(host.policy().serial - 1)))
+    let error = reading
+        .to_undo(Some(host.policy().serial - 1), &HEAD)
         .unwrap_err();
     assert!(
         error.to_string().contains("no longer has the files"),
