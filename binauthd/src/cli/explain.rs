@@ -158,7 +158,7 @@ fn describe(
     let until = until.map(|until| format!("\n  Its record ends at {until:.0}."));
     let change = change.as_ref().map(|change| {
         format!(
-            "\n  Its record is from change {}",
+            "\n  The record is from change {}",
             history::describe(change, "    ")
         )
     });

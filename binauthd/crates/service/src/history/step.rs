@@ -103,7 +103,7 @@ impl fmt::Display for Affected {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.change.serialize(&mut *out)?;
         match self.path.as_ref().filter(|path| !path.is_empty()) {
-            Some(path) => write!(out, " {path}")?,
+            Some(path) => write!(out, " {path} {}", &self.sha256.to_string()[..12])?,
             None => write!(out, " {}", self.sha256)?,
         }
         out.write_str(match self.state {

@@ -81,7 +81,7 @@ pub(super) fn changes_name_their_files() {
     many_scripts(&directory, 250);
     let dry_run = binauth!("enroll", "--dry-run", directory);
     dry_run
-        .says(&format!("added {directory}/0\n"))
+        .says(&format!("added {directory}/0 "))
         .says("and 240 more")
         .says("Would add 250");
     let files = &binauth!("enroll", "--json", directory).json()["files"];
