@@ -45,7 +45,10 @@ pub enum Reach {
     /// Debian 13 with the newest kernel.
     #[default]
     Main,
-    /// Also Linux 6.12 and 6.1, for a suite that depends on the kernel.
+    /// Debian 13 with Linux 6.12, for a suite that does not depend on the kernel and spends its time
+    /// loading the hooks, which that does much faster. With `--soak`, the main platform too.
+    Restarts,
+    /// The main platform, Linux 6.12 and 6.1, for a suite that depends on the kernel.
     Kernels,
     /// The main platform, and with `--soak` those two.
     KernelsInSoak,

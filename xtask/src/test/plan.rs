@@ -58,6 +58,7 @@ fn runs_on(platform: Platform, reach: Reach, options: &Options) -> bool {
     let soak = options.soak;
     match reach {
         Reach::Main => is_chosen || is_main,
+        Reach::Restarts => is_chosen || platform == Platform::DEBIAN13_6_12 || is_main && soak,
         Reach::Kernels => is_chosen || is_main || is_older,
         Reach::KernelsInSoak => is_chosen || is_main || is_older && soak,
         Reach::MainInSoak => is_main && soak,

@@ -8,7 +8,7 @@ mod power;
 mod switches;
 mod tampering;
 
-use guest_tests::{Boot, Suite, Test};
+use guest_tests::{Boot, Reach, Suite, Test};
 
 fn boot(command_line: &str, tests: Vec<Test>) -> Boot {
     Boot {
@@ -55,6 +55,7 @@ pub(super) fn resets() -> Suite {
     ];
     Suite {
         name: "resets".into(),
+        reach: Reach::Restarts,
         disks_mib: vec![256],
         boots,
         ..Suite::default()
@@ -125,6 +126,7 @@ pub(super) fn switches() -> Suite {
     ];
     Suite {
         name: "switches".into(),
+        reach: Reach::Restarts,
         boots,
         ..Suite::default()
     }
@@ -144,6 +146,7 @@ pub(super) fn lifecycle() -> Suite {
     ];
     Suite {
         name: "lifecycle".into(),
+        reach: Reach::Restarts,
         boots: vec![boot("", tests)],
         ..Suite::default()
     }

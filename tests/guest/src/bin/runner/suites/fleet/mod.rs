@@ -9,13 +9,14 @@ mod upgrading;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 
 use crate::support::*;
 
 pub(super) fn suite() -> Suite {
     Suite {
         name: "fleet".into(),
+        reach: Reach::Restarts,
         fixture: Some("transactions".into()),
         boots: vec![Boot {
             tests: tests![

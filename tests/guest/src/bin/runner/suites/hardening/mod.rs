@@ -40,6 +40,7 @@ pub(super) fn suite() -> Suite {
         sandboxes::only_enrolled_code_runs_under_each_option_alone,
         profiles::a_record_can_be_for_users_and_groups,
         profiles::a_unit_has_its_profile_and_mode_from_the_start,
+        #[soak]
         profiles::a_unit_that_binds_nothing_is_named,
         profiles::a_user_cannot_name_a_cgroup_into_a_profile,
         profiles::a_workspace_is_for_those_whom_the_profile_names,

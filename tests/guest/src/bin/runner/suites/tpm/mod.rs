@@ -44,6 +44,7 @@ pub(super) fn suite() -> Suite {
     ];
     Suite {
         name: "tpm".into(),
+        reach: Reach::Restarts,
         boots: vec![boot(true, first), boot(true, second), boot(false, third)],
         ..Suite::default()
     }
