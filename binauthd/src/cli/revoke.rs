@@ -1,6 +1,7 @@
 //! `binauth revoke`.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, HashMap, HashSet},
     path::PathBuf,
 };
@@ -8,6 +9,7 @@ use std::{
 use binauth_host::{filesystems::host_mounts, inspect, processes};
 use binauth_policy::{Digest, Edit, RawPath, Record, revocation, software::Purl};
 use binauth_service::control::{Client, protocol::Summary};
+use binauth_sources::installed;
 use binauth_trust::signed_record;
 use rustix::process::{Pid, Signal, kill_process};
 use serde::Serialize;
@@ -115,10 +117,15 @@ impl Revoke {
         if let Some(id) = self.id.as_ref().filter(|_| records.is_empty()) {
             warn(format_args!("{id} has no record"));
         }
+        // A packaged file that was enrolled by hand has a record that names no package. A database
+        // that cannot be read must not stop a revocation, so every file then counts as packaged.
+        let owned = LazyCell::new(|| installed::owned_paths().ok());
         let renewable = records
             .iter()
             .filter(|record| {
-                record.origin.is_package() || record.origin.source == signed_record::SOURCE
+                record.origin.is_package()
+                    || record.origin.source == signed_record::SOURCE
+                    || (owned.as_ref()).is_none_or(|paths| paths.contains(record.path.as_path()))
             })
             .map(|record| &record.path);
         let holds_renewable = |path: &RawPath| {

@@ -1,6 +1,7 @@
 //! The code of installed packages, checked against the package manager's own sums.
 
 use std::{
+    collections::HashSet,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -54,6 +55,15 @@ pub fn packages(manager: Manager) -> anyhow::Result<Vec<(Package, Phase)>> {
 pub fn paths_of(package: &Package) -> anyhow::Result<Vec<PathBuf>> {
     let files = listed(package.manager, Some(&package.name))?;
     Ok(files.into_iter().map(|file| file.path).collect())
+}
+
+/// Every path that an installed package owns.
+pub fn owned_paths() -> anyhow::Result<HashSet<PathBuf>> {
+    let mut paths = HashSet::new();
+    for manager in managers() {
+        paths.extend(listed(manager, None)?.into_iter().map(|file| file.path));
+    }
+    Ok(paths)
 }
 
 fn listed(manager: Manager, name: Option<&str>) -> anyhow::Result<Vec<Listed>> {

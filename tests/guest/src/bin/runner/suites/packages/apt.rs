@@ -76,7 +76,8 @@ pub(super) fn a_revocation_outlasts_a_reinstallation_until_it_is_lifted() {
     assert_eq!(records_under(TWIN).len(), 1);
     assert_eq!(sh("tool-twin x; binauth list --revoked"), "x");
 
-    // A file with no hard link, which no other record could let run.
+    // A file with no hard link, which no other record could let run. Its record is the
+    // administrator's own, and names no package.
     binauth!("revoke", "/etc/tool").succeeds();
     reinstall()
         .succeeds()
@@ -84,6 +85,12 @@ pub(super) fn a_revocation_outlasts_a_reinstallation_until_it_is_lifted() {
     assert_refused("/etc/tool/job");
     enroll("/etc/tool");
     assert_eq!(sh("/etc/tool/job; binauth list --revoked"), "job 1\nedited");
+
+    // Nothing would bring back a file that no package owns.
+    sh(
+        "cp /etc/tool/job /etc/tool/own; binauth enroll /etc/tool/own; binauth revoke /etc/tool/own",
+    );
+    assert_eq!(sh("rm /etc/tool/own; binauth list --revoked"), "");
 }
 
 pub(super) fn a_failed_installation_leaves_no_record() {

@@ -118,7 +118,7 @@ pub(super) fn a_user_has_a_file_measured_and_the_pcr_follows() {
     user_sh("binauth attest measure /etc/shadow").exits(1);
     user_sh("binauth attest measure /proc/1/stat")
         .exits(3)
-        .says("local filesystems");
+        .says("local filesystem");
     user_sh("binauth attest").exits(3).says("only root");
     wait_until("the PCR holds the end of the chain", || {
         let value = sh("tpm2_pcrread sha256:13").to_lowercase();
