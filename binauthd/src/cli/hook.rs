@@ -19,7 +19,7 @@ use binauth_sources::{
     archive::Archive,
     database::Phase,
     installed, kernel_image,
-    transaction::{Incoming, Provenance, Spool, Unstarted, apt::Plan},
+    transaction::{DpkgCommand, Incoming, Provenance, Spool, Unstarted, apt::Plan},
 };
 use rayon::prelude::*;
 
@@ -37,6 +37,8 @@ const SKIP: &str = "BINAUTH_SKIP_HOOKS";
 pub(crate) enum Hook {
     /// Enrol the packages that apt announces on standard input
     Apt,
+    /// Enrol the packages on the command line of this dpkg process
+    Dpkg { pid: u32 },
     /// Enrol the packages that dnf is about to install
     Dnf {
         #[arg(long, value_name = "FILE")]
@@ -65,6 +67,7 @@ impl Hook {
             Self::Apt => {
                 before_apt(&Plan::read(io::stdin().lock())?).inspect_err(|_| empty_spool())?
             }
+            Self::Dpkg { pid } => before_dpkg(&DpkgCommand::of_hook(pid)?)?,
             Self::Dnf { signed, unsigned } => before_dnf(&signed, &unsigned)?,
             Self::Settle {
                 manager,
@@ -149,6 +152,29 @@ fn before_apt(plan: &Plan) -> anyhow::Result<()> {
     announce(&client, &incoming, &plan.removals)
 }
 
+fn before_dpkg(command: &DpkgCommand) -> anyhow::Result<()> {
+    let DpkgCommand { archives, removals } = command;
+    if archives.is_empty() && removals.is_empty() {
+        return Ok(());
+    }
+    let Some(client) = daemon_for(archives)? else {
+        return Ok(());
+    };
+    let mut incoming = packages::read(archives, Provenance::Unsigned)?;
+    let mut outgoing = &removals[..];
+    if client.status()?.sealed {
+        keep_upgrades_in_place(&mut incoming)?;
+        outgoing = &[];
+    }
+    let edits = packages::prepare(&client, &incoming, outgoing)?;
+    // The administrator or a bundle may have vouched for an unsigned file already.
+    if packages::are_prepared(&client, &edits)? {
+        return Ok(());
+    }
+    require_signatures(&incoming)?;
+    apply(edits)
+}
+
 /// The seal would decline records that let code move, and with them every upgrade of a package
 /// such as perl-base, whose scripts made their moves when it was installed.
 fn keep_upgrades_in_place(incoming: &mut [Incoming]) -> anyhow::Result<()> {
@@ -176,6 +202,11 @@ fn before_dnf(signed: &[PathBuf], unsigned: &[PathBuf]) -> anyhow::Result<()> {
 }
 
 fn announce(client: &Client, incoming: &[Incoming], outgoing: &[String]) -> anyhow::Result<()> {
+    require_signatures(incoming)?;
+    apply(packages::prepare(client, incoming, outgoing)?)
+}
+
+fn require_signatures(incoming: &[Incoming]) -> anyhow::Result<()> {
     let unsigned = incoming
         .iter()
         .filter(|new| new.provenance == Provenance::Unsigned);
@@ -186,7 +217,7 @@ fn announce(client: &Client, incoming: &[Incoming], outgoing: &[String]) -> anyh
             unsigned.join(", ")
         )));
     }
-    apply(packages::prepare(client, incoming, outgoing)?)
+    Ok(())
 }
 
 fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<()> {

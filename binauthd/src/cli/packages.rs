@@ -1,7 +1,7 @@
 //! The edits that package files and package databases call for, shared by `enroll` and the hooks.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeSet, HashMap, HashSet},
     path::{Path, PathBuf},
 };
 
@@ -58,6 +58,29 @@ pub(super) fn prepare(
     let mut edits = records.into_iter().map(Edit::Add).collect();
     Revoked::read(client)?.withhold(&mut edits);
     Ok(edits)
+}
+
+/// Whether an earlier preparation, or a bundle, has made every record that `edits` would add.
+pub(super) fn are_prepared(client: &Client, edits: &[Edit]) -> anyhow::Result<bool> {
+    let wanted = edits.iter().filter_map(|edit| match edit {
+        Edit::Add(record) => Some(record),
+        _ => None,
+    });
+    let paths: Vec<_> = wanted.clone().map(|new| new.path.clone()).collect();
+    if paths.is_empty() {
+        return Ok(true);
+    }
+    let present = client.records_under(&paths)?;
+    let prepared: HashSet<_> = present
+        .iter()
+        .filter(|old| old.state == State::Pending || old.origin.source == bundle::SOURCE)
+        .map(|old| (&old.path, old.sha256, old.any_location))
+        .collect();
+    Ok(wanted.into_iter().all(|new| {
+        [new.any_location, true]
+            .into_iter()
+            .any(|anywhere| prepared.contains(&(&new.path, new.sha256, anywhere)))
+    }))
 }
 
 /// Retires what `manager` has replaced, and confirms what it has installed.

@@ -2,6 +2,7 @@
 //! unpacked; afterwards, whichever version is not on disk is retired.
 
 pub mod apt;
+mod dpkg_command;
 mod prepare;
 mod provenance;
 mod reconcile;
@@ -9,6 +10,7 @@ mod spool;
 #[cfg(test)]
 mod tests;
 
+pub use dpkg_command::DpkgCommand;
 pub use prepare::{Incoming, prepare};
 pub use provenance::Provenance;
 pub use reconcile::{Unstarted, reconcile};

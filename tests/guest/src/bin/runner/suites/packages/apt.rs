@@ -93,6 +93,34 @@ pub(super) fn a_revocation_outlasts_a_reinstallation_until_it_is_lifted() {
     assert_eq!(sh("rm /etc/tool/own; binauth list --revoked"), "");
 }
 
+/// Both versions have a preinst, and a postinst that runs the new program.
+pub(super) fn a_bare_dpkg_works_as_apt_does() {
+    let tool = |version: u32| {
+        let command = format!("cd /share/apt; dpkg --force-confold -i tool_{version}_all.deb");
+        without_refusal(&command).succeeds();
+        assert_eq!(sh("tail -n1 /var/log/tool"), format!("{version} configure"));
+        for record in records_of("pkg:deb/debian/tool") {
+            assert_eq!(
+                record["id"],
+                format!("pkg:deb/debian/tool@{version}?arch=all")
+            );
+            assert_eq!(record["state"], "current");
+        }
+    };
+    tool(1);
+    tool(2);
+    // Its postrm takes a diversion back, and runs the moved file at once.
+    without_refusal("dpkg -i /share/apt/wrapper_1_all.deb; tool x; dpkg -r wrapper").succeeds();
+
+    let serial = status()["serial"].clone();
+    sh("mkdir -p /srv/image/var/lib/dpkg; dpkg --root /srv/image -i /share/apt/plain_1_all.deb");
+    assert_refused("/srv/image/usr/bin/plain");
+    try_sh("head -c 2000 /share/small_1_all.deb >/srv/cut.deb; dpkg -i /srv/cut.deb")
+        .exits(2)
+        .says("truncated");
+    assert_eq!(status()["serial"], serial);
+}
+
 pub(super) fn a_failed_installation_leaves_no_record() {
     without_refusal("apt-get install --yes broken")
         .exits(100)
@@ -106,8 +134,14 @@ pub(super) fn a_signed_release_can_be_demanded() {
     try_sh("apt-get install --yes /share/small_1_all.deb")
         .exits(100)
         .says("require_signed");
+    try_sh("dpkg -i /share/small_1_all.deb")
+        .exits(2)
+        .says("require_signed");
     assert_eq!(status()["serial"], serial);
     sh("test ! -e /usr/bin/small; apt-get install --yes --reinstall tool");
+    sh(
+        "binauth enroll /share/small_1_all.deb; dpkg -i /share/small_1_all.deb; small; dpkg -P small",
+    );
 }
 
 pub(super) fn a_stopped_service_stops_apt_unless_the_hooks_are_skipped() {
@@ -116,6 +150,9 @@ pub(super) fn a_stopped_service_stops_apt_unless_the_hooks_are_skipped() {
     try_sh("apt-get install --yes /share/small_1_all.deb")
         .exits(100)
         .says("binauthd");
+    try_sh("dpkg -i /share/small_1_all.deb")
+        .exits(2)
+        .says("BINAUTH_SKIP_HOOKS=1");
     sh("test ! -e /usr/bin/small");
 
     // As in a rescue system. Without the hook, the new program has no record.
@@ -127,7 +164,7 @@ pub(super) fn a_stopped_service_stops_apt_unless_the_hooks_are_skipped() {
 pub(super) fn p2_transactions_disturb_nothing_else() {
     churn(
         2,
-        "binauth enroll /share/small_1_all.deb; dpkg --install /share/small_1_all.deb",
+        "dpkg --install /share/small_1_all.deb",
         "dpkg --purge small",
     );
 }
@@ -156,7 +193,7 @@ fn churn(rounds: u32, install: &str, remove: &str) {
 }
 
 pub(super) fn p3_one_bad_item_spoils_nothing() {
-    sh("dpkg --install /share/damaged_1_all.deb");
+    sh("BINAUTH_SKIP_HOOKS=1 dpkg --install /share/damaged_1_all.deb");
     assert_refused("/usr/bin/intact");
     fs::write("/etc/damaged.conf", "setting = 2\n").unwrap();
     sh("echo >>/usr/bin/altered; rm /usr/bin/deleted");

@@ -27,6 +27,7 @@ pub(super) fn transactions() -> Suite {
         apt::p5_the_old_version_no_longer_runs,
         apt::p7_a_diversion_is_followed_there_and_back,
         apt::a_revocation_outlasts_a_reinstallation_until_it_is_lifted,
+        apt::a_bare_dpkg_works_as_apt_does,
         apt::a_failed_installation_leaves_no_record,
         apt::a_signed_release_can_be_demanded,
         apt::a_stopped_service_stops_apt_unless_the_hooks_are_skipped,
