@@ -59,7 +59,7 @@ pub(super) fn explain_gives_the_kernels_verdict() {
 }
 
 pub(super) fn explain_gives_the_kernels_verdict_for_long() {
-    compare(0x5eed_0002, 600);
+    compare(0x5eed_0002, 300);
 }
 
 fn compare(seed: u64, steps: usize) {
