@@ -48,9 +48,9 @@ pub enum Reach {
     /// Debian 13 with Linux 6.12, for a suite that does not depend on the kernel and spends its time
     /// loading the hooks, which that does much faster. With `--soak`, the main platform too.
     Restarts,
-    /// The main platform, Linux 6.12 and 6.1, for a suite that depends on the kernel.
+    /// For a suite that depends on the kernel: the main platform, Linux 6.1, and with `--soak` 6.12.
     Kernels,
-    /// The main platform, and with `--soak` those two.
+    /// The main platform, and with `--soak` Linux 6.12 and 6.1.
     KernelsInSoak,
     /// With `--soak`, the main platform.
     MainInSoak,

@@ -59,7 +59,9 @@ fn runs_on(platform: Platform, reach: Reach, options: &Options) -> bool {
     match reach {
         Reach::Main => is_chosen || is_main,
         Reach::Restarts => is_chosen || platform == Platform::DEBIAN13_6_12 || is_main && soak,
-        Reach::Kernels => is_chosen || is_main || is_older,
+        Reach::Kernels => {
+            is_chosen || is_main || platform == Platform::DEBIAN12_6_1 || is_older && soak
+        }
         Reach::KernelsInSoak => is_chosen || is_main || is_older && soak,
         Reach::MainInSoak => is_main && soak,
         Reach::Architectures => (is_chosen || is_main || platform == Platform::ARM64) && soak,
