@@ -31,9 +31,11 @@ pub(super) fn start() {
 pub(super) fn assert_it_shows_the_refusals() {
     wait_for("ALERTS{alertname='BinauthRefusals', alertstate='firing'}");
     wait_for("ALERTS{alertname='BinauthBundleNotTaken', state='refused'}");
+    // `status` warns of the refused bundle too.
+    wait_for("ALERTS{alertname='BinauthWarnings'}");
     assert_eq!(
         values("count(count by (alertname) (ALERTS))"),
-        Some(vec![2.0])
+        Some(vec![3.0])
     );
 
     let dashboard: Value = serde_json::from_str(DASHBOARD).unwrap();
