@@ -5,6 +5,8 @@ cp -r /share/apt /srv/apt
 sed 's|file:/share|file:/srv|' /share/use-repository | sh >/dev/null
 # So that apt and dpkg are warm for either contender.
 { apt-get install --yes bc && apt-get purge --yes bc; } >/dev/null 2>&1
+# The image has no valid aux-cache, without which ldconfig reads every library and not just new ones.
+ldconfig
 if [ "$CONTENDER" = none ]; then
     apt-get purge --yes binauth >/dev/null 2>&1
 else
