@@ -33,10 +33,7 @@ pub fn managers() -> impl Iterator<Item = Manager> {
 }
 
 pub fn scan(progress: &ProgressBar) -> anyhow::Result<ScanResult> {
-    let mut files = Vec::new();
-    for manager in managers() {
-        files.extend(listed(manager, None)?);
-    }
+    let files = all_listed()?;
     ensure!(
         !files.is_empty(),
         "neither dpkg nor rpm knows of any installed package"
@@ -59,11 +56,15 @@ pub fn paths_of(package: &Package) -> anyhow::Result<Vec<PathBuf>> {
 
 /// Every path that an installed package owns.
 pub fn owned_paths() -> anyhow::Result<HashSet<PathBuf>> {
-    let mut paths = HashSet::new();
+    Ok(all_listed()?.into_iter().map(|file| file.path).collect())
+}
+
+fn all_listed() -> anyhow::Result<Vec<Listed>> {
+    let mut files = Vec::new();
     for manager in managers() {
-        paths.extend(listed(manager, None)?.into_iter().map(|file| file.path));
+        files.extend(listed(manager, None)?);
     }
-    Ok(paths)
+    Ok(files)
 }
 
 fn listed(manager: Manager, name: Option<&str>) -> anyhow::Result<Vec<Listed>> {
