@@ -57,7 +57,7 @@ pub trait Rules {
 /// Where on an overlay a file's content lies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(transparent)]
-pub struct Layer(pub u16);
+pub struct Layer(pub u8);
 
 impl Layer {
     /// Not on an overlay.
@@ -85,6 +85,8 @@ pub struct Subject {
     pub is_deleted: bool,
     /// It is a program, in a profile with roles. Libraries need no role.
     pub needs_role: bool,
+    /// An installer wrote it, and the caller may run that installer's files.
+    pub is_installed: bool,
 }
 
 impl Subject {
@@ -98,6 +100,7 @@ impl Subject {
         profile: Profile(0),
         uid: 0,
         needs_role: false,
+        is_installed: false,
     };
 
     /// Only what the image shipped is in a lower layer.
@@ -116,8 +119,8 @@ impl Standing {
     pub const ABSENT: Self = Self(0);
     pub const WRONG_PROFILE: Self = Self(1);
     pub const WRONG_USER: Self = Self(2);
-    /// Allowed through one of the caller's groups.
-    pub const BY_GROUP: Self = Self(3);
+    /// Allowed to this process: through one of its groups, or as an installer.
+    pub const TO_PROCESS: Self = Self(3);
     /// Allowed to this user in this profile.
     pub const PERSONAL: Self = Self(4);
     /// Allowed to all who need no role.
@@ -125,7 +128,7 @@ impl Standing {
 
     #[inline(always)]
     fn allows(self) -> bool {
-        self.0 >= Self::BY_GROUP.0
+        self.0 >= Self::TO_PROCESS.0
     }
 }
 
@@ -138,6 +141,7 @@ impl Pass {
     const IN_PLACE: u32 = 2 << 8;
     const ANYWHERE: u32 = 3 << 8;
     const ROAMING: u32 = 4 << 8;
+    const INSTALLED: Self = Self(Self::IN_PLACE | Standing::TO_PROCESS.0);
 
     #[inline(always)]
     pub fn standing(self) -> Standing {
@@ -169,7 +173,8 @@ pub fn screen(rules: &impl Rules, file: &Subject) -> Result<(), Reason> {
             .place(location)
             .is_some_and(|place| place.admits(file.size))
     };
-    if admits(file.location)
+    if file.is_installed
+        || admits(file.location)
         || file.is_from_image() && admits(file.in_image)
         || admits(Location::sized(file.size))
         || admits(Location::ANY_SIZE)
@@ -209,11 +214,12 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass,
         }
         closest = Standing(closest.0.max(standing.0));
     }
-    Err(match closest {
-        Standing::WRONG_USER => Reason::WrongUser,
-        Standing::WRONG_PROFILE => Reason::WrongProfile,
-        _ => mismatch(rules, file),
-    })
+    match closest {
+        _ if file.is_installed => Ok(Pass::INSTALLED),
+        Standing::WRONG_USER => Err(Reason::WrongUser),
+        Standing::WRONG_PROFILE => Err(Reason::WrongProfile),
+        _ => Err(mismatch(rules, file)),
+    }
 }
 
 #[inline(always)]
@@ -262,7 +268,7 @@ fn admission(
     } else if !has(Audience::Someone) {
         Standing::WRONG_PROFILE
     } else if rules.has_a_group(location, digest, profile) {
-        Standing::BY_GROUP
+        Standing::TO_PROCESS
     } else {
         Standing::WRONG_USER
     }

@@ -8,6 +8,7 @@ pub mod cache;
 pub mod decision;
 pub mod event;
 pub mod filesystem;
+pub mod install;
 pub mod layout;
 pub mod location;
 pub mod profile;

@@ -31,10 +31,16 @@ impl Features {
     pub const AUDIT_RAW_MEMORY: Self = Self(1 << 23);
     /// Each allowed start of a program is reported.
     pub const RUNS: Self = Self(1 << 24);
+    /// What its processes write is enrolled.
+    pub const INSTALLS: Self = Self(1 << 25);
 
     // Of the host.
     /// Some cgroup has another profile than the host's.
     pub const BINDINGS: Self = Self(1 << 32);
+    /// Some user's sessions have another profile than the host's.
+    pub const LOGINS: Self = Self(1 << 51);
+    /// The hooks follow what installers remove, link and ask of systemd.
+    pub const INSTALLERS: Self = Self(1 << 50);
     /// The layout of overlayfs is known.
     pub const OVERLAY: Self = Self(1 << 33);
     /// A hook can hash a file while it is being opened.
@@ -94,7 +100,7 @@ pub struct Profile(pub u32);
 impl Profile {
     /// How many there may be. The host's is number 0.
     pub const MAX: usize = 64;
-    pub const BITS: u32 = 25;
+    pub const BITS: u32 = 26;
     /// As a binding: the cgroup keeps its parent's profile.
     pub const OF_PARENT: Self = Self(u32::MAX);
 

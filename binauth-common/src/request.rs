@@ -38,6 +38,10 @@ impl Op {
     /// Notice writes to this image file. The version holds the device number of the filesystem in
     /// it, and in the high half how many of the file's writers belong to that mount.
     pub const WATCH_IMAGE: Self = Self(9);
+    /// Give, as the start of the digest, the file's [`crate::install::Authorship`].
+    pub const AUTHORSHIP: Self = Self(10);
+    /// Count the file as written by the installer that the version names.
+    pub const ATTRIBUTE: Self = Self(11);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Pod, Zeroable)]

@@ -27,6 +27,8 @@ pub enum Test {
     Seal,
     /// The size of the program.
     ExecCheck,
+    /// The size of the file that is removed or linked, or the first eight bytes of the socket's path.
+    Installers,
 }
 
 impl Test {

@@ -7,15 +7,16 @@ use aya_ebpf::{
 use binauth_common::{
     Words,
     decision::Reason,
-    event::{EventHead, Hook, Kind, LONG_NAMES, PathHead, SHORT_NAMES, UNSET},
+    event::{EventHead, Hook, Kind, LONG_NAMES, SHORT_NAMES, UNSET},
     layout::ABSENT,
     profile::MAX_CGROUP_LEVELS,
 };
 
 use crate::{
     arguments::copy_arguments,
-    kernel::{self, Dentry, Reservation, Untyped, constant, verified_once},
+    kernel::{self, Reservation, constant, verified_once},
     maps::{EVENTS, RING_BYTES, RUNS},
+    paths::{copy_long_path, copy_short_path},
     report::Finding,
     target::Target,
 };
@@ -53,20 +54,20 @@ fn is_of_a_use(codes: u32) -> bool {
 }
 
 #[inline(always)]
-fn reserve<const ROOM: usize>(codes: u32) -> Option<Reservation<ROOM>> {
-    Reservation::new(if is_of_a_use(codes) { &RUNS } else { &EVENTS })
+fn reserve<const ROOM: usize>(codes: u32) -> Option<Reservation<EventHead, ROOM>> {
+    Reservation::for_event(if is_of_a_use(codes) { &RUNS } else { &EVENTS })
 }
 
 #[inline(always)]
 fn finish<const ROOM: usize>(
-    mut event: Reservation<ROOM>,
+    mut event: Reservation<EventHead, ROOM>,
     target: &Target,
     digest: &Words,
     codes: u32,
 ) {
     let (head, _) = event.parts();
     head.inode = target.outer.number();
-    head.layer = target.layer.0;
+    head.layer = target.layer.0.into();
     head.profile = target.profile.number();
     head.digest = *digest;
     [head.kind, head.hook, head.reason, _] = codes.to_le_bytes();
@@ -115,53 +116,3 @@ verified_once! {
         kernel::CONTINUE
     }
 }
-
-/// How far a path has been copied.
-#[repr(C)]
-struct Progress {
-    dentry: Untyped<Dentry>,
-    length: u64,
-}
-
-#[inline(always)]
-fn copy_name<const ROOM: usize>(names: &mut [u8; ROOM], progress: &mut Progress) -> u32 {
-    let parent = progress.dentry.parent();
-    // A memfd is its own root, and has a name.
-    if parent == progress.dentry && progress.length != 0 {
-        return kernel::STOP;
-    }
-    let Some(length) = kernel::put_name(names, progress.length, progress.dentry.name()) else {
-        return kernel::STOP;
-    };
-    *progress = Progress {
-        dentry: parent,
-        length: progress.length.wrapping_add(length),
-    };
-    kernel::CONTINUE
-}
-
-macro_rules! path_copier {
-    ($copy_path:ident, $copy_name:ident, $room:ident) => {
-        verified_once! {
-            fn $copy_name(names: &mut [u8; $room], progress: &mut Progress) -> u32 {
-                copy_name(names, progress)
-            }
-        }
-
-        verified_once! {
-            fn $copy_path(names: &mut [u8; $room], dentry: Untyped<Dentry>, head: &mut PathHead) -> u32 {
-                let mut progress = Progress { dentry, length: 0 };
-                kernel::repeat($room as u32, &mut (names, &mut progress), |(names, progress), _| $copy_name(names, progress));
-                *head = PathHead {
-                    device: dentry.superblock().device(),
-                    length: progress.length as u16,
-                    complete: (progress.dentry.parent() == progress.dentry).into(),
-                };
-                0
-            }
-        }
-    };
-}
-
-path_copier!(copy_short_path, copy_short_name, SHORT_NAMES);
-path_copier!(copy_long_path, copy_long_name, LONG_NAMES);

@@ -14,6 +14,7 @@ mod filesystems;
 mod guard;
 mod hooks;
 mod images;
+mod install;
 #[expect(
     unsafe_code,
     reason = "the only raw access to kernel memory and helpers"
@@ -21,6 +22,7 @@ mod images;
 mod kernel;
 mod location;
 mod maps;
+mod paths;
 mod policy;
 mod privileges;
 mod profile;

@@ -3,11 +3,12 @@
 use aya_ebpf::{
     bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC},
     macros::map,
-    maps::{Array, HashMap, PerCpuArray, RingBuf},
+    maps::{Array, HashMap, LruHashMap, PerCpuArray, RingBuf},
 };
 use binauth_common::{
     cache::{Entry, InodeKey, SLOT_BITS, Slot, Usage},
     filesystem::Image,
+    install::{self, Authorship, FileKey, Installer, MAX_INSTALLERS, MAX_WRITTEN},
     location::Location,
     profile::{MAX_BINDINGS, Pattern, Profile},
     request::Request,
@@ -61,6 +62,27 @@ pub static SLOTS: Array<Slot> = Array::with_max_entries(1 << SLOT_BITS, 0);
 
 #[map(name = "binauth_usage")]
 pub static USAGE: Array<Usage> = Array::with_max_entries(1, 0);
+
+// Installers: shared by all sets of programs, so that an installation outlasts a restart.
+
+#[map(name = "binauth_install")]
+pub static INSTALLS: Array<u64> = Array::with_max_entries(install::word::LEN, 0);
+
+#[map(name = "binauth_authors")]
+pub static INSTALLERS: HashMap<u32, Installer> = HashMap::with_max_entries(MAX_INSTALLERS, 0);
+
+#[map(name = "binauth_written")]
+pub static WRITTEN: HashMap<FileKey, Authorship> =
+    HashMap::with_max_entries(MAX_WRITTEN, BPF_F_NO_PREALLOC);
+
+/// When systemd last started a process in a cgroup.
+#[map(name = "binauth_started")]
+pub static STARTED: LruHashMap<u64, u64> = LruHashMap::with_max_entries(4096, 0);
+
+pub const TRACE_BYTES: u64 = 1 << 21;
+
+#[map(name = "binauth_traces")]
+pub static TRACES: RingBuf = RingBuf::with_byte_size(TRACE_BYTES as u32, 0);
 
 // The way to and from the daemon: shared by all sets of programs.
 

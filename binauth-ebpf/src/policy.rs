@@ -4,7 +4,7 @@ use binauth_common::{
     Words,
     decision::{self, Layer, Pass, Reason, Rules, Standing, Subject},
     location::Location,
-    profile::Profile,
+    profile::{Features, Profile},
     rules::{Audience, Grant, Lifetime, Place, Rule},
     state::{ModeWord, word},
 };
@@ -30,6 +30,11 @@ pub fn host_enforces() -> bool {
 #[inline(always)]
 pub fn enforces(profile: Profile) -> bool {
     profile.enforces(host_enforces())
+}
+
+#[inline(always)]
+pub fn is_sealed() -> bool {
+    kernel::has(Features::SEAL) && (1..=kernel::now()).contains(&state(word::SEALED_FROM))
 }
 
 #[derive(Clone, Copy)]

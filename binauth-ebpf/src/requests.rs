@@ -10,6 +10,7 @@ use binauth_common::{
 
 use crate::{
     cache, images,
+    install::authorship,
     kernel::{self, Dentry, File, Inode, Shared, Typed, Untyped, verified_once},
     maps::REQUESTS,
     policy,
@@ -61,11 +62,43 @@ pub fn serve(file: Typed<File>) {
     // First, while the stack is still shallow.
     let may_have_entry = matches!(request.op(), Op::BEGIN | Op::GUARD)
         && is_plausible(file.untyped().inode(), file.untyped().dentry()) != 0;
-    if request.op() == Op::DESCRIBE {
-        describe(request, file.untyped());
-        request.answer(Answer::DONE);
+    match request.op() {
+        Op::DESCRIBE => {
+            describe(request, file.untyped());
+            request.answer(Answer::DONE);
+        }
+        Op::AUTHORSHIP | Op::ATTRIBUTE => request.answer(tell_authorship(request, file.untyped())),
+        _ => answer(request, file, may_have_entry),
+    }
+}
+
+#[inline(never)]
+fn tell_authorship(request: Shared<Request>, file: Untyped<File>) -> Answer {
+    let inode = Target::of(file, Profile(0)).inode;
+    let is_attributed = request.op() == Op::ATTRIBUTE;
+    if is_attributed {
+        let installer = request.field(|request| &mut request.version).get();
+        authorship::claim(inode, installer as u32, 0);
+    }
+    let Some(written) = authorship::find(inode) else {
+        return Answer::DECLINED;
+    };
+    if is_attributed {
+        written.inherited().set(0);
+    }
+    let has_writer = inode.writers() > 0;
+    if has_writer {
+        // It has yet to be enrolled, and must count from the moment that it is closed.
+        written.time().set(kernel::now());
+    }
+    let rest = u64::from(written.is_disturbed().get()) << 32 | u64::from(written.installer().get());
+    request
+        .field(|request| &mut request.digest)
+        .set([written.time().get(), written.inherited().get(), rest, 0]);
+    if has_writer {
+        Answer::BUSY
     } else {
-        answer(request, file, may_have_entry);
+        Answer::DONE
     }
 }
 

@@ -9,7 +9,7 @@ use binauth_common::{
 };
 
 use crate::{
-    filesystems,
+    filesystems, install,
     kernel::{self, Dentry, File, Inode, Mount, Untyped, verified_once},
     location, policy,
 };
@@ -24,7 +24,7 @@ pub struct Target {
     pub dentry: Untyped<Dentry>,
     pub profile: Profile,
     pub layer: Layer,
-    padding: u16,
+    padding: [u8; 3],
 }
 
 impl Target {
@@ -37,7 +37,7 @@ impl Target {
             dentry,
             layer: Layer::NONE,
             profile,
-            padding: 0,
+            padding: [0; 3],
         }
     }
 
@@ -189,6 +189,7 @@ verified_once! {
         subject.is_deleted = target.outer.links() == 0;
         (subject.layer, subject.profile) = (target.layer, target.profile);
         subject.uid = bpf_get_current_uid_gid() as u32;
+        subject.is_installed = install::may_run(target.inode, target.profile);
         subject.trust = filesystems::trust(target.inode, file, found < way::MOUNT_POINT);
         if found == way::MOUNT_POINT && subject.trust == Trust::NONE && target.inode.is_regular() {
             subject.trust = Trust::VOLATILE;

@@ -13,6 +13,7 @@ use crate::{
     cache,
     check::{self, CACHED_ONLY, HASHING},
     guard,
+    install::{self, authorship},
     kernel::{
         self, Arguments, Binprm, Dentry, File, Iattr, Inode, Superblock, Typed, Untyped, Vma,
         verified_once,
@@ -35,6 +36,7 @@ const MAP_SHARED: u64 = 0x1;
 #[lsm(hook = "bprm_check_security", sleepable)]
 fn bprm_check_security(context: LsmContext) -> i32 {
     let file = context.pointer::<Binprm>(0).file();
+    install::note_start();
     let verdict = check::code::<HASHING>(file, Hook::Exec);
     if !verdict.refuses() {
         usage::note_start(file, verdict);
@@ -127,10 +129,15 @@ fn file_open(context: LsmContext) -> i32 {
         return guard::sysctl(file.untyped()).errno();
     }
     let inode = file.inode();
-    if !cache::may_have_entry(inode) {
-        return 0;
+    let verdict = if cache::may_have_entry(inode) {
+        guard::write(inode, file.untyped().dentry(), Cause::Write)
+    } else {
+        Verdict::Allow
+    };
+    if !verdict.refuses() && install::is_any_at_work() {
+        authorship::note_write(inode, file.untyped().dentry());
     }
-    guard::write(inode, file.untyped().dentry(), Cause::Write).errno()
+    verdict.errno()
 }
 
 /// For kernels whose hook takes `(dentry, attr)`.
@@ -147,19 +154,24 @@ fn inode_setattr_idmap(context: LsmContext) -> i32 {
 
 #[inline(always)]
 fn set_attributes(dentry: Typed<Dentry>, attributes: Typed<Iattr>) -> Verdict {
-    if attributes.sets_size() {
-        guard::truncate(dentry.untyped(), attributes.is_through_file())
-    } else {
-        Verdict::Allow
+    if !attributes.sets_size() {
+        return Verdict::Allow;
     }
+    let verdict = guard::truncate(dentry.untyped(), attributes.is_through_file());
+    if !verdict.refuses() && install::is_any_at_work() {
+        authorship::note_truncation(dentry.untyped().inode(), attributes.size());
+    }
+    verdict
 }
 
 #[lsm(hook = "inode_rename")]
 fn inode_rename(context: LsmContext) -> i32 {
-    guard::rename(
-        context.pointer::<Dentry>(1).untyped(),
-        context.pointer::<Dentry>(3).untyped(),
-    );
+    let from = context.pointer::<Dentry>(1).untyped();
+    let to = context.pointer::<Dentry>(3).untyped();
+    guard::rename(from, to);
+    if install::is_any_at_work() {
+        authorship::note_move(from, to);
+    }
     0
 }
 

@@ -10,14 +10,14 @@ use binauth_common::{
 
 use crate::{
     kernel::{self, Arguments, File},
-    profile, program,
+    policy, profile, program,
     report::{self, Verdict},
 };
 
 #[inline(always)]
 fn refuse(hook: Hook) -> Verdict {
     let profile = profile::current();
-    let reason = if super::seal::holds() {
+    let reason = if policy::is_sealed() {
         Reason::Sealed
     } else if profile.has(Features::BY_PROGRAM) {
         Reason::CodeInjection

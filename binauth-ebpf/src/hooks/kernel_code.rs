@@ -169,7 +169,7 @@ fn locked_down(context: LsmContext) -> i32 {
 #[inline(always)]
 fn refuse_access(hook: Hook, is_covered: bool, setting: Features) -> Verdict {
     let profile = profile::current();
-    if super::seal::holds() && report::refuse_act(hook, Reason::Sealed, profile).refuses() {
+    if policy::is_sealed() && report::refuse_act(hook, Reason::Sealed, profile).refuses() {
         Verdict::Deny
     } else if is_covered && profile.has(setting) {
         report::refuse_act(hook, Reason::KernelAccess, profile)

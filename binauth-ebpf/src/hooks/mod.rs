@@ -1,9 +1,10 @@
 //! The hooks, by the setting that attaches them. Each tests the cheap conditions itself and hands
-//! the rest to a module. `binauthd/src/kernel/groups.rs` lists them.
+//! the rest to a module. The kernel crate's `groups.rs` lists them.
 
 mod exec_check;
 mod files;
 mod identity;
+mod installers;
 mod kernel_code;
 mod memory;
 mod pins;

@@ -15,6 +15,7 @@ use binauth_common::{
 
 use crate::{
     check::{self, CACHED_ONLY, HASHING},
+    install,
     kernel::{self, Arguments, File, Typed, Untyped, constant, verified_once, word_of},
     location, policy, profile, program,
     report::{self, Finding, Verdict},
@@ -174,6 +175,13 @@ verified_once! {
 #[inline(always)]
 fn conclude_script(finding: &mut Finding, reason: Reason, is_bytecode: bool) -> Verdict {
     let target = &finding.target;
+    // Where no hook can hash a script, the daemon has no digest of one that is being installed.
+    if reason == Reason::DigestUnavailable
+        && !kernel::has(Features::HASH_AT_OPEN)
+        && install::may_run(target.inode, target.profile)
+    {
+        return Verdict::Allow;
+    }
     if check::lacks_record(reason) {
         if location::is_below(target, Grant::script_directory(target.profile.number())) {
             report::measure(finding);

@@ -2,7 +2,7 @@
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
-    decision::Reason, event::Hook, profile::Features, program::Marks, self_test::Test, state::word,
+    decision::Reason, event::Hook, program::Marks, self_test::Test, state::word,
 };
 
 use super::PTRACE_MODE_ATTACH;
@@ -11,7 +11,7 @@ use crate::{
         self, Arguments, Binprm, BpfMap, Dentry, File, Mount, Path, PublicMount, Task, Untyped,
         verified_once, word_of,
     },
-    policy::state,
+    policy::{is_sealed, state},
     profile, program,
     report::{self, Finding, Verdict},
     self_test,
@@ -21,18 +21,13 @@ use crate::{
 /// The store's deepest files are this far below it.
 const MAX_DEPTH: usize = 4;
 
-#[inline(always)]
-pub fn holds() -> bool {
-    kernel::has(Features::SEAL) && (1..=kernel::now()).contains(&state(word::SEALED_FROM))
-}
-
 verified_once! {
     /// Says whether the act fails. The event names `dentry`, or else the caller's program.
     fn refuse_unless_daemon(hook: u32, dentry: Untyped<Dentry>) -> u32 {
         if self_test::is_running(Test::Seal) {
             return self_test::answer(hook.into()).refuses().into();
         }
-        if !holds() || program::current().has_any(Marks::DAEMON) {
+        if !is_sealed() || program::current().has_any(Marks::DAEMON) {
             return 0;
         }
         let hook = Hook::from_code(hook as u8).unwrap_or(Hook::Call);

@@ -62,6 +62,7 @@ fields! {
         egid: u32 = cred_egid,
     }
     Untyped<Cred> {
+        uid: u32 = cred_uid,
         gid: u32 = cred_gid,
         euid: u32 = cred_euid,
         egid: u32 = cred_egid,
@@ -99,6 +100,7 @@ fields! {
     }
     Typed<Iattr> {
         valid: u32 = iattr_valid,
+        size: u64 = iattr_size,
     }
     Typed<Inode> {
         mode: u16 = inode_mode,
@@ -162,6 +164,9 @@ fields! {
         memory: Untyped<Memory> = task_memory,
         parent: Untyped<Task> = task_parent,
         pid: u32 = task_pid,
+        boot_start: u64 = task_boot_start,
+        execs: u64 = task_execs,
+        parent_execs: u64 = task_parent_execs,
         cgroups: Untyped<CgroupSet> = task_cgroups,
         lookup: Untyped<Lookup> = task_lookup,
         files: Untyped<Files> = task_files,

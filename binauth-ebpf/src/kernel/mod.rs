@@ -19,7 +19,7 @@ pub use once::Crossing;
 pub(crate) use once::verified_once;
 pub use pointers::{Arguments, Typed, Untyped};
 pub use ring::{Reservation, put_name, put_user_string};
-pub use shared::{Shared, element, per_cpu, value};
+pub use shared::{Shared, element, per_cpu, recent, value};
 
 /// The kernel demands a GPL-compatible licence of LSM programs.
 #[unsafe(link_section = "license")]

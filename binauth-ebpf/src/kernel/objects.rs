@@ -156,6 +156,11 @@ impl Untyped<Inode> {
         self.mode() & FILE_TYPE == REGULAR
     }
 
+    #[inline(always)]
+    pub fn is_directory(self) -> bool {
+        self.mode() & FILE_TYPE == 0o040_000
+    }
+
     /// Whether IMA may hold a digest of this inode.
     #[inline(always)]
     pub fn is_known_to_ima(self) -> bool {

@@ -6,30 +6,21 @@ use core::ptr::NonNull;
 use aya_ebpf::{helpers::generated as bpf, maps::RingBuf};
 use binauth_common::{
     event::{Arguments, EventHead, NAME_ROOM},
+    install::TraceHead,
     profile::Features,
 };
 
 use super::Untyped;
 
-/// An event followed by `ROOM` bytes for names and, if that setting is on, by arguments. It must be submitted or discarded.
-pub struct Reservation<const ROOM: usize>(NonNull<EventHead>);
+/// A head followed by `ROOM` bytes for names. It must be submitted or discarded.
+pub struct Reservation<Head, const ROOM: usize>(NonNull<Head>);
 
-impl<const ROOM: usize> Reservation<ROOM> {
+impl<const ROOM: usize> Reservation<EventHead, ROOM> {
+    /// With room for arguments after the names, if that setting is on.
     #[inline(always)]
-    pub fn new(ring: &RingBuf) -> Option<Self> {
-        let arguments = usize::from(super::has(Features::ARGUMENTS)) * size_of::<Arguments>();
-        let size = size_of::<EventHead>() + ROOM + arguments;
-        // SAFETY: `RingBuf` is the map's definition, whose address the loader relocates.
-        let event =
-            unsafe { bpf::bpf_ringbuf_reserve(core::ptr::from_ref(ring) as _, size as u64, 0) };
-        NonNull::new(event.cast()).map(Self)
-    }
-
-    #[inline(always)]
-    pub fn parts(&mut self) -> (&mut EventHead, &mut [u8; ROOM]) {
-        let head = self.0;
-        // SAFETY: the reservation is ours alone, and any bytes are valid in it.
-        unsafe { (&mut *head.as_ptr(), head.add(1).cast().as_mut()) }
+    pub fn for_event(ring: &RingBuf) -> Option<Self> {
+        let has_arguments = super::has(Features::ARGUMENTS);
+        Self::new(ring, usize::from(has_arguments) * size_of::<Arguments>())
     }
 
     #[inline(always)]
@@ -37,6 +28,31 @@ impl<const ROOM: usize> Reservation<ROOM> {
         // SAFETY: with the setting on, the reservation has room for them after the names.
         super::has(Features::ARGUMENTS)
             .then(|| unsafe { self.0.add(1).byte_add(ROOM).cast().as_mut() })
+    }
+}
+
+impl<const ROOM: usize> Reservation<TraceHead, ROOM> {
+    #[inline(always)]
+    pub fn for_trace(ring: &RingBuf) -> Option<Self> {
+        Self::new(ring, 0)
+    }
+}
+
+impl<Head, const ROOM: usize> Reservation<Head, ROOM> {
+    #[inline(always)]
+    fn new(ring: &RingBuf, extra: usize) -> Option<Self> {
+        let size = size_of::<Head>() + ROOM + extra;
+        // SAFETY: `RingBuf` is the map's definition, whose address the loader relocates.
+        let event =
+            unsafe { bpf::bpf_ringbuf_reserve(core::ptr::from_ref(ring) as _, size as u64, 0) };
+        NonNull::new(event.cast()).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn parts(&mut self) -> (&mut Head, &mut [u8; ROOM]) {
+        let head = self.0;
+        // SAFETY: the reservation is ours alone, and any bytes are valid in it.
+        unsafe { (&mut *head.as_ptr(), head.add(1).cast().as_mut()) }
     }
 
     /// `flags` say whether to wake the daemon.

@@ -2,7 +2,7 @@
 
 use core::ptr::NonNull;
 
-use aya_ebpf::maps::{Array, HashMap, PerCpuArray};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap, PerCpuArray};
 
 /// A pointer into a map. Every access is a real load or store.
 pub struct Shared<T>(NonNull<T>);
@@ -17,6 +17,11 @@ impl<T> Copy for Shared<T> {}
 
 #[inline(always)]
 pub fn value<K, V>(map: &HashMap<K, V>, key: &K) -> Option<Shared<V>> {
+    NonNull::new(map.get_ptr_mut(key)?).map(Shared)
+}
+
+#[inline(always)]
+pub fn recent<K, V>(map: &LruHashMap<K, V>, key: &K) -> Option<Shared<V>> {
     NonNull::new(map.get_ptr_mut(key)?).map(Shared)
 }
 

@@ -14,6 +14,8 @@ pub(crate) enum Outcome {
     Success,
     /// Refused, modified, invalid, affected, or some items skipped: exit code 1.
     Negative,
+    /// The exit code of a command that we ran.
+    PassedOn(u8),
 }
 
 impl Outcome {
@@ -41,6 +43,7 @@ pub(crate) fn exit_code(result: anyhow::Result<Outcome>) -> ExitCode {
     let error = match result {
         Ok(Outcome::Success) => return ExitCode::SUCCESS,
         Ok(Outcome::Negative) => return ExitCode::from(1),
+        Ok(Outcome::PassedOn(code)) => return ExitCode::from(code),
         Err(error) => error,
     };
     // The reader of our output, such as `head`, has seen enough.

@@ -53,6 +53,8 @@ pub(crate) enum Hook {
         #[arg(long)]
         keep_unstarted: bool,
     },
+    /// Enrol what the daemon reports, on standard input, of a profile with installs = true
+    Updated { profile: binauth_policy::Name },
     /// Fail if a program that ldd could not examine needs libraries
     LddFailed { programs: Vec<PathBuf> },
     /// Warn if binauth could not enforce on a kernel that has just been installed
@@ -91,6 +93,7 @@ impl Hook {
                 .iter()
                 .try_for_each(|path| require_no_libraries(path))?,
             Self::Kernel { release } => check_kernel(&release)?,
+            Self::Updated { profile } => super::install::enrol_update(&profile)?,
             Self::Boot => super::boot_gate::run()?,
         }
         Ok(Outcome::Success)

@@ -24,6 +24,7 @@ mod identify;
 mod image;
 mod import;
 mod init;
+mod install;
 mod last_use;
 mod learn;
 mod left_out;
@@ -79,6 +80,8 @@ enum Command {
     Init(init::Init),
     /// Let files run, as they are now and where they are now
     Enroll(enroll::Enroll),
+    /// Run an installer, and enrol the code that it leaves in place
+    Install(install::Install),
     /// Withdraw records, or ban content everywhere
     Revoke(revoke::Revoke),
     /// Print the records
@@ -178,6 +181,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
     match command {
         Command::Init(command) => command.run(output),
         Command::Enroll(command) => command.run(output),
+        Command::Install(command) => command.run(output),
         Command::Revoke(command) => command.run(output),
         Command::List(command) => command.run(output),
         Command::Verify(command) => command.run(output),

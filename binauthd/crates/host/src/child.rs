@@ -34,24 +34,23 @@ pub enum Parent {
 
 impl Parent {
     pub fn command(self, job: &str) -> Command {
-        let mut command = Command::new(match self {
+        let mut command = match self {
             // Unlike the program's path, this still works after an upgrade has replaced it.
-            Self::Cli => "/proc/self/exe".into(),
+            Self::Cli => Command::new("/proc/self/exe"),
             Self::Daemon => cli_of_daemon(),
-        });
+        };
         command.arg0("binauth").args(["unprivileged", job]);
         command
     }
 }
 
-fn cli_of_daemon() -> PathBuf {
+/// `binauth`, as the daemon finds it.
+pub fn cli_of_daemon() -> Command {
     // As `cargo install` leaves it.
     let beside =
         || Some(env::current_exe().ok()?.with_file_name("binauth")).filter(|cli| cli.exists());
-    env::var_os(CLI_VARIABLE)
-        .map(PathBuf::from)
-        .or_else(beside)
-        .unwrap_or_else(|| paths::CLI.into())
+    let found = env::var_os(CLI_VARIABLE).map(PathBuf::from).or_else(beside);
+    Command::new(found.unwrap_or_else(|| paths::CLI.into()))
 }
 
 /// A file in memory, so that the parent need not wait for the child to read it.

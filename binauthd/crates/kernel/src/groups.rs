@@ -30,9 +30,9 @@ const CORE: [&str; 10] = [
 ];
 
 /// Each with its hook, and the features of the groups that it belongs to.
-const OPTIONAL: [(&str, &str, Features); 31] = {
+const OPTIONAL: &[(&str, &str, Features)] = {
     use Features as F;
-    [
+    &[
         ("exec_check", "bprm_creds_for_exec", F::EXEC_CHECK),
         ("kernel_read_file", "kernel_read_file", F::KERNEL),
         ("kernel_load_data", "kernel_load_data", F::KERNEL),
@@ -45,6 +45,9 @@ const OPTIONAL: [(&str, &str, Features); 31] = {
             "file_open",
             F::SCRIPTS.union(F::CHANGED_SCRIPTS),
         ),
+        ("installer_unlink", "inode_unlink", F::INSTALLERS),
+        ("installer_link", "inode_link", F::INSTALLERS),
+        ("installer_connect", "socket_connect", F::INSTALLERS),
         ("script_read", "file_permission", F::SCRIPTS),
         ("memory_mmap", "mmap_file", F::MEMORY),
         ("memory_mprotect", "file_mprotect", F::MEMORY),
@@ -78,6 +81,7 @@ pub enum Group {
     Overlay,
     ExecCheck,
     ChangedScripts,
+    Installers,
     Kernel,
     Pins,
     Scripts,
@@ -88,10 +92,11 @@ pub enum Group {
 }
 
 impl Group {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Overlay,
         Self::ExecCheck,
         Self::ChangedScripts,
+        Self::Installers,
         Self::Kernel,
         Self::Pins,
         Self::Scripts,
@@ -106,6 +111,7 @@ impl Group {
             Self::Overlay => Features::OVERLAY,
             Self::ExecCheck => Features::EXEC_CHECK,
             Self::ChangedScripts => Features::CHANGED_SCRIPTS,
+            Self::Installers => Features::INSTALLERS,
             Self::Kernel => Features::KERNEL,
             Self::Pins => Features::PINS,
             Self::Scripts => Features::SCRIPTS,

@@ -74,6 +74,7 @@ impl KernelLayout {
         Ok(Self {
             setattr_has_idmap: setattr == 3,
             features: Features::CHANGED_SCRIPTS
+                .union(Features::INSTALLERS)
                 .union_if(has(Features::OVERLAY), Features::OVERLAY)
                 .union_if(has(Features::EXEC_CHECK), Features::EXEC_CHECK)
                 .union_if(post_open.is_some(), Features::HASH_AT_OPEN),

@@ -74,6 +74,11 @@ impl Object {
                 "binauth_counts",
                 "binauth_images",
                 "binauth_request",
+                "binauth_install",
+                "binauth_authors",
+                "binauth_written",
+                "binauth_started",
+                "binauth_traces",
             ] {
                 loader.map_pin_path(name, pins::channels().join(name));
             }

@@ -11,6 +11,7 @@ use std::{
 use aya::maps::{HashMap, Map, MapData};
 use binauth_common::{
     decision::Layer,
+    install::Authorship,
     location::Location,
     request::{Answer, LOAN_NANOSECONDS, MAP_REQUEST, Op, Request},
     rules::Trust,
@@ -189,7 +190,7 @@ impl Prober {
             version, digest, ..
         } = self.query(file, Op::DESCRIBE)?;
         Ok(Description {
-            layer: Layer(version as u16),
+            layer: Layer(version as u8),
             trust: Trust((version >> 32) as u32),
             location: Location(digest[0], digest[1]),
             location_key: self.location_key,
@@ -206,6 +207,28 @@ impl Prober {
         (answered.answer == Answer::DONE)
             .then_some(answered)
             .ok_or_else(|| io::Error::other("no hook answered"))
+    }
+
+    /// Which installer wrote the file, if any did, and whether it is still open for writing.
+    pub fn authorship(&self, file: &File) -> io::Result<Option<(Authorship, bool)>> {
+        let answered = self.ask(file, Op::AUTHORSHIP)?;
+        let bytes = &bytemuck::bytes_of(&answered.digest)[..size_of::<Authorship>()];
+        let has_writer = match answered.answer {
+            Answer::NONE => return Err(io::ErrorKind::NotConnected.into()),
+            Answer::DECLINED => return Ok(None),
+            answer => answer == Answer::BUSY,
+        };
+        Ok(Some((bytemuck::pod_read_unaligned(bytes), has_writer)))
+    }
+
+    /// Lets the installer run the file as it is now, as if it had written it.
+    pub fn attribute(&self, file: &File, installer: u32) -> io::Result<()> {
+        let request = Request {
+            op: Op::ATTRIBUTE,
+            version: installer.into(),
+            ..Request::zeroed()
+        };
+        self.exchange(file, request, ProtFlags::empty()).map(drop)
     }
 
     /// Whether the hooks would refuse the file because someone has it open for writing.

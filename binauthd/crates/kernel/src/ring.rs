@@ -117,7 +117,7 @@ fn decode(bytes: &[u8]) -> Option<KernelEvent> {
             .map(|name| format!("/{}", text(name)))
             .collect(),
         profile: head.profile,
-        layer: Layer(head.layer),
+        layer: Layer(head.layer as u8),
     })
 }
 
@@ -133,7 +133,7 @@ fn arguments(after_head: &[u8]) -> Option<Vec<String>> {
 }
 
 /// A path too long for the event starts with `...`.
-fn place(head: PathHead, names: &[u8]) -> FilePlace {
+pub(crate) fn place(head: PathHead, names: &[u8]) -> FilePlace {
     let names = names.get(..head.length.into()).unwrap_or_default();
     let mut path = PathBuf::from(if head.complete == 0 { "..." } else { "/" });
     for name in names

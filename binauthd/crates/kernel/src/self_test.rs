@@ -3,7 +3,10 @@
 use std::{
     fs::{self, File},
     io::{self, Read},
-    os::fd::{AsRawFd, OwnedFd},
+    os::{
+        fd::{AsRawFd, OwnedFd},
+        unix::net::UnixStream,
+    },
     path::Path,
 };
 
@@ -45,6 +48,7 @@ pub(crate) fn run(
         Group::Overlay => overlay(prober),
         Group::ExecCheck => tester.exec_check(),
         Group::ChangedScripts => tester.script_opening(),
+        Group::Installers => tester.installers(),
         Group::Kernel => tester.modules(),
         Group::Pins => tester.pins(),
         Group::Scripts => tester.scripts(),
@@ -88,6 +92,22 @@ impl Tester<'_> {
         let program = File::open(OWN_PROGRAM)?;
         let size = program.metadata()?.len();
         self.expect(Test::ExecCheck, size, || calls::check_exec(&program))
+    }
+
+    fn installers(&self) -> anyhow::Result<()> {
+        const CONTENT: &str = "self-test";
+        let directory = tempfile::tempdir_in(paths::RUN_DIR)?;
+        let (file, size) = (directory.path().join("file"), CONTENT.len() as u64);
+        fs::write(&file, CONTENT)?;
+        let link = || fs::hard_link(&file, directory.path().join("link"));
+        self.expect(Test::Installers, size, link)
+            .context("linking a file")?;
+        self.expect(Test::Installers, size, || fs::remove_file(&file))
+            .context("removing a file")?;
+        let start = bytemuck::pod_read_unaligned(&paths::SOCKET.as_bytes()[..8]);
+        let connect = || UnixStream::connect(paths::SOCKET);
+        self.expect(Test::Installers, start, connect)
+            .context("connecting to a socket")
     }
 
     fn modules(&self) -> anyhow::Result<()> {

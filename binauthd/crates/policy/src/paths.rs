@@ -48,6 +48,8 @@ pub const DAEMON_NOTICE: &str = "/run/motd.d/binauth";
 pub const BOOT_NOTICE: &str = "/run/motd.d/binauth-boot";
 /// A warning for each kernel, installed since the boot, that could not enforce.
 pub const UNFIT_KERNELS: &str = "/run/binauth/unfit-kernels";
+/// For each installer that is at work, the paths that it has touched.
+pub const TRACES: &str = "/run/binauth/traces";
 pub const STORE_SCRATCH: &str = "/run/binauth/sled-duplicate";
 /// On a Kubernetes node, a link to the ConfigMap in the pod.
 pub const CONFIG_MAP: &str = "/run/binauth/config-map";

@@ -63,6 +63,7 @@ pub struct Settings {
     pub containers: bool,
     pub roles: Vec<String>,
     pub any_location: bool,
+    pub installs: bool,
     pub workspaces: Vec<AbsolutePath>,
     pub script_directories: Vec<AbsolutePath>,
     // Each of these that is absent is inherited from the host's profile.

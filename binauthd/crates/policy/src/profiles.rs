@@ -37,6 +37,7 @@ impl Profile {
             .union_if(settings.containers, Features::CONTAINERS)
             .union_if(!settings.roles.is_empty(), Features::ROLES)
             .union_if(settings.any_location, Features::ANY_LOCATION)
+            .union_if(settings.installs, Features::INSTALLS)
             .union_if(!settings.workspaces.is_empty(), Features::WORKSPACES);
         for ((protection, _, is_on), (on, on_trial)) in
             protections.each().into_iter().zip(ON_AND_ON_TRIAL)
@@ -244,8 +245,8 @@ fn check_host(host: &Settings) -> Result<(), String> {
         "has everything that no other profile has, so it names no cgroups, units, users or groups"
     } else if host.mode.is_some() {
         "takes its mode from `binauth mode`"
-    } else if host.containers || !host.roles.is_empty() {
-        "takes neither `containers` nor `roles`; give them to a profile of their own"
+    } else if host.containers || host.installs || !host.roles.is_empty() {
+        "takes none of `containers`, `installs` and `roles`; give them to a profile of their own"
     } else {
         return Ok(());
     };

@@ -60,6 +60,8 @@ impl Origin {
     const MAX_LEN: usize = 4096;
     /// The attribute that lists a signature's roles, with commas between.
     pub const ROLES: &str = "roles";
+    /// The source of what an installer wrote, and the attribute that names that installer.
+    pub const INSTALLER: &str = "installer";
 
     /// Whether a package manager keeps the record up to date.
     pub fn is_package(&self) -> bool {
@@ -115,6 +117,14 @@ impl Record {
 
     pub fn scope(&self) -> &Scope {
         self.scope.as_deref().unwrap_or(Scope::OPEN)
+    }
+
+    pub fn retired(&self) -> Self {
+        Self {
+            any_location: false,
+            state: State::Retired,
+            ..self.clone()
+        }
     }
 
     pub fn is_temporary(&self) -> bool {

@@ -2,7 +2,7 @@
 //! a new CLI may meet the previous daemon, so add to it rather than change it.
 
 use binauth_policy::{
-    Delta, Digest, Item, Mode, Name, Privileges, Protections, RawPath, Reason, Record,
+    Delta, Digest, Edit, Item, Mode, Name, Privileges, Protections, RawPath, Reason, Record,
 };
 use jiff::{Timestamp, civil::Date};
 use serde::{Deserialize, Serialize};
@@ -115,6 +115,15 @@ pub enum Request {
     },
     /// Puts the caller under this profile, and yields nothing.
     Join(Name),
+    /// Makes the caller's descendants an installer, until the caller ends. Yields nothing.
+    BeginInstall {
+        /// Descriptors of files that they may run as if they had written them.
+        scripts: Vec<i32>,
+        options: Options,
+    },
+    /// Yields each [`Effect`] that they have had.
+    Installed,
+    EndInstall,
 }
 
 impl Request {
@@ -192,6 +201,22 @@ pub enum LastUse {
     KnownSince(Date),
     Path(RawPath, Date),
     Content(Digest, Date),
+}
+
+/// Something that an installer did, as far as it concerns the policy.
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Effect {
+    /// Code that it left in place. The record has no origin yet.
+    Wrote(Record),
+    /// The same, where this record has that path and content already.
+    Rewrote(Record),
+    /// Withdraws or retires the record of a file that it replaced or removed.
+    Edit(Edit),
+    /// Code that it touched and that must not be enrolled, and the reason.
+    LeftOut(RawPath, String),
+    /// It wrote more files than the hooks can follow.
+    Overflow,
 }
 
 /// A user's request to have a file allowed.

@@ -32,6 +32,7 @@ pub(super) fn submit(daemon: &Daemon, change: Change) -> anyhow::Result<Summary>
         .take(named)
         .collect();
     if !summary.dry_run {
+        daemon.installs.follow_settings(&daemon.enforcer.state());
         daemon.hasher.after_enrolment(&delta);
     }
     if delta.added.len() + delta.removed.len() > LARGE {

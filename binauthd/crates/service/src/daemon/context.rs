@@ -9,6 +9,7 @@ use super::{
     access_requests::AccessRequests,
     events::{Events, Runs},
     hasher::BackgroundHasher,
+    installs::Installs,
     logging::Log,
     measurer::Measurer,
     outlets::Outlets,
@@ -25,6 +26,7 @@ pub(super) struct Daemon {
     pub(super) access_requests: AccessRequests,
     pub(super) measurer: Arc<Measurer>,
     pub(super) hasher: BackgroundHasher,
+    pub(super) installs: Installs,
     pub(super) log: Log,
     pub(super) last_poll: LastPoll,
     /// Tells the poller and the metrics endpoint of each reload.
@@ -54,6 +56,7 @@ impl Daemon {
             measurer,
             hasher,
             log,
+            installs: Installs::default(),
             last_poll: LastPoll::default(),
             reloads: watch::Sender::new(()),
             metrics_fault: Mutex::default(),

@@ -9,6 +9,7 @@ mod early;
 mod events;
 mod fallback;
 mod hasher;
+mod installs;
 mod last_use;
 mod logging;
 mod measure;

@@ -93,6 +93,7 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
         follow_mounts(&daemon.enforcer, &mount_table, &wakeups)
     })?;
     spawn_workers(&daemon, inboxes)?;
+    daemon.installs.resume(&daemon.enforcer.state());
     daemon.hasher.hash_what_boot_runs();
 
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -135,6 +136,10 @@ pub(super) fn spawn_workers(daemon: &Arc<Daemon>, inboxes: Inboxes) -> io::Resul
     })?;
     spawn(daemon, "runs", |daemon| {
         daemon.runs.read_ring(&daemon.enforcer, &daemon.events)
+    })?;
+    spawn(daemon, "traces", |daemon| daemon.installs.read_ring())?;
+    spawn(daemon, "updates", |daemon| {
+        daemon.installs.enrol_updates(&daemon.enforcer)
     })?;
     spawn(daemon, "run-log", |daemon| daemon.runs.log.write_for_ever())?;
     spawn(daemon, "events", move |daemon| {
@@ -190,6 +195,9 @@ async fn serve(daemon: &Arc<Daemon>) -> anyhow::Result<()> {
             }
         }
     }
+    // An update is often followed by a reboot, and enrolling it takes the socket.
+    let daemon = daemon.clone();
+    spawn_blocking(move || daemon.installs.enrol_last_updates(&daemon.enforcer)).await?;
     info!("stopping; the kernel keeps the policy");
     Ok(())
 }

@@ -14,7 +14,7 @@ use super::{
     temporary::Temporary,
 };
 use crate::{
-    history::{self, Account, Act, Entry, Initiator},
+    history::{self, Account, Act, Entry},
     store::Urgency,
 };
 
@@ -113,7 +113,7 @@ pub(super) fn plan(
         || moves_seal
         || !restored.is_empty()
         || act == Act::Rekey;
-    let needs_comment = state.config.history.require_comment && options.by == Initiator::Person;
+    let needs_comment = state.config.history.require_comment && options.by.is_personal();
     if is_change && needs_comment && options.comment.is_none() && !options.dry_run {
         return Err(Refusal::NeedsComment.into());
     }

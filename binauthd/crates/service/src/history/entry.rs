@@ -16,6 +16,10 @@ pub enum Initiator {
     #[default]
     Person,
     PackageManager,
+    /// binauth install
+    Installer,
+    /// A unit whose profile has installs = true
+    Updater,
     /// binauth-watch.service
     Watcher,
     /// The polling for bundles
@@ -43,6 +47,13 @@ pub enum Act {
     AcceptStore,
     Detach,
     Housekeeping,
+}
+
+impl Initiator {
+    /// Whether someone asked for this very change.
+    pub(crate) fn is_personal(self) -> bool {
+        matches!(self, Self::Person | Self::Installer)
+    }
 }
 
 impl fmt::Display for Initiator {

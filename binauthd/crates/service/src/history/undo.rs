@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use binauth_policy::{Delta, Digest, Document, Item, RawPath, State};
 
 use super::{
-    entry::{Act, Entry, Initiator},
+    entry::{Act, Entry},
     reader::{Kept, Reading},
     step::Step,
 };
@@ -74,7 +74,7 @@ impl Reading<'_> {
             .collect();
         let is_candidate = |entry: &Entry| match serial {
             Some(serial) => entry.serial == serial,
-            None => entry.by == Initiator::Person && entry.action != Act::Init,
+            None => entry.by.is_personal() && entry.action != Act::Init,
         };
         for (index, change) in own
             .iter()

@@ -119,7 +119,7 @@ impl<'a> Judge<'a> {
             if record.origin.source != self.manager.name() {
                 let is_obsolete = is_overwritten && !is_pending && !record.any_location;
                 settled.push(if is_obsolete {
-                    retired(record)
+                    record.retired()
                 } else {
                     record.clone()
                 });
@@ -150,12 +150,12 @@ impl<'a> Judge<'a> {
                 Some((package, Phase::Installed)) if is_known => {
                     let moved = self.find_moved(record, package)?;
                     settled.extend(if moved.is_empty() {
-                        vec![retired(record)]
+                        vec![record.retired()]
                     } else {
                         moved
                     });
                 }
-                _ => settled.push(retired(record)),
+                _ => settled.push(record.retired()),
             }
         }
         Ok(settled)
@@ -220,14 +220,6 @@ fn current(record: &Record, path: &Path) -> Record {
         path: path.into(),
         any_location: is_run_as_copy(path),
         state: State::Current,
-        ..record.clone()
-    }
-}
-
-fn retired(record: &Record) -> Record {
-    Record {
-        any_location: false,
-        state: State::Retired,
         ..record.clone()
     }
 }

@@ -7,6 +7,7 @@ mod events;
 mod explain;
 mod history;
 mod identify;
+mod install;
 mod join;
 
 use std::{
@@ -120,6 +121,11 @@ pub(super) fn handle(
         }
         Request::Challenge { seconds } => encode([enforcer.challenge(seconds)?]),
         Request::Join(profile) => return join(daemon, caller, &profile),
+        Request::BeginInstall { scripts, options } => {
+            return install::begin(daemon, caller, &scripts, &options);
+        }
+        Request::Installed => encode(daemon.installs.effects_of(enforcer, caller.pid as u32)?),
+        Request::EndInstall => return daemon.installs.end(caller.pid as u32),
         Request::Change {
             count,
             base_serial,
