@@ -39,6 +39,8 @@ impl Features {
     pub const BINDINGS: Self = Self(1 << 32);
     /// Some user's sessions have another profile than the host's.
     pub const LOGINS: Self = Self(1 << 51);
+    /// Some profile has each user's own home as a workspace.
+    pub const HOMES: Self = Self(1 << 52);
     /// The hooks follow what installers remove, link and ask of systemd.
     pub const INSTALLERS: Self = Self(1 << 50);
     /// The layout of overlayfs is known.
@@ -152,6 +154,18 @@ impl Pattern {
     #[inline(always)]
     pub fn then_anything(self, extension: Self) -> Self {
         Self(mix(self.0, extension.0, 0xc2b2_ae3d_27d4_eb4f))
+    }
+
+    /// Stands for the login sessions of this user.
+    #[inline(always)]
+    pub fn of_user(uid: u32) -> Self {
+        Self(mix(Self::EMPTY.0, uid.into(), 0x1656_67b1_9e37_79f9))
+    }
+
+    /// The same for the members of this group.
+    #[inline(always)]
+    pub fn of_group(gid: u32) -> Self {
+        Self(mix(Self::EMPTY.0, gid.into(), 0x27d4_eb2f_1656_67c5))
     }
 
     /// From text with at most one `*`, after which comes nothing or an extension.

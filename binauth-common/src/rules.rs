@@ -76,6 +76,12 @@ impl Grant {
         Self(5 << 32 | profile as u64)
     }
 
+    /// This directory is a home, or has homes below it. In this profile, anything runs in one's own.
+    #[inline(always)]
+    pub const fn homes(profile: u8) -> Self {
+        Self(11 << 32 | profile as u64)
+    }
+
     /// Below this directory, interpreters may take anything as code in this profile.
     #[inline(always)]
     pub const fn script_directory(profile: u8) -> Self {

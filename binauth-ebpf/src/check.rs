@@ -104,7 +104,8 @@ pub fn is_in_workspace(target: &Target, refusal: Reason) -> bool {
     kernel::has(Features::WORKSPACES)
         && target.profile.has(Features::WORKSPACES)
         && lacks_record(refusal)
-        && location::is_below(target, Grant::workspace(target.profile.number()))
+        && (location::is_below(target, Grant::workspace(target.profile.number()))
+            || kernel::has(Features::HOMES) && location::is_at_home(target) != 0)
 }
 
 #[inline(always)]

@@ -1,6 +1,7 @@
 //! Finds a file's location by walking up to its filesystem's root. Mounts play no part in that,
 //! so no namespace can forge it. Only root's own mounts can lend a file the host's path.
 
+use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use binauth_common::{
     decision::{MAX_LEVELS_BELOW, Rules},
     location::{Location, LocationHasher},
@@ -151,6 +152,35 @@ verified_once! {
             }
         }
         0
+    }
+}
+
+verified_once! {
+    /// Whether the file is in the caller's own home. A home is the topmost directory, at or below one
+    /// with that rule, which is not root's.
+    pub fn is_at_home(target: &Target) -> u32 {
+        if !filesystems::has_locations(target.outer) {
+            return 0;
+        }
+        let (mut dentry, mut location, mut owner) = (target.dentry, Location::NOWHERE, 0);
+        for _ in 0..MAX_LEVELS_BELOW {
+            if dentry.parent() == dentry {
+                break;
+            }
+            dentry = dentry.parent();
+            owner = owner_unless_root(dentry, owner);
+            locate(dentry, dentry.superblock().device(), &mut location);
+            if place_has(&location, Grant::homes(target.profile.number()).0) != 0 {
+                return (owner == bpf_get_current_uid_gid() as u32).into();
+            }
+        }
+        0
+    }
+}
+
+verified_once! {
+    fn owner_unless_root(directory: Untyped<Dentry>, otherwise: u32) -> u32 {
+        Some(directory.inode().owner()).filter(|&owner| owner != 0).unwrap_or(otherwise)
     }
 }
 

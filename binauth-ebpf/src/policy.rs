@@ -110,10 +110,8 @@ struct GroupCheck {
 }
 
 verified_once! {
-    /// Index 0 stands for the real group, and the rest for the supplementary ones.
     fn check_group(check: &mut GroupCheck, digest: &Words, index: u32) -> u32 {
-        let cred = kernel::current_task().untyped().cred();
-        let gid = index.checked_sub(1).map_or(cred.gid(), |index| cred.groups().id(index));
+        let gid = kernel::current_task().untyped().cred().group(index);
         let grant = Grant::audience(check.profile as u8, Audience::Group(gid));
         check.found = holds(&Rule { location: check.location, digest: *digest, grant }, check.generation).into();
         check.found.into()

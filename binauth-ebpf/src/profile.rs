@@ -1,10 +1,10 @@
 //! Which profile a process is under. The cgroup's names decide, so a new container or unit has its
-//! profile from its first instruction, with no help from the daemon.
+//! profile from its first instruction, with no help from the daemon. Failing those, its login does.
 
 use binauth_common::profile::{Features, MAX_CGROUP_LEVELS, Pattern, Profile};
 
 use crate::{
-    kernel::{self, Cgroup, Task, Untyped, verified_once},
+    kernel::{self, Cgroup, Cred, Task, Untyped, verified_once},
     maps::{BINDINGS, BOUND, RECENT},
 };
 
@@ -22,7 +22,10 @@ pub fn current() -> Profile {
     }
     let id = kernel::cgroup_id();
     match kernel::element(&BOUND, id as u32 % RECENT).map(|word| word.get()) {
-        Some(word) if word >> Profile::BITS == id => Profile(word as u32 % (1 << Profile::BITS)),
+        Some(word) if word >> Profile::BITS == id => {
+            let bound = Profile(word as u32 % (1 << Profile::BITS));
+            or_of_login(bound, || kernel::current_task().untyped())
+        }
         _ => of(kernel::current_task().untyped()),
     }
 }
@@ -30,9 +33,50 @@ pub fn current() -> Profile {
 #[inline(always)]
 pub fn of(task: Untyped<Task>) -> Profile {
     if kernel::has(Features::BINDINGS) {
-        Profile(bind_cgroup(task))
+        or_of_login(Profile(bind_cgroup(task)), || task)
     } else {
         host()
+    }
+}
+
+#[inline(always)]
+fn or_of_login(of_cgroup: Profile, task: impl FnOnce() -> Untyped<Task>) -> Profile {
+    if kernel::has(Features::LOGINS) && of_cgroup.number() == 0 {
+        Profile(bind_login(task()))
+    } else {
+        of_cgroup
+    }
+}
+
+#[repr(C)]
+struct Membership {
+    cred: Untyped<Cred>,
+    profile: u64,
+}
+
+verified_once! {
+    /// sshd, login and cron set the login user. It counts for as long as the process is that user.
+    fn bind_login(task: Untyped<Task>) -> u32 {
+        let (cred, uid) = (task.cred(), task.cred().uid());
+        if uid == 0 || task.login_uid() != uid {
+            return host().0;
+        }
+        if let Some(profile) = kernel::value(&BINDINGS, &Pattern::of_user(uid)) {
+            return profile.get().0;
+        }
+        let mut membership = Membership { cred, profile: host().0.into() };
+        let count = cred.groups().count().wrapping_add(1);
+        kernel::repeat(count, &mut membership, |membership, index| try_group(membership, index));
+        membership.profile as u32
+    }
+}
+
+verified_once! {
+    fn try_group(membership: &mut Membership, index: u32) -> u32 {
+        let pattern = Pattern::of_group(membership.cred.group(index));
+        let Some(profile) = kernel::value(&BINDINGS, &pattern) else { return kernel::CONTINUE };
+        membership.profile = profile.get().0.into();
+        kernel::STOP
     }
 }
 

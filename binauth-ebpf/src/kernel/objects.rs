@@ -283,10 +283,14 @@ impl Untyped<Task> {
     }
 }
 
-impl Untyped<Groups> {
+impl Untyped<Cred> {
+    /// Index 0 stands for the real group, and the rest for the supplementary ones.
     #[inline(always)]
-    pub fn id(self, index: u32) -> u32 {
-        self.load(offset!(groups_ids).wrapping_add(4 * u64::from(index)))
+    pub fn group(self, index: u32) -> u32 {
+        match u64::from(index).checked_sub(1) {
+            None => self.gid(),
+            Some(index) => self.groups().load(offset!(groups_ids).wrapping_add(4 * index)),
+        }
     }
 }
 

@@ -15,6 +15,30 @@ pub(super) fn advice(
     sha256: Digest,
     explanation: &Explanation,
 ) -> (String, Option<String>) {
+    let (mut why, fix) = cause_and_fix(path, sha256, explanation);
+    if let Some(profile) = &explanation.allowed_under {
+        why += &format!(
+            "\n  It would run under the profile {profile}: binauth run --profile {profile} -- COMMAND"
+        );
+    }
+    let lacks_record = matches!(
+        explanation.reason,
+        Reason::NotEnrolled | Reason::Modified | Reason::WrongLocation
+    );
+    if lacks_record && explanation.setting == Setting::Host {
+        why += &format!("\n  {FOR_INSTALLERS}");
+    }
+    (why, fix)
+}
+
+pub(super) const FOR_INSTALLERS: &str =
+    "If it is an installer, or one wrote it, run that as root with: binauth install -- COMMAND";
+
+fn cause_and_fix(
+    path: &Path,
+    sha256: Digest,
+    explanation: &Explanation,
+) -> (String, Option<String>) {
     let Explanation {
         reason,
         record,

@@ -102,6 +102,7 @@ fn workspaces(profile: &Profile) -> impl Iterator<Item = Check> {
         .settings
         .workspaces
         .iter()
+        .filter_map(binauth_policy::Workspace::directory)
         .chain(&profile.settings.script_directories);
     directories.filter_map(|named| {
         let real = fs::canonicalize(&named.0)

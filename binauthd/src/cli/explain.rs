@@ -1,6 +1,10 @@
 //! `binauth explain`.
 
-use std::{fs, os::fd::AsRawFd, path::PathBuf};
+use std::{
+    fs,
+    os::fd::AsRawFd,
+    path::{Path, PathBuf},
+};
 
 use anyhow::Context;
 use binauth_host::{
@@ -8,9 +12,12 @@ use binauth_host::{
     dependencies::{self, Dependency, Role},
     inspect,
 };
-use binauth_policy::{Digest, Name, Privileges, RawPath, Reason, text::counted};
+use binauth_policy::{
+    Digest, Name, Privileges, RawPath, Reason,
+    text::{Escaped, counted},
+};
 use binauth_service::control::{
-    Client, Verdict,
+    Client, EventFilter, Verdict,
     protocol::{Explanation, OpenFile, Request, Setting},
 };
 use binauth_service::history::Entry;
@@ -18,10 +25,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::{
-    advice::advice,
+    advice::{FOR_INSTALLERS, advice},
     exit::{Outcome, Stop},
     history,
     output::{Output, warn},
+    selection::resolve,
 };
 
 #[derive(Debug, clap::Args)]
@@ -52,6 +60,8 @@ struct Finding {
     path: RawPath,
     role: Role,
     profile: Name,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    allowed_under: Option<Name>,
     sha256: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<String>,
@@ -86,6 +96,7 @@ impl Explain {
         };
         let path = fs::canonicalize(&self.path)
             .or_else(|error| in_path().map_or(Err(error), fs::canonicalize))
+            .inspect_err(|_| tell_of_refusal(&self.path))
             .with_context(|| format!("cannot read {}", RawPath::from(self.path.as_path())))?;
         let uid = self.user.as_deref().map(accounts::user).transpose();
         let uid = uid.map_err(|error| Stop::Usage(format!("{error:#}")))?;
@@ -127,7 +138,7 @@ impl Explain {
         for finding in needs.iter().filter(is_refused) {
             text += &format!("\n{}", describe(finding));
         }
-        if !needs.is_empty() && !needs.iter().any(|finding| is_refused(&finding)) {
+        if !needs.is_empty() && overall.verdict == Verdict::Allowed {
             text += &format!(
                 "\n  All that it needs is allowed: {}.",
                 counted(needs.len(), "file")
@@ -136,6 +147,22 @@ impl Explain {
         let allowed = overall.verdict == Verdict::Allowed;
         output.item(&Report { overall, needs }, text)?;
         Ok(Outcome::success_if(allowed))
+    }
+}
+
+/// An installer deletes its helpers, also the one that was refused.
+fn tell_of_refusal(gone: &Path) {
+    let events = Client::connect().and_then(|client| client.events(EventFilter::default()));
+    let path = std::path::absolute(gone).map(|path| RawPath::from(resolve(&path)));
+    if let (Ok(events), Ok(path)) = (events, path)
+        && let Some(event) = events.iter().rfind(|event| event.path == path)
+    {
+        warn(format_args!(
+            "{path} was {} ({}) to {}, and has gone since. {FOR_INSTALLERS}",
+            event.verdict,
+            event.reason,
+            Escaped(event.exe.as_bytes()),
+        ));
     }
 }
 
@@ -211,6 +238,7 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
         reason,
         record,
         profile,
+        allowed_under,
         setting,
         change,
     } = explanation;
@@ -222,6 +250,7 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
         path: path.as_path().into(),
         role: *role,
         profile,
+        allowed_under,
         setting,
         sha256,
         id,

@@ -8,6 +8,8 @@ use std::{
 
 use binauth_policy::{Mounts, Profile, Profiles};
 
+use crate::processes;
+
 pub struct Cgroups(PathBuf);
 
 impl Cgroups {
@@ -27,6 +29,22 @@ impl Cgroups {
 
     pub fn directory(&self, cgroup: &str) -> PathBuf {
         self.0.join(cgroup.trim_start_matches('/'))
+    }
+
+    /// The profile that the hooks give a process.
+    pub fn profile_of_process<'a>(
+        &self,
+        pid: i32,
+        profiles: &'a Profiles,
+    ) -> io::Result<&'a Profile> {
+        let of_cgroup = self.profile_of(&processes::cgroup(pid)?, profiles);
+        let (uid, groups) = processes::identity(pid)?;
+        let is_in_session = processes::login(pid).0 == Some(uid);
+        Ok(if of_cgroup == profiles.host() && is_in_session {
+            profiles.of_login(uid, &groups)
+        } else {
+            of_cgroup
+        })
     }
 
     pub fn profile_of<'a>(&self, cgroup: &str, profiles: &'a Profiles) -> &'a Profile {

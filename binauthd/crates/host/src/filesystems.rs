@@ -12,7 +12,10 @@ use binauth_common::{
 };
 use binauth_policy::{Device, Mount, Mounts, Preview, Profiles, View, config::Config};
 
-use crate::storage::{Image, Storage};
+use crate::{
+    logins,
+    storage::{Image, Storage},
+};
 
 /// The mount table of process 1, since ours may be a sandbox's.
 pub const MOUNT_TABLE: &str = "/proc/1/mountinfo";
@@ -25,7 +28,7 @@ pub struct Filesystems {
     pub trusted: HashMap<Device, Filesystem>,
     /// The trust in each local filesystem, before the configuration is applied.
     local: HashMap<Device, Filesystem>,
-    /// The profiles of the configuration that was applied.
+    /// The profiles of the configuration that was applied, with the accounts that they name.
     pub profiles: Arc<Profiles>,
 }
 
@@ -38,6 +41,7 @@ impl Filesystems {
         for mount in mounts.iter().filter(|mount| seen.insert(mount.device)) {
             local.extend(vet(mount, &mounts).map(|verdict| (mount.device, verdict)));
         }
+        logins::look_up(&config.profiles, false);
         Ok(Self::new(mounts, local, config))
     }
 
@@ -59,11 +63,15 @@ impl Filesystems {
                 trusted.insert(mount.device, Filesystem::new(Trust::VOLATILE, 0));
             }
         }
+        let mut profiles = config.profiles.clone();
+        if logins::are_needed(&profiles) {
+            Arc::make_mut(&mut profiles).accounts = logins::known(&config.profiles);
+        }
         Self {
             mounts,
             trusted,
             local,
-            profiles: config.profiles.clone(),
+            profiles,
         }
     }
 

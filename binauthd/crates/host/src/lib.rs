@@ -18,6 +18,7 @@ pub mod files;
 pub mod filesystems;
 pub mod inspect;
 mod library_cache;
+pub mod logins;
 pub mod node;
 pub mod os_release;
 pub mod path_resolver;

@@ -1,6 +1,6 @@
 //! The verdict that the kernel would give, worked out in user space with the kernel's own function.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, path::Path};
 
 use binauth_common::{
     decision::{self, Layer, Rules, Subject},
@@ -10,8 +10,8 @@ use binauth_common::{
 };
 
 use crate::{
-    Compiler, Device, Digest, FilePlace, Mounts, Preview, Privileges, Profiles, RawPath, Reason,
-    Record, State, rule_table::RuleTable,
+    Compiler, Device, Digest, FilePlace, Mounts, Preview, Privileges, Profile, Profiles, RawPath,
+    Reason, Record, State, rule_table::RuleTable,
 };
 
 /// What is known of a file that was read.
@@ -35,6 +35,8 @@ pub struct Circumstances {
     pub layer: Layer,
     /// On an overlay, the trust in the filesystem beneath.
     pub trust: Option<Trust>,
+    /// The file lies in this user's own home.
+    pub is_at_home: bool,
     /// Asks what holds once every temporary record has ended.
     pub ignores_temporary: bool,
 }
@@ -49,6 +51,7 @@ impl Circumstances {
             is_program: true,
             layer: Layer::NONE,
             trust: None,
+            is_at_home: false,
             ignores_temporary: false,
         }
     }
@@ -235,7 +238,7 @@ impl<'a> View<'a> {
             });
         match verdict {
             Err(Reason::NotEnrolled | Reason::Modified | Reason::GainedPrivilege)
-                if self.is_in_workspace(&file.place, case.profile) =>
+                if self.is_in_workspace(&file.place, case) =>
             {
                 Ok(())
             }
@@ -243,32 +246,40 @@ impl<'a> View<'a> {
         }
     }
 
-    pub fn is_in_workspace(&self, place: &FilePlace, profile: u8) -> bool {
+    pub fn is_in_workspace(&self, place: &FilePlace, case: &Circumstances) -> bool {
+        let profile = self.profiles.numbered(case.profile);
+        if !profile.word.has(Features::WORKSPACES) {
+            return false;
+        }
         let compiler = self.compiler([0; 2]);
-        let has_rule = |rules: &RuleTable<'_>, location: Location| {
-            rules.has(location, &NO_DIGEST, Grant::workspace(profile))
+        let rules = RuleTable::new([compiler.directories()].into_iter(), &[]);
+        let is_workspace = |path: &Path| {
+            let location = compiler.locate(&FilePlace {
+                device: place.device,
+                path: path.into(),
+            });
+            rules.has(location, &NO_DIGEST, Grant::workspace(case.profile))
         };
-        self.profiles
-            .numbered(profile)
-            .word
-            .has(Features::WORKSPACES)
-            && {
-                let rules = RuleTable::new([compiler.directories()].into_iter(), &[]);
-                place
-                    .path
-                    .ancestors()
-                    .skip(1)
-                    .take(decision::MAX_LEVELS_BELOW)
-                    .any(|path| {
-                        has_rule(
-                            &rules,
-                            compiler.locate(&FilePlace {
-                                device: place.device,
-                                path: path.into(),
-                            }),
-                        )
-                    })
-            }
+        let above = place.path.ancestors().skip(1);
+        case.is_at_home && profile.has_homes()
+            || above.take(decision::MAX_LEVELS_BELOW).any(is_workspace)
+    }
+
+    /// A profile for people who build, under which a file that is refused would run.
+    pub fn profile_allowing(&self, file: &FileFacts, case: &Circumstances) -> Option<&'a Profile> {
+        let wider = Features::WORKSPACES.union(Features::ANY_LOCATION);
+        let mut candidates = self
+            .profiles
+            .iter()
+            .skip(1)
+            .filter(|it| it.word.has(wider) && !it.settings.containers);
+        candidates.find(|profile| {
+            let case = Circumstances {
+                profile: profile.word.number(),
+                ..case.clone()
+            };
+            self.assess_in(file, &case).reason == Reason::Enrolled
+        })
     }
 }
 

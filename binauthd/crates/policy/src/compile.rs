@@ -1,6 +1,6 @@
 //! Turns items into the entries of the kernel's policy maps.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::{collections::BTreeSet, os::unix::ffi::OsStrExt, path::Path};
 
 use binauth_common::{
     Words,
@@ -109,18 +109,21 @@ impl Compiler<'_> {
             let workspaces = settings
                 .workspaces
                 .iter()
-                .map(move |path| (path, Grant::workspace(number)));
+                .filter_map(move |it| Some((&*it.directory()?.0, Grant::workspace(number))));
+            let homes = self.homes().filter(|_| profile.has_homes());
             let for_scripts = settings.script_directories.iter();
-            workspaces.chain(for_scripts.map(move |path| (path, Grant::script_directory(number))))
+            workspaces
+                .chain(homes.map(move |path| (path, Grant::homes(number))))
+                .chain(for_scripts.map(move |path| (&*path.0, Grant::script_directory(number))))
         });
         let for_shells = self.profiles.shell_configuration.iter();
         let mut compiled = Compiled::default();
         for (path, grant) in
-            of_profiles.chain(for_shells.map(|path| (path, Grant::SHELL_CONFIGURATION)))
+            of_profiles.chain(for_shells.map(|path| (&*path.0, Grant::SHELL_CONFIGURATION)))
         {
             let location = self
                 .mounts
-                .place_of_directory(&path.0)
+                .place_of_directory(path)
                 .map(|place| self.locate(&place));
             location
                 .into_iter()
@@ -131,6 +134,15 @@ impl Compiler<'_> {
             compiled.grant(self.locate(&place), NO_DIGEST, [Grant::UNCACHED_MOUNT]);
         }
         compiled
+    }
+
+    /// A rule reaches no other filesystem, so each mount among the homes has its own.
+    pub fn homes(&self) -> impl Iterator<Item = &Path> {
+        let homes = &self.profiles.accounts.homes;
+        let points = self.mounts.iter().map(|mount| &mount.point);
+        let mut all = BTreeSet::from_iter(homes);
+        all.extend(points.filter(|point| homes.iter().any(|home| point.starts_with(home))));
+        all.into_iter().map(|path| path.as_path())
     }
 
     pub fn record(&self, record: &Record) -> Option<Compiled> {

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod accounts;
 mod assess;
 mod cgroup_pattern;
 mod change;
@@ -31,6 +32,7 @@ pub mod testing;
 pub mod text;
 mod unit_pattern;
 
+pub use accounts::{Accounts, Login, Workspace};
 pub use assess::{Circumstances, FileFacts, View};
 pub use binauth_common::{decision::Reason, rules::Privileges};
 pub use cgroup_pattern::CgroupPattern;

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AbsolutePath, CgroupPattern, Mode, UnitPattern};
+use crate::{AbsolutePath, CgroupPattern, Login, Mode, UnitPattern, Workspace};
 
 /// A profile's name. It is part of a cgroup's name and of metric labels, so it is plain.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -56,6 +56,7 @@ pub struct Settings {
     pub cgroups: Vec<CgroupPattern>,
     pub except: Vec<CgroupPattern>,
     pub units: Vec<UnitPattern>,
+    pub logins: Vec<Login>,
     /// These users and `groups` may enter the profile through `binauth run`, as may root.
     pub users: Vec<String>,
     pub groups: Vec<String>,
@@ -64,7 +65,7 @@ pub struct Settings {
     pub roles: Vec<String>,
     pub any_location: bool,
     pub installs: bool,
-    pub workspaces: Vec<AbsolutePath>,
+    pub workspaces: Vec<Workspace>,
     pub script_directories: Vec<AbsolutePath>,
     // Each of these that is absent is inherited from the host's profile.
     pub scripts: Option<Scripts>,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use binauth_common::profile::{self, Features, MAX_BINDINGS, MAX_CGROUP_LEVELS, Pattern};
 
 use crate::{
-    AbsolutePath, CgroupPattern, Mode, Name, Protection, Protections, Settings,
-    profile_settings::Log, programs::Programs,
+    AbsolutePath, Accounts, CgroupPattern, Login, Mode, Name, Protection, Protections, Settings,
+    Workspace, profile_settings::Log, programs::Programs,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +53,10 @@ impl Profile {
             word: profile::Profile::new(number, features),
         }
     }
+
+    pub fn has_homes(&self) -> bool {
+        self.settings.workspaces.contains(&Workspace::Home)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -61,6 +65,9 @@ pub struct Profiles {
     all: Vec<Profile>,
     /// Without a number, the cgroup keeps its parent's profile.
     bindings: BTreeMap<CgroupPattern, Option<u8>>,
+    logins: BTreeMap<Login, u8>,
+    /// Empty until the host has been asked.
+    pub accounts: Accounts,
     pub features: Features,
     pub(crate) programs: Programs,
     pub(crate) shell_configuration: Vec<AbsolutePath>,
@@ -113,6 +120,11 @@ impl Profiles {
                 sum.union(profile.word.features())
             })
             .union_if(all.len() > 1, Features::BINDINGS)
+            .union_if(
+                all.iter().any(|it| !it.settings.logins.is_empty()),
+                Features::LOGINS,
+            )
+            .union_if(all.iter().any(Profile::has_homes), Features::HOMES)
             .union_if(host.settings.sealed, Features::SEAL)
             .union_if(
                 host.protections.audit.contains(&Protection::Sealed),
@@ -120,6 +132,8 @@ impl Profiles {
             );
         Self {
             bindings: BTreeMap::new(),
+            logins: BTreeMap::new(),
+            accounts: Accounts::default(),
             features,
             programs: Programs::default(),
             shell_configuration: Vec::new(),
@@ -140,6 +154,14 @@ impl Profiles {
                 return Err(format!(
                     "`sealed` is for the whole host: move it from [profile.{name}] to [profile.host]"
                 ));
+            }
+            for login in &settings.logins {
+                let earlier = self.logins.insert(login.clone(), word.number());
+                if earlier.is_some_and(|earlier| earlier != word.number()) {
+                    return Err(format!(
+                        "the login {login} in [profile.{name}] is also bound elsewhere"
+                    ));
+                }
             }
             let units = settings.units.iter().map(|unit| &unit.cgroup);
             let own = settings.cgroups.iter().chain(units).cloned();
@@ -162,9 +184,9 @@ impl Profiles {
                 }
             }
         }
-        if self.bindings.len() > MAX_BINDINGS as usize {
+        if self.bindings.len() + self.logins.len() > MAX_BINDINGS as usize {
             return Err(format!(
-                "profiles may name at most {MAX_BINDINGS} cgroups and units"
+                "profiles may name at most {MAX_BINDINGS} cgroups, units and logins"
             ));
         }
         Ok(())
@@ -197,12 +219,39 @@ impl Profiles {
 
     /// The entries of the kernel's `BINDINGS`.
     pub fn bindings(&self) -> impl Iterator<Item = (Pattern, profile::Profile)> {
-        self.bindings.iter().map(|(pattern, number)| {
+        let cgroups = self.bindings.iter().map(|(pattern, number)| {
             let word = number.map_or(profile::Profile::OF_PARENT, |number| {
                 self.numbered(number).word
             });
             (Pattern::of(pattern.as_str()), word)
+        });
+        let logins = self.known_logins();
+        cgroups.chain(logins.map(|(pattern, profile)| (pattern, profile.word)))
+    }
+
+    pub fn logins(&self) -> impl Iterator<Item = &Login> {
+        self.logins.keys()
+    }
+
+    fn known_logins(&self) -> impl Iterator<Item = (Pattern, &Profile)> {
+        self.logins.iter().filter_map(|(login, &number)| {
+            let id = *self.accounts.numbers.get(login)?;
+            let pattern = match login {
+                Login::User(_) => Pattern::of_user(id),
+                Login::Group(_) => Pattern::of_group(id),
+            };
+            Some((pattern, self.numbered(number)))
         })
+    }
+
+    /// The profile that the hooks give this user's sessions, where no cgroup has one.
+    pub fn of_login(&self, uid: u32, groups: &[u32]) -> &Profile {
+        let groups = groups.iter().map(|&gid| Pattern::of_group(gid));
+        let mut patterns = [Pattern::of_user(uid)].into_iter().chain(groups);
+        let bound = patterns.find_map(|own| self.known_logins().filter(|it| it.0 == own).last());
+        bound
+            .filter(|_| uid != 0)
+            .map_or(self.host(), |(_, profile)| profile)
     }
 
     /// The profile that the hooks give the cgroup at `path`.
@@ -241,8 +290,10 @@ pub struct NoSuchProfile {
 
 fn check_host(host: &Settings) -> Result<(), String> {
     let binds = !(host.cgroups.is_empty() && host.units.is_empty() && host.except.is_empty());
-    let fault = if binds || !(host.users.is_empty() && host.groups.is_empty()) {
-        "has everything that no other profile has, so it names no cgroups, units, users or groups"
+    let fault = if binds
+        || !(host.users.is_empty() && host.groups.is_empty() && host.logins.is_empty())
+    {
+        "has everything that no other profile has, so it names no cgroups, units, logins, users or groups"
     } else if host.mode.is_some() {
         "takes its mode from `binauth mode`"
     } else if host.containers || host.installs || !host.roles.is_empty() {
@@ -304,8 +355,32 @@ mod tests {
     }
 
     #[test]
+    fn a_login_is_bound_by_its_user_and_then_by_its_first_group() {
+        let text = "profile.a.logins = ['ada', '@absent']\nprofile.b.logins = ['@staff']";
+        let mut profiles = profiles(text).unwrap();
+        let numbers = [
+            (Login::User("ada".into()), 1000),
+            (Login::Group("staff".into()), 50),
+        ];
+        profiles.accounts.numbers = numbers.into();
+        for (uid, groups, expected) in [
+            (1000, &[50][..], "a"),
+            (1001, &[1000, 50], "b"),
+            (50, &[1000], "host"),
+            (0, &[50], "host"),
+        ] {
+            assert_eq!(profiles.of_login(uid, groups).name.as_str(), expected);
+        }
+    }
+
+    #[test]
     fn contradictions_are_named() {
         for (text, cause) in [
+            ("profile.host.installs = true", "a profile of their own"),
+            (
+                "profile.a.logins = ['@x']\nprofile.b.logins = ['@x']",
+                "also bound",
+            ),
             ("profile.host.mode = 'audit'", "binauth mode"),
             ("profile.a.sealed = true", "whole host"),
             (

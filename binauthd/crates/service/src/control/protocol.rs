@@ -291,6 +291,9 @@ pub struct Explanation {
     pub record: Option<Record>,
     #[serde(default = "Name::host")]
     pub profile: Name,
+    /// Another profile, under which it would run.
+    #[serde(default)]
+    pub allowed_under: Option<Name>,
     #[serde(default)]
     pub setting: Setting,
     /// The change that made the record. For root only.

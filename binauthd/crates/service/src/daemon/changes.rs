@@ -1,7 +1,7 @@
 //! Hands changes to the enforcer, and does on the caller's thread what need not hold that up.
 
 use binauth_host::{
-    config, os_release::distribution, path_resolver::PathResolver, sys::release_free_memory,
+    config, logins, os_release::distribution, path_resolver::PathResolver, sys::release_free_memory,
 };
 use binauth_policy::paths;
 use binauth_trust::bundle::{Envelope, plan::admit};
@@ -45,6 +45,7 @@ pub(super) fn submit(daemon: &Daemon, change: Change) -> anyhow::Result<Summary>
 pub(super) fn reload(daemon: &Daemon, options: Options, actor: Actor) -> anyhow::Result<Summary> {
     let attempt = || {
         let config = config::load(paths::CONFIG_DIR.as_ref())?;
+        logins::look_up(&config.profiles, true);
         submit(
             daemon,
             Change::new(Action::Reload(config.into()), options, actor),

@@ -144,6 +144,13 @@ fn add_faults(status: &mut Status, state: &State) {
     );
     warnings.extend(state.config_fault.clone());
     warnings.extend(state.storage.warnings.clone());
+    let profiles = &state.filesystems.profiles;
+    let unknown = profiles
+        .logins()
+        .filter(|login| !profiles.accounts.numbers.contains_key(login));
+    warnings.extend(
+        unknown.map(|login| format!("`logins` names {login}, which this host does not know")),
+    );
 }
 
 fn add_bundle(status: &mut Status, policy: &Policy, now: Timestamp) {

@@ -2,7 +2,7 @@
 
 use anyhow::Context;
 use binauth_common::decision::Layer;
-use binauth_host::{cgroups::Cgroups, filesystems::local_magic, inspect, processes};
+use binauth_host::{cgroups::Cgroups, filesystems::local_magic, inspect, logins, processes};
 use binauth_policy::{Circumstances, FileFacts, Reason};
 
 use super::caller::Caller;
@@ -22,11 +22,12 @@ pub(super) fn explain(
 ) -> anyhow::Result<Explanation> {
     let (mount, place) = inspect::mount_and_place_of_descriptor(caller.pid, file.descriptor)
         .context("cannot tell where the file is")?;
+    let is_for_another = file.user.is_some();
     let (uid, groups) = file
         .user
         .map_or_else(|| processes::identity(caller.pid), Ok)?;
     let state = enforcer.fresh_state();
-    let (profiles, filesystems) = (&state.config.profiles, &state.filesystems);
+    let (profiles, filesystems) = (&state.filesystems.profiles, &state.filesystems);
     let cgroups = Cgroups::find(&filesystems.mounts);
     // Opening a file elsewhere could hang on its server. A user's overlay may lie on one.
     let is_local = filesystems.is_local(place.device)
@@ -38,10 +39,12 @@ pub(super) fn explain(
     } else {
         None
     };
-    let profile = match (&file.profile, cgroups, processes::cgroup(caller.pid)) {
-        (Some(name), ..) => profiles.named(name).map_err(Declined::from_error)?,
-        (None, Ok(cgroups), Ok(cgroup)) => cgroups.profile_of(&cgroup, profiles),
-        _ => profiles.host(),
+    let own = cgroups.and_then(|cgroups| cgroups.profile_of_process(caller.pid, profiles));
+    let of_login = profiles.of_login(uid, &groups);
+    let profile = match &file.profile {
+        Some(name) => profiles.named(name).map_err(Declined::from_error)?,
+        None if is_for_another && of_login != profiles.host() => of_login,
+        None => own.unwrap_or(profiles.host()),
     };
     let mut case = Circumstances {
         uid,
@@ -70,14 +73,16 @@ pub(super) fn explain(
     {
         facts.place = view.place_for_hooks(&facts, description.location_key, description.location);
     }
+    case.is_at_home = is_local && logins::is_at_home(&view, &facts.place, uid);
     let assessment = view.assess_in(&facts, &case);
+    let allowed_under =
+        (assessment.reason != Reason::Enrolled).then(|| view.profile_allowing(&facts, &case));
+    let allowed_under = allowed_under.flatten().map(|profile| profile.name.clone());
     let (mut reason, mut record) = (assessment.reason, assessment.record.cloned());
     let setting = match case.layer {
         Layer::LOWER if profile.settings.containers => Setting::Image,
         Layer::UPPER | Layer::SPLIT if profile.settings.containers => Setting::WritableLayer,
-        _ if record.is_none() && view.is_in_workspace(&facts.place, case.profile) => {
-            Setting::Workspace
-        }
+        _ if record.is_none() && view.is_in_workspace(&facts.place, &case) => Setting::Workspace,
         _ => Setting::Host,
     };
     // The digest is the caller's word, so it must not reveal records of other files.
@@ -101,6 +106,7 @@ pub(super) fn explain(
         reason,
         record,
         profile: profile.name.clone(),
+        allowed_under,
         setting,
         change,
     })

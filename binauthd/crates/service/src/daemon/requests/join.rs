@@ -17,12 +17,12 @@ use crate::{control::protocol::Declined, daemon::context::Daemon};
 pub(super) fn join(daemon: &Daemon, caller: Caller, name: &Name) -> anyhow::Result<()> {
     let state = daemon.enforcer.state();
     let (profiles, cgroups) = (
-        &state.config.profiles,
+        &state.filesystems.profiles,
         Cgroups::find(&state.filesystems.mounts)?,
     );
     let wanted = profiles.named(name).map_err(Declined::from_error)?;
     let cgroup = processes::cgroup(caller.pid)?;
-    let present = cgroups.profile_of(&cgroup, profiles);
+    let present = cgroups.profile_of_process(caller.pid, profiles)?;
     if present == wanted {
         return Ok(());
     }

@@ -21,6 +21,7 @@ mod daemon;
 mod fleet;
 mod hardening;
 mod hooks;
+mod installers;
 mod packages;
 mod platforms;
 mod recovery;
@@ -49,6 +50,7 @@ pub(crate) fn all() -> Vec<Suite> {
         boots::resets(),
         boots::switches(),
         boots::lifecycle(),
+        installers::suite(),
         trail::suite(),
         signed::suite(),
         tpm::suite(),
