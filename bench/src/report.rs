@@ -42,6 +42,7 @@ pub fn tables(results: &Results) -> String {
         ("service", "The service", service(results)),
         ("scale", "Scale", scale(results)),
         ("packages", "Packages", packages(results)),
+        ("installer", "Installers", installer(results)),
         ("containers", "Containers", containers(results)),
         ("fleet", "Bundles and attestation", fleet(results)),
     ];
@@ -258,6 +259,16 @@ fn packages(results: &Results) -> Vec<Row> {
         ),
         line("Instructions", "packages", "G"),
         line("Wall clock, on two CPUs", "packages-wall", "s"),
+    ]
+}
+
+fn installer(results: &Results) -> Vec<Row> {
+    let none = results.get("installer", "pip", "none");
+    let none = none.map(|none| format!("{:.1} G ±{:.2}%", none.median / 1e9, none.spread()));
+    let added = results.ratio("installer", "pip", "binauth").map(overhead);
+    vec![
+        row(&["Work", "Target", "None", "binauth install"], []),
+        row(&["pip installs setuptools", "10%"], [none, added]),
     ]
 }
 

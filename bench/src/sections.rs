@@ -14,6 +14,7 @@ const COMMON: &str = include_str!("../guest/common.sh");
 const WARM: &str = include_str!("../guest/warm.sh");
 const SERVICE: &str = include_str!("../guest/service.sh");
 const PACKAGES: &str = include_str!("../guest/packages.sh");
+const INSTALLER: &str = include_str!("../guest/installer.sh");
 const CONTENTION: &str = include_str!("../guest/contention.sh");
 const CONTAINERS: &str = include_str!("../guest/containers.sh");
 const FLEET: &str = include_str!("../guest/fleet.sh");
@@ -35,6 +36,8 @@ pub enum Section {
     Packages,
     /// The same install, by the wall clock on two CPUs
     PackagesWall,
+    /// pip, under `binauth install`
+    Installer,
     /// Starting a container, and a program inside one
     Containers,
     /// Large bundles, and the measurement list
@@ -51,6 +54,7 @@ impl Section {
             Self::Scale => "scale",
             Self::Packages => "packages",
             Self::PackagesWall => "packages-wall",
+            Self::Installer => "installer",
             Self::Containers => "containers",
             Self::Fleet => "fleet",
         }
@@ -62,6 +66,7 @@ impl Section {
                 "podman crun runc",
                 "mkdir -p /opt/bench /srv/build; cp /bin/true /opt/bench/noop",
             ),
+            Self::Installer => ("python3-venv python3-setuptools-whl", "mkdir /srv/build"),
             _ => (
                 "gcc libc6-dev make fapolicyd openssl bpftool python3",
                 include_str!("../guest/workloads.sh"),
@@ -103,6 +108,7 @@ impl Section {
                 fresh_guest()?.run(&machine, &script(&settings, WARM))
             }
             Self::Contention => fresh_guest()?.run(&machine, &script("", CONTENTION)),
+            Self::Installer => fresh_guest()?.run(&machine, &script("", INSTALLER)),
             Self::Scale => fresh_guest()?.run(&machine, &script("", SCALE)),
             Self::Containers => {
                 machine.modules.push("overlay".into());

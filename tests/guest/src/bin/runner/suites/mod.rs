@@ -36,6 +36,7 @@ pub(crate) fn all() -> Vec<Suite> {
     // The longest first, so that the last guests end together.
     vec![
         fleet::kubernetes::suite(),
+        installers::real_ones(),
         workloads::suite(),
         packages::core_packages(),
         hardening::suite(),

@@ -109,6 +109,7 @@ fn assert_every_group_works() {
     assert!(groups.iter().all(|group| group["ok"] == true), "{status}");
     for name in [
         "changed_scripts",
+        "installers",
         "kernel",
         "pins",
         "scripts",

@@ -1,10 +1,13 @@
-//! `binauth install`, and the units with `installs = true`.
+//! Software that no package owns: `binauth install`, `installs = true`, and what developers build.
 
 mod commands;
+mod logins;
+mod real;
 mod updaters;
 
 use guest_tests::{Boot, Reach, Suite};
 
+use super::strings;
 use crate::support::*;
 
 pub(super) fn suite() -> Suite {
@@ -18,6 +21,7 @@ pub(super) fn suite() -> Suite {
         #[soak]
         commands::it_outlasts_a_restart_and_more_traces_than_fit,
         updaters::each_file_of_an_updater_counts_once_it_is_closed,
+        logins::a_developers_ssh_session_runs_what_is_in_their_own_home,
         #[soak]
         updaters::an_update_and_the_power_fail_together,
     ];
@@ -34,6 +38,42 @@ pub(super) fn suite() -> Suite {
                 ..Boot::default()
             })
             .into(),
+        ..Suite::default()
+    }
+}
+
+pub(super) fn real_ones() -> Suite {
+    let tests = tests![
+        real::make_install,
+        real::a_self_extracting_installer,
+        real::an_ansible_play,
+        #[step]
+        real::make_a_venv,
+        real::pip_with_a_wheel,
+        real::pip_with_an_sdist_that_compiles,
+        real::npm_with_a_native_add_on,
+        logins::so_do_their_console_and_cron_sessions,
+    ];
+    Suite {
+        name: "real-installers".into(),
+        reach: Reach::MainInSoak,
+        packages: strings(&[
+            "ansible-core",
+            "cron",
+            "g++",
+            "make",
+            "makeself",
+            "npm",
+            "python3-dev",
+            "python3-setuptools",
+            "python3-venv",
+            "python3-wheel",
+        ]),
+        image_script: include_str!("../../../../../fixtures/installers-image.sh").into(),
+        boots: vec![Boot {
+            tests,
+            ..Boot::default()
+        }],
         ..Suite::default()
     }
 }
