@@ -18,6 +18,7 @@ fn no_child_reads_its_input_with_any_privilege() {
         &["gunzip"],
         &["image", "name"],
         &["package"],
+        &["packed"],
     ] {
         let mut command = Command::new(env!("CARGO_BIN_EXE_binauth"));
         let mut child = command

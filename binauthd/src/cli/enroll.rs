@@ -10,7 +10,7 @@ use binauth_policy::{
     text::counted,
 };
 use binauth_service::control::Client;
-use binauth_sources::{Skipped, archive, transaction::Provenance, tree};
+use binauth_sources::{ScanResult, Skipped, archive, contents, transaction::Provenance, tree};
 use binauth_trust::bundle;
 
 use super::{
@@ -124,18 +124,12 @@ impl Enroll {
             until,
             ..Scope::clone(scope)
         });
-        let replace = |record| {
-            Edit::Replace(Record {
-                any_location: self.any_location,
-                scope: Some(scope.clone()),
-                ..record
-            })
-        };
+        for record in &mut scanned.records {
+            record.any_location = self.any_location;
+            record.scope = Some(scope.clone());
+        }
         if until.is_some() {
-            return Ok((
-                scanned.records.into_iter().map(replace).collect(),
-                scanned.skipped,
-            ));
+            return Ok(self.replacements(scanned));
         }
         let roots = paths
             .iter()
@@ -153,14 +147,25 @@ impl Enroll {
         }
         let gone = existing
             .iter()
-            .filter(|old| is_administrators(old) && is_gone(old));
+            .filter(|old| is_administrators(old) && !old.is_member() && is_gone(old));
         let mut edits: Vec<_> = gone.cloned().map(Edit::Remove).collect();
         if !self.names_the_software() {
             keep_origins(&mut scanned.records, existing);
         }
-        edits.extend(scanned.records.into_iter().map(replace));
+        let (replacements, skipped) = self.replacements(scanned);
+        edits.extend(replacements);
         edits.extend(Revoked::read(client)?.lift(paths)?);
-        Ok((edits, scanned.skipped))
+        Ok((edits, skipped))
+    }
+
+    /// For the files, and for the code inside them.
+    fn replacements(&self, mut scanned: ScanResult) -> (Vec<Edit>, Vec<Skipped>) {
+        let inside = contents::describe(&mut scanned.records, |record| {
+            self.names_the_software() || contents::is_named(record)
+        });
+        scanned.skipped.extend(inside.skipped);
+        let records = scanned.records.into_iter().chain(inside.records);
+        (records.map(Edit::Replace).collect(), scanned.skipped)
     }
 }
 

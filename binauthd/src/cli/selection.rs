@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_policy::{RawPath, Record, software::Purl};
+use binauth_policy::{
+    RawPath, Record,
+    software::{Purl, Registry},
+};
 use binauth_service::control::Client;
 use binauth_trust::bundle;
 
@@ -57,14 +60,20 @@ pub(crate) fn select(client: &Client, paths: &[PathBuf]) -> anyhow::Result<Selec
     Ok(selection)
 }
 
-/// Keeps the records of the software that `id` selects, if one is given.
+/// Keeps the records of the software that `id` selects, if one is given, and of the files that it is
+/// built into.
 pub(crate) fn narrow(records: &mut Vec<Record>, id: Option<&Purl>) {
     let Some(id) = id else { return };
+    let (id, as_typed) = (Registry::normalised(id), id);
     let mut selected = HashMap::new();
     records.retain(|record| {
         *selected
-            .entry(record.origin.id.clone())
-            .or_insert_with_key(|own| id.selects(own))
+            .entry(record.origin.clone())
+            .or_insert_with_key(|origin| {
+                origin
+                    .ids()
+                    .any(|own| id.selects(own) || as_typed.selects(own))
+            })
     });
 }
 

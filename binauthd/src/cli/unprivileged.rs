@@ -3,7 +3,7 @@
 
 use std::{io, path::PathBuf};
 
-use binauth_sources::{archive::Archive, download, image, osv, signed::examiner};
+use binauth_sources::{archive::Archive, download, image, osv, packed, signed::examiner};
 
 use super::output::progress;
 
@@ -25,6 +25,8 @@ pub(crate) enum Job {
         #[arg(long)]
         expand_modules: bool,
     },
+    /// List the code in a jar, a wheel or a one-file program
+    Packed,
     /// Unpack a zip archive of advisories
     Unzip,
 }
@@ -39,6 +41,7 @@ impl Job {
                 image::serve(&name, directory.as_deref(), &progress("Reading"))
             }
             Self::Package { expand_modules } => Archive::serve(expand_modules),
+            Self::Packed => packed::serve(),
             Self::Unzip => osv::serve_unzip(),
         }
     }

@@ -47,9 +47,9 @@ impl Verify {
     pub(crate) fn run(self, output: Output) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
         let (mut selection, bans) = (select(&client, &self.paths)?, client.bans()?);
-        selection
-            .records
-            .retain(|record| record.state != State::Retired && !record.path.is_empty());
+        selection.records.retain(|record| {
+            record.state != State::Retired && !record.path.is_empty() && !record.is_member()
+        });
         let by_path: Vec<_> = selection
             .records
             .chunk_by(|a, b| a.path == b.path)

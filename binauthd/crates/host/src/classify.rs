@@ -33,9 +33,9 @@ impl Kind {
     }
 }
 
-const INTERPRETED_SUFFIXES: [&str; 21] = [
-    ".awk", ".bash", ".cjs", ".class", ".jar", ".js", ".lua", ".mjs", ".ph", ".php", ".pl", ".pm",
-    ".pmc", ".pth", ".py", ".pyz", ".pyc", ".rb", ".sh", ".tcl", ".zsh",
+const INTERPRETED_SUFFIXES: [&str; 23] = [
+    ".awk", ".bash", ".cjs", ".class", ".ear", ".jar", ".js", ".lua", ".mjs", ".ph", ".php", ".pl",
+    ".pm", ".pmc", ".pth", ".py", ".pyz", ".pyc", ".rb", ".sh", ".tcl", ".war", ".zsh",
 ];
 
 /// The start of a file or archive member: all that classifying it takes.

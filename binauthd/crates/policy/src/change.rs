@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Edit, InvalidRecord, Item, ModeSetting, Policy, Record, Scope, State,
+    Edit, InvalidRecord, Item, ModeSetting, Policy, RawPath, Record, Scope, State, members,
     policy::records_at,
     revocation::{self, Revocations},
 };
@@ -130,19 +130,26 @@ impl Policy {
                 delta.add(self, item);
             }
         }
+        delta.removed.extend(self.orphans(&delta));
         Ok(delta)
     }
 
-    /// Settles a new record's scope. An absent one is inherited from the lasting records of its path; an
-    /// empty one means no limits.
+    /// Settles a new record's scope. An absent one is inherited from the lasting records of its path,
+    /// or of its archive's; an empty one means no limits.
     fn with_scope(&self, mut record: Record) -> Record {
         if record.scope.is_none() && !record.path.is_empty() {
-            let mut live = self
-                .records_at(&record.path)
-                .filter(|old| old.state != State::Retired && !old.is_temporary());
-            let inherited = live.find_map(|old| old.scope.clone());
-            drop(live);
-            record.scope = inherited;
+            let scope_at = |path: &RawPath| {
+                self.records_at(path)
+                    .filter(|old| old.state != State::Retired && !old.is_temporary())
+                    .find_map(|old| old.scope.clone())
+            };
+            record.scope = if record.is_member() {
+                let mut paths = record.path.as_path().ancestors();
+                let scope = paths.find_map(|path| scope_at(&path.into()));
+                scope.as_deref().map(members::for_members)
+            } else {
+                scope_at(&record.path)
+            };
         }
         record.scope.take_if(|scope| **scope == *Scope::OPEN);
         record

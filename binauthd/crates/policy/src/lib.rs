@@ -10,6 +10,7 @@ mod compile;
 pub mod config;
 mod digest;
 mod document;
+mod members;
 mod mode;
 pub mod module;
 mod mounts;

@@ -58,6 +58,10 @@ pub struct Origin {
 impl Origin {
     /// The most text that an origin may hold.
     const MAX_LEN: usize = 4096;
+    /// The attribute that lists the IDs of the software built into a file, with commas between.
+    const COMPONENTS: &str = "components";
+    /// Room for about 2,000 of them, beside [`Self::MAX_LEN`].
+    const MAX_COMPONENTS_LEN: usize = 128 << 10;
     /// The attribute that lists a signature's roles, with commas between.
     pub const ROLES: &str = "roles";
     /// The source of what an installer wrote, and the attribute that names that installer.
@@ -78,12 +82,31 @@ impl Origin {
         }
     }
 
+    /// The software ID, and then those of the components.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        let components = self.attributes.get(Self::COMPONENTS);
+        let components = components.into_iter().flat_map(|ids| ids.split(','));
+        std::iter::once(&*self.id).chain(components)
+    }
+
+    pub fn set_components(&mut self, ids: impl IntoIterator<Item = String>) {
+        match Vec::from_iter(ids).join(",") {
+            ids if ids.is_empty() => self.attributes.remove(Self::COMPONENTS),
+            ids => self.attributes.insert(Self::COMPONENTS.into(), ids),
+        };
+    }
+
+    /// The attributes but for the components.
+    pub fn facts(&self) -> impl Iterator<Item = (&String, &String)> {
+        let attributes = self.attributes.iter();
+        attributes.filter(|(name, _)| *name != Self::COMPONENTS)
+    }
+
     fn len(&self) -> usize {
-        let attributes = self
-            .attributes
-            .iter()
+        let facts = self
+            .facts()
             .map(|(name, value)| name.len() + value.len() + 1);
-        self.id.len() + self.source.len() + attributes.sum::<usize>()
+        self.id.len() + self.source.len() + facts.sum::<usize>()
     }
 }
 
@@ -96,6 +119,8 @@ pub enum InvalidRecord {
     Path(RawPath),
     #[error("the software ID and attributes of {0} exceed {max} bytes", max = Origin::MAX_LEN)]
     Origin(RawPath),
+    #[error("the IDs of the components of {0} exceed {max} KiB", max = Origin::MAX_COMPONENTS_LEN >> 10)]
+    Components(RawPath),
     #[error("the record of {0} names more than {max} users, groups, profiles and roles", max = Scope::MAX_NAMES)]
     Scope(RawPath),
 }
@@ -144,6 +169,10 @@ impl Record {
         }
         if self.origin.len() > Origin::MAX_LEN {
             return Err(InvalidRecord::Origin(self.path.clone()));
+        }
+        let components = self.origin.attributes.get(Origin::COMPONENTS);
+        if components.is_some_and(|ids| ids.len() > Origin::MAX_COMPONENTS_LEN) {
+            return Err(InvalidRecord::Components(self.path.clone()));
         }
         if self.scope().name_count() > Scope::MAX_NAMES {
             return Err(InvalidRecord::Scope(self.path.clone()));

@@ -37,7 +37,8 @@ pub(crate) fn id(file: &OpenFile) -> Option<Purl> {
     id.to_string().parse().ok().filter(|parsed| *parsed == id)
 }
 
-fn read(file: &OpenFile, offset: u64, size: u64) -> Option<Vec<u8>> {
+/// Up to `size` bytes, as far as the file has them.
+pub(crate) fn read(file: &OpenFile, offset: u64, size: u64) -> Option<Vec<u8>> {
     let mut bytes = vec![0; size.min(file.size.checked_sub(offset)?) as usize];
     file.file.read_exact_at(&mut bytes, offset).ok()?;
     Some(bytes)

@@ -4,6 +4,7 @@
 
 pub mod archive;
 pub mod baseline;
+pub mod contents;
 pub mod database;
 pub mod download;
 pub mod dpkg;
@@ -14,7 +15,9 @@ pub mod kernel_image;
 pub mod lists;
 pub mod module;
 pub mod osv;
+pub mod packed;
 pub mod record_details;
+mod registry_id;
 mod rpmdb;
 #[cfg(test)]
 mod samples;

@@ -61,7 +61,7 @@ impl Advisories {
             .into_values()
             .filter(|finding| !self.fixable || finding.fixed.is_some());
         let reports = reports(findings.collect(), &records);
-        let affected: HashSet<_> = reports.iter().map(|report| &report.finding.id).collect();
+        let affected: HashSet<_> = reports.iter().map(|report| &*report.finding.id).collect();
         if !(self.revoke && output.json) {
             reports
                 .iter()
@@ -96,7 +96,7 @@ fn software(records: &[Record]) -> anyhow::Result<HashSet<Origin>> {
 }
 
 /// Names what could not be checked. Fails if nothing could, and returns whether all of this host's
-/// own packages could.
+/// own packages could, unless only registries' records were given.
 fn report_coverage(matcher: &Matcher) -> anyhow::Result<bool> {
     let escaped = |text: String| Escaped(text.as_bytes()).to_string();
     if matcher.foreign > 0 {
@@ -119,34 +119,39 @@ fn report_coverage(matcher: &Matcher) -> anyhow::Result<bool> {
     }
     ensure!(
         !matcher.platforms.is_empty(),
-        "nothing was checked: no .deb or .rpm is enrolled"
+        "nothing was checked: no package of a distribution, PyPI, npm, Maven or Go is enrolled"
     );
     ensure!(
         !covered.is_empty(),
         "nothing was checked; give this distribution's records, or another --release"
     );
     for (id, advisory) in &matcher.undecided {
-        let text = format!("{advisory} names {id}, but no version that it affects");
+        let text = format!(
+            "{advisory} names {id}, but no version that it affects, or none that can be compared"
+        );
         warn(escaped(text));
     }
     let host = &distribution().id;
     let [checks_own, lacks_own] = [covered, uncovered].map(|platforms| {
         platforms
             .iter()
-            .any(|(platform, _)| platform.vendor.eq_ignore_ascii_case(host))
+            .any(|(platform, _)| platform.is_distribution(host))
     });
-    Ok(matcher.undecided.is_empty() && (checks_own || !lacks_own))
+    Ok(
+        matcher.undecided.is_empty()
+            && (checks_own || !lacks_own || !matcher.has_read_distribution),
+    )
 }
 
 /// Removes the affected records, and any that no package made for the same file, which would keep
 /// it running. An unaffected package that ships the file unchanged keeps its record.
-fn withdrawals(records: &[Record], affected: &HashSet<&String>) -> Vec<Edit> {
+fn withdrawals(records: &[Record], affected: &HashSet<&str>) -> Vec<Edit> {
     let live = || {
         records
             .iter()
             .filter(|record| record.state != State::Retired)
     };
-    let is_affected = |record: &Record| affected.contains(&record.origin.id);
+    let is_affected = |record: &Record| record.origin.ids().any(|id| affected.contains(id));
     let files: HashSet<_> = live()
         .filter(|record| is_affected(record))
         .map(|record| (&record.path, record.sha256))

@@ -26,34 +26,31 @@ struct Running {
 
 /// Adds each finding's files. A version that was replaced counts only while it still runs.
 pub(super) fn reports(findings: Vec<Finding>, records: &[Record]) -> Vec<Report> {
-    let ids: HashSet<_> = findings.iter().map(|finding| &finding.id).collect();
+    let ids: HashSet<_> = findings.iter().map(|finding| &*finding.id).collect();
     let affected: Vec<_> = records
         .iter()
-        .filter(|record| ids.contains(&record.origin.id))
+        .filter(|record| record.origin.ids().any(|id| ids.contains(id)))
         .collect();
     let mut enrolled = HashMap::<_, HashSet<_>>::new();
     for record in affected
         .iter()
         .filter(|record| record.state != State::Retired)
     {
-        enrolled
-            .entry(&record.origin.id)
-            .or_default()
-            .insert(&record.path);
+        for id in record.origin.ids() {
+            enrolled.entry(id).or_default().insert(&record.path);
+        }
     }
     let mut processes = HashMap::<_, BTreeMap<_, BTreeSet<_>>>::new();
     for (record, pid) in running(&affected) {
-        processes
-            .entry(&record.origin.id)
-            .or_default()
-            .entry(&record.path)
-            .or_default()
-            .insert(pid);
+        for id in record.origin.ids() {
+            let paths = processes.entry(id).or_default();
+            paths.entry(&record.path).or_default().insert(pid);
+        }
     }
     let reports = findings.into_iter().map(|finding| Report {
-        files: enrolled.get(&finding.id).map_or(0, HashSet::len),
+        files: enrolled.get(&*finding.id).map_or(0, HashSet::len),
         running: processes
-            .get(&finding.id)
+            .get(&*finding.id)
             .into_iter()
             .flatten()
             .map(|(&path, pids)| Running {

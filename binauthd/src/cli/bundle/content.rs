@@ -10,14 +10,14 @@ use std::{
 use anyhow::{Context, bail};
 use binauth_host::{os_release::distribution, path_resolver::packaged};
 use binauth_policy::{
-    Digest, Item, Origin, RawPath, Record, Scope, State,
+    Digest, Item, RawPath, Record, Scope, State,
     module::Risk,
     software::{Purl, naming::Naming},
 };
 use binauth_sources::{
     Skipped,
     archive::{self, Archive},
-    installed,
+    contents, installed,
     lists::{Format, List, for_other_hosts},
     record_details::complete,
     transaction::Provenance,
@@ -66,7 +66,7 @@ pub(super) struct Content {
     /// The tool that wrote the lists
     #[arg(long, ignore_case = true, default_value = "json", requires = "list")]
     format: Format,
-    /// Write the bundle even if entries of a list or files of --packages had to be left out
+    /// Write the bundle even if entries of a list, files of --packages or members of an archive had to be left out
     #[arg(long)]
     allow_skipped: bool,
     /// Ban the content with this SHA-256. May be repeated
@@ -115,11 +115,7 @@ impl Content {
             complete(scanned.records.iter_mut());
             records.extend(scanned.records);
         }
-        if !is_complete && !self.allow_skipped {
-            bail!(Stop::Declined(format!(
-                "{INCOMPLETE}; --allow-skipped accepts that"
-            )));
-        }
+        self.require_complete(is_complete)?;
         let mut items: BTreeSet<_> = records.into_iter().map(Item::Record).collect();
         items.extend(self.ban.iter().copied().chain(list.bans).map(Item::Ban));
         let images = image::read(&self.image)?.into_iter();
@@ -146,10 +142,23 @@ impl Content {
             record.scope = scope.clone();
             record.any_location = self.any_location;
         }
+        let inside = contents::describe(&mut scanned.records, |record| {
+            self.id.is_some() || contents::is_named(record)
+        });
+        report_skipped(&inside.skipped);
+        self.require_complete(inside.skipped.is_empty())?;
+        scanned.records.extend(inside.records);
         if let Some(root) = self.real_root()? {
             unstage(&mut scanned.records, paths, &root)?;
         }
         Ok(scanned.records)
+    }
+
+    fn require_complete(&self, is_complete: bool) -> Result<(), Stop> {
+        let refusal = || Stop::Declined(format!("{INCOMPLETE}; --allow-skipped accepts that"));
+        (is_complete || self.allow_skipped)
+            .then_some(())
+            .ok_or_else(refusal)
     }
 
     fn real_root(&self) -> anyhow::Result<Option<PathBuf>> {
@@ -186,18 +195,15 @@ fn unstage(records: &mut [Record], paths: &[PathBuf], root: &Path) -> anyhow::Re
         ))),
     };
     let id = |path: &Path| Naming::default().generic_id(path).to_string();
-    let mut origins = HashMap::new();
+    let mut ids = HashMap::new();
     for path in paths {
         let path = path.canonicalize()?;
-        origins.insert(
-            id(&path),
-            Arc::new(Origin::new(id(&on_host(&path)?), "file")),
-        );
+        ids.insert(id(&path), id(&on_host(&path)?));
     }
     for record in records {
         record.path = on_host(record.path.as_path())?.into();
-        if let Some(origin) = origins.get(&record.origin.id) {
-            record.origin = origin.clone();
+        if let Some(id) = ids.get(&record.origin.id) {
+            Arc::make_mut(&mut record.origin).id.clone_from(id);
         }
     }
     Ok(())

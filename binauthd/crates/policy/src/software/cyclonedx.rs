@@ -9,16 +9,20 @@ use super::{
     distribution::Distribution,
     package::{SOURCE_PACKAGE, SOURCE_VERSION, built_using},
 };
-use crate::Record;
+use crate::{Origin, Record};
 
 pub fn inventory(records: &[Record], host_name: &str, host: &Distribution) -> Value {
     let mut by_id = BTreeMap::<&str, Vec<&Record>>::new();
     for record in records {
-        by_id.entry(&record.origin.id).or_default().push(record);
+        for id in record.origin.ids() {
+            by_id.entry(id).or_default().push(record);
+        }
     }
     // Scanners choose their advisories by this component.
     let system = json!({"type": "operating-system", "bom-ref": "os", "name": host.id, "version": host.release});
-    let software = by_id.values().map(|records| component(records, host));
+    let software = by_id
+        .iter()
+        .map(|(id, records)| component(id, records, host));
     json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -31,8 +35,11 @@ pub fn inventory(records: &[Record], host_name: &str, host: &Distribution) -> Va
     })
 }
 
-fn component(records: &[&Record], host: &Distribution) -> Value {
-    let origin = &records[0].origin;
+/// The files of software that is only built into others are those others.
+fn component(id: &str, records: &[&Record], host: &Distribution) -> Value {
+    let own = records.iter().find(|record| record.origin.id == id);
+    let built_in = Origin::new(id, "");
+    let origin = own.map_or(&built_in, |record| &record.origin);
     let files: BTreeSet<_> = records
         .iter()
         .map(|record| (&record.path, record.sha256))
@@ -46,11 +53,10 @@ fn component(records: &[&Record], host: &Distribution) -> Value {
         json!({"type": "file", "name": name, "hashes": [{"alg": "SHA-256", "content": sha256}]})
     });
     let properties = origin
-        .attributes
-        .iter()
+        .facts()
         .map(|(name, value)| json!({"name": format!("binauth:{name}"), "value": value}));
     let mut component = json!({
-        "type": "application",
+        "type": if own.is_some() { "application" } else { "library" },
         "name": origin.id,
         "properties": properties.into_iter().collect::<Vec<_>>(),
         "components": files.into_iter().collect::<Vec<_>>(),
@@ -97,7 +103,6 @@ mod tests {
 
     use super::*;
     use crate::{
-        Origin,
         software::{Manager, package::Package},
         testing::record,
     };
@@ -131,11 +136,14 @@ mod tests {
             origin: origin.into(),
             ..record(path, "x")
         };
+        let mut tool = Origin::new("pkg:golang/a.io/tool@v1.0.0", "file");
+        tool.set_components(["pkg:golang/stdlib@1.20.0".into()]);
         let records = [
             of(package.origin(&debian), "/lib/a"),
             of(package.origin(&debian), "/lib/b\n"),
             of(Origin::new("no package URL", "json"), ""),
             record("/opt/tool", "y"),
+            of(tool, "/opt/go"),
         ];
         let inventory = inventory(&records, "host", &debian);
         let library = &inventory["components"][2];
@@ -147,6 +155,9 @@ mod tests {
             library["components"][0]["hashes"][0]["content"],
             json!(records[0].sha256)
         );
+        let mut components = inventory["components"].as_array().unwrap().iter();
+        let built_in = components.find(|it| it["purl"] == "pkg:golang/stdlib@1.20.0");
+        assert_eq!(built_in.unwrap()["components"][0]["name"], "/opt/go");
         made_by(&format!(
             "cat >bom.json <<'END'\n{inventory}\nEND\n{VALIDATE}"
         ));

@@ -39,6 +39,14 @@ impl Naming {
         Purl::new("generic", host(url), product, "").with("uid", &uid[..16])
     }
 
+    /// Whether `id` is what the file at `path` gets if nobody names it.
+    pub fn is_made_up(id: &str, path: &Path) -> bool {
+        id.starts_with("pkg:generic/local/")
+            && path
+                .ancestors()
+                .any(|root| Self::default().generic_id(root).to_string() == id)
+    }
+
     /// The administrator's word counts for more than what a file says of itself.
     pub fn amend(&self, mut id: Purl) -> Purl {
         if let Some(url) = &self.vendor_url {

@@ -1,8 +1,8 @@
-//! Which distribution and release an OSV ecosystem, such as `Debian:12`, speaks for.
+//! Which registry, or distribution and release, an OSV ecosystem such as `Debian:12` speaks for.
 
 use std::fmt;
 
-use crate::software::Manager;
+use crate::software::{Manager, Registry};
 
 /// Whether the text after the ecosystem's colon, in lower case, names the platform's release.
 type NamesRelease = fn(suffix: &str, vendor: &str, release: &str) -> bool;
@@ -35,18 +35,52 @@ const ECOSYSTEMS: [(&str, &[&str], Manager, NamesRelease); 9] = [
     ),
 ];
 
-/// What a package was built for.
+/// Where a package is from, which decides whose advisories count.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Platform {
-    pub vendor: String,
+pub enum Platform {
+    Distribution(Release),
+    Registry(Registry),
+}
+
+impl Platform {
+    pub fn is_distribution(&self, vendor: &str) -> bool {
+        matches!(self, Self::Distribution(release) if release.vendor.eq_ignore_ascii_case(vendor))
+    }
+
+    pub(super) fn is_covered_by(&self, ecosystem: &str) -> bool {
+        match self {
+            Self::Distribution(release) => release.is_covered_by(ecosystem),
+            Self::Registry(registry) => Registry::of_ecosystem(ecosystem) == Some(*registry),
+        }
+    }
+}
+
+impl fmt::Display for Platform {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Distribution(release) => release.fmt(out),
+            Self::Registry(registry) => out.write_str(registry.ecosystem()),
+        }
+    }
+}
+
+pub(super) fn is_distribution(ecosystem: &str) -> bool {
+    let name = ecosystem.split(':').next().unwrap_or(ecosystem);
+    ECOSYSTEMS.iter().any(|it| it.0.eq_ignore_ascii_case(name))
+}
+
+/// What a .deb or an .rpm was built for.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Release {
+    pub(super) vendor: String,
     pub(super) manager: Manager,
     /// Each as `/etc/os-release` numbers it, or as the whole suffix of an ecosystem. A release
     /// without a number is the empty string.
     pub(super) releases: Vec<String>,
 }
 
-impl Platform {
-    pub(super) fn is_covered_by(&self, ecosystem: &str) -> bool {
+impl Release {
+    fn is_covered_by(&self, ecosystem: &str) -> bool {
         let ecosystem = ecosystem.to_ascii_lowercase();
         let (name, suffix) = ecosystem.split_once(':').unwrap_or((&ecosystem, ""));
         let Some((_, vendors, manager, names_release)) = ECOSYSTEMS.iter().find(|it| it.0 == name)
@@ -65,7 +99,7 @@ impl Platform {
     }
 }
 
-impl fmt::Display for Platform {
+impl fmt::Display for Release {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (vendor, manager) = (&self.vendor, self.manager.name());
         match &*self.releases.join(" or ") {

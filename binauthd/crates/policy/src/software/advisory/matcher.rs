@@ -4,8 +4,13 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use super::{Advisory, ecosystem::Platform, record::Verdict, subject::Subject};
-use crate::Origin;
+use super::{
+    Advisory,
+    ecosystem::{Platform, is_distribution},
+    record::Verdict,
+    subject::Subject,
+};
+use crate::{Origin, software::Registry};
 
 /// How many foreign ecosystems are kept, to name them if no advisory is about this host.
 const MAX_OTHERS: usize = 12;
@@ -33,6 +38,8 @@ pub struct Matcher {
     pub read: usize,
     /// How many of those are only about other distributions and releases.
     pub foreign: usize,
+    /// Whether any was about some distribution.
+    pub has_read_distribution: bool,
     /// The first few of their ecosystems.
     pub others: BTreeSet<String>,
 }
@@ -55,10 +62,19 @@ impl Matcher {
             return;
         }
         for entry in advisory.affected.iter().flatten() {
-            let named = self.subjects.get(&entry.package.name).into_iter().flatten();
+            let (name, registry) = (
+                &entry.package.name,
+                Registry::of_ecosystem(&entry.package.ecosystem),
+            );
+            let normalised = registry.map(|registry| registry.normalise(name));
+            let named = self
+                .subjects
+                .get(normalised.as_ref().unwrap_or(name))
+                .into_iter()
+                .flatten();
             for subject in named.filter(|it| it.platform.is_covered_by(&entry.package.ecosystem)) {
                 let key = || (subject.id.clone(), advisory.id.clone());
-                match entry.verdict(&subject.version, &|a, b| subject.compare(a, b)) {
+                match entry.verdict(subject) {
                     Verdict::Affected(fixed) => {
                         let finding = self.findings.entry(key()).or_insert_with(|| Finding {
                             advisory: advisory.id.clone(),
@@ -86,6 +102,7 @@ impl Matcher {
                 .flatten()
                 .map(|it| &it.package.ecosystem)
         };
+        self.has_read_distribution |= ecosystems().any(|ecosystem| is_distribution(ecosystem));
         let mut applies = false;
         for (platform, is_covered) in &mut self.platforms {
             if ecosystems().any(|ecosystem| platform.is_covered_by(ecosystem)) {

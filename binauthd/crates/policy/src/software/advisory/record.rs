@@ -4,6 +4,8 @@ use std::cmp::Ordering;
 
 use serde::Deserialize;
 
+use super::subject::Subject;
+
 /// OSV allows `null` for any list, hence the options.
 #[derive(Debug, Deserialize)]
 pub struct Advisory {
@@ -57,9 +59,10 @@ pub(super) enum Verdict<'a> {
 type Order<'a> = &'a dyn Fn(&str, &str) -> Ordering;
 
 impl Affected {
-    pub(super) fn verdict(&self, version: &str, compare: Order<'_>) -> Verdict<'_> {
+    pub(super) fn verdict(&self, subject: &Subject) -> Verdict<'_> {
+        let (version, compare): (_, Order<'_>) = (&*subject.version, &|a, b| subject.compare(a, b));
         let is_usable = |range: &&Range| {
-            range.r#type == "ECOSYSTEM" && range.events(|event| &event.introduced).next().is_some()
+            subject.fits(&range.r#type) && range.events(|event| &event.introduced).next().is_some()
         };
         let ranges = || self.ranges.iter().flatten().filter(is_usable);
         let listed = || self.versions.iter().flatten();
@@ -67,7 +70,9 @@ impl Affected {
             hit
         } else if listed().any(|listed| compare(listed, version).is_eq()) {
             Verdict::Affected(None)
-        } else if ranges().next().is_some() || listed().next().is_some() {
+        } else if ranges().next().is_some()
+            || listed().next().is_some() && subject.fits("ECOSYSTEM")
+        {
             Verdict::Unaffected
         } else {
             Verdict::Unknown

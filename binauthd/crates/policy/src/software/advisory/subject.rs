@@ -2,11 +2,11 @@
 
 use std::cmp::Ordering;
 
-use super::ecosystem::Platform;
+use super::ecosystem::{Platform, Release};
 use crate::{
     Origin,
     software::{
-        Manager, Purl,
+        Manager, Purl, Registry,
         package::{SOURCE_PACKAGE, SOURCE_VERSION, built_using},
     },
 };
@@ -22,8 +22,25 @@ pub(super) struct Subject {
 }
 
 impl Subject {
+    pub(super) fn all_of(origin: &Origin, releases: &[String]) -> impl Iterator<Item = Self> {
+        let packaged = Self::of_distribution(origin, releases);
+        origin.ids().filter_map(Self::of_registry).chain(packaged)
+    }
+
+    fn of_registry(id: &str) -> Option<Self> {
+        let parsed = id.parse().ok()?;
+        let registry = Registry::of(&parsed)?;
+        Some(Self {
+            id: id.into(),
+            name: registry.name_of(&parsed),
+            version: parsed.version,
+            platform: Platform::Registry(registry),
+            knows_epoch: true,
+        })
+    }
+
     /// Advisories for dpkg name source packages; those for rpm, either kind.
-    pub(super) fn all_of(origin: &Origin, releases: &[String]) -> Vec<Self> {
+    fn of_distribution(origin: &Origin, releases: &[String]) -> Vec<Self> {
         let id: Purl = origin.id.parse().unwrap_or_default();
         let manager = match &*id.kind {
             "deb" if !id.version.is_empty() => Manager::Dpkg,
@@ -34,7 +51,7 @@ impl Subject {
             "" => id.version.clone(),
             epoch => format!("{epoch}:{}", id.version),
         };
-        let platform = Platform {
+        let release = Release {
             vendor: id.vendor.clone(),
             manager,
             releases: match id.qualifier("distro").rsplit_once('-') {
@@ -46,7 +63,7 @@ impl Subject {
             id: origin.id.clone(),
             name: name.into(),
             version: version.into(),
-            platform: platform.clone(),
+            platform: Platform::Distribution(release.clone()),
             knows_epoch,
         };
         let source_name = origin.attributes.get(SOURCE_PACKAGE).unwrap_or(&id.name);
@@ -64,6 +81,21 @@ impl Subject {
             Some((_, rest)) if !self.knows_epoch => rest,
             _ => version,
         });
-        self.platform.manager.compare(a, b)
+        match &self.platform {
+            Platform::Distribution(release) => release.manager.compare(a, b),
+            Platform::Registry(registry) => registry.compare(a, b),
+        }
+    }
+
+    /// Whether its version can be held against a range of this type.
+    pub(super) fn fits(&self, range_type: &str) -> bool {
+        match (&self.platform, range_type) {
+            (Platform::Distribution(_), _) => range_type == "ECOSYSTEM",
+            (Platform::Registry(registry), "ECOSYSTEM") => registry.can_order(&self.version),
+            (Platform::Registry(registry), "SEMVER") => {
+                registry.uses_semver() && registry.can_order(&self.version)
+            }
+            _ => false,
+        }
     }
 }

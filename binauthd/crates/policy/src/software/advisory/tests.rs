@@ -232,3 +232,57 @@ fn an_entry_without_versions_does_not_pass_for_unaffected() {
     entry["ranges"][1]["type"] = "SEMVER".into();
     assert_eq!(matched(&origin, "12", &[entry]).undecided.len(), 1);
 }
+
+#[test]
+fn a_registrys_advisories_use_its_names_and_its_order() {
+    for (ecosystem, name, id, range, before, fixed) in [
+        (
+            "PyPI",
+            "Py_YAML",
+            "pypi/py-yaml",
+            "ECOSYSTEM",
+            "5.4rc1",
+            "5.4",
+        ),
+        (
+            "npm",
+            "@a/b",
+            "npm/%40a/b",
+            "SEMVER",
+            "1.10.0-rc.1",
+            "1.10.0",
+        ),
+        (
+            "Maven",
+            "org.a:b",
+            "maven/org.a/b",
+            "ECOSYSTEM",
+            "2.0-beta9",
+            "2.0.Final",
+        ),
+        (
+            "Go",
+            "a.io/x/net",
+            "golang/a.io/x/net",
+            "SEMVER",
+            "v0.9.0",
+            "0.17.0",
+        ),
+    ] {
+        let mut entry = entry(ecosystem, name, fixed_in(fixed));
+        entry["ranges"][1]["type"] = range.into();
+        let outcome = |origin: &Origin| {
+            let matcher = matched(origin, "12", &[entry.clone()]);
+            assert!(!matcher.has_read_distribution);
+            (matcher.findings.len(), matcher.undecided.len())
+        };
+        let of = |id: String| Origin::new(format!("pkg:{id}"), "file");
+        assert_eq!(outcome(&of(format!("{id}@{before}"))), (1, 0), "{id}");
+        assert_eq!(outcome(&of(format!("{id}@{fixed}"))), (0, 0), "{id}");
+        assert_eq!(outcome(&of(id.into())), (0, 1), "{id}");
+        assert_eq!(outcome(&of("deb/debian/py-yaml@1".into())), (0, 0));
+        let mut holder = of("generic/app".into());
+        holder.set_components([format!("pkg:{id}@{before}")]);
+        assert_eq!(outcome(&holder), (1, 0), "{id}");
+    }
+}

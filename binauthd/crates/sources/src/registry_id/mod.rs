@@ -1,0 +1,114 @@
+//! Software IDs that a tree tells: PyPI's, npm's, Maven's and Go's.
+
+pub(crate) mod go;
+pub(crate) mod maven;
+mod npm;
+pub(crate) mod python;
+#[cfg(test)]
+mod tests;
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    os::unix::fs::MetadataExt,
+    path::Path,
+};
+
+use binauth_host::inspect;
+use binauth_policy::{Origin, Record, software::Purl};
+
+use crate::text_file::read_text;
+
+/// The attribute that marks an ID as read from the tree, and says from what.
+const ID_FROM: &str = "id_from";
+pub(crate) const MAX_METADATA: u64 = 32 << 20;
+
+/// Whether the tree gave this ID, and may therefore change it.
+pub(crate) fn is_from_tree(origin: &Origin) -> bool {
+    origin.attributes.contains_key(ID_FROM)
+}
+
+/// What a file is, and what is built into it.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub(crate) struct Identity {
+    /// With the kind of file that told it.
+    pub(crate) own: Option<(Purl, &'static str)>,
+    pub(crate) components: BTreeSet<Purl>,
+}
+
+impl Identity {
+    /// A jar that came with a Python package belongs to that package, and is its component.
+    pub(crate) fn installed_by(&mut self, package: (Purl, &'static str)) {
+        let former = self.own.replace(package);
+        self.components.extend(former.map(|(id, _)| id));
+    }
+
+    /// If `keeps_id`, all that was found goes among the components, where advisories still see it.
+    pub(crate) fn applied_to(self, origin: &Origin, keeps_id: bool) -> Origin {
+        let (mut origin, mut components) = (origin.clone(), self.components);
+        match self.own {
+            Some((id, _)) if keeps_id => drop(components.insert(id)),
+            Some((id, from)) => {
+                origin.id = id.to_string();
+                origin.attributes.insert(ID_FROM.into(), from.into());
+            }
+            None => {}
+        }
+        let others = components.iter().map(Purl::to_string);
+        let others: Vec<_> = others.filter(|id| *id != origin.id).collect();
+        origin.set_components(others);
+        origin
+    }
+}
+
+/// The Python and npm packages that are installed around some files.
+pub(crate) struct Installed {
+    python: python::Files,
+    npm: npm::Packages,
+}
+
+impl Installed {
+    pub(crate) fn around(records: &[Record]) -> Self {
+        let mut directories = HashSet::new();
+        for record in records {
+            for directory in record.path.as_path().ancestors().skip(1) {
+                if !directories.insert(directory) {
+                    break;
+                }
+            }
+        }
+        let mut directories = Vec::from_iter(directories);
+        directories.sort_unstable();
+        Self {
+            python: python::Files::read(&directories),
+            npm: npm::Packages::read(&directories),
+        }
+    }
+
+    pub(crate) fn package_of(&self, record: &Record) -> Option<(Purl, &'static str)> {
+        let python = self.python.package_of(record).map(|id| (id, "dist-info"));
+        let npm = || Some((self.npm.package_of(record.path.as_path())?, "package.json"));
+        python.or_else(npm).map(|(id, from)| (id.clone(), from))
+    }
+}
+
+/// An ID, and the user whose file told it.
+#[derive(Clone)]
+struct Claim {
+    id: Purl,
+    owner: u32,
+}
+
+impl Claim {
+    /// A user who can write to /tmp must not be able to rename others' files.
+    fn id_for(&self, path: &Path) -> Option<&Purl> {
+        let holds = self.owner == 0 || path.metadata().is_ok_and(|it| it.uid() == self.owner);
+        holds.then_some(&self.id)
+    }
+}
+
+/// A file's text and its owner. What cannot be read names no software.
+fn read_metadata(path: &Path) -> Option<(Vec<u8>, u32)> {
+    let file = inspect::open_regular(path).ok()?;
+    let owner = file.metadata().ok()?.uid();
+    Some((read_text(file, MAX_METADATA).ok()?, owner))
+}
