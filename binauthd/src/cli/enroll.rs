@@ -1,8 +1,8 @@
 //! `binauth enroll`.
 
-use std::{collections::HashMap, io::ErrorKind, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use binauth_host::inspect::user_writable_part;
+use binauth_host::inspect::{is_gone, user_writable_part};
 use binauth_policy::{
     Edit, Origin, RawPath, Record, Scope, State,
     module::Risk,
@@ -145,9 +145,9 @@ impl Enroll {
                 old.scope().as_options()
             ));
         }
-        let gone = existing
-            .iter()
-            .filter(|old| is_administrators(old) && !old.is_member() && is_gone(old));
+        let gone = existing.iter().filter(|old| {
+            is_administrators(old) && !old.is_member() && is_gone(old.path.as_path())
+        });
         let mut edits: Vec<_> = gone.cloned().map(Edit::Remove).collect();
         if !self.names_the_software() {
             keep_origins(&mut scanned.records, existing);
@@ -167,14 +167,6 @@ impl Enroll {
         let records = scanned.records.into_iter().chain(inside.records);
         (records.map(Edit::Replace).collect(), scanned.skipped)
     }
-}
-
-fn is_gone(record: &Record) -> bool {
-    let found = record.path.as_path().symlink_metadata();
-    found.map_or_else(
-        |error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory),
-        |found| !found.is_file(),
-    )
 }
 
 /// Content that is enrolled already stays the software that it was. A version that is not the

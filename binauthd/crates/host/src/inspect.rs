@@ -34,6 +34,19 @@ pub(crate) fn reopen_regular(handle: &File) -> io::Result<File> {
     Ok(rustix::fs::open(reopened, flags, Mode::empty())?.into())
 }
 
+/// Whether there is certainly no regular file at `path`.
+pub fn is_gone(path: &Path) -> bool {
+    path.symlink_metadata().map_or_else(
+        |error| {
+            matches!(
+                error.kind(),
+                io::ErrorKind::NotFound | io::ErrorKind::NotADirectory
+            )
+        },
+        |found| !found.is_file(),
+    )
+}
+
 pub fn privileges(file: &File) -> io::Result<Privileges> {
     let metadata = file.metadata()?;
     let mut attribute = [0; 24];

@@ -13,8 +13,9 @@ use binauth_policy::{
     text::{counted, shell_word},
 };
 use binauth_service::control::protocol::Effect;
+use binauth_sources::contents;
 
-use crate::cli::{output::warn, selection::is_administrators};
+use crate::cli::output::warn;
 
 /// The most files that a warning or a command names.
 const MAX_NAMED: usize = 10;
@@ -76,7 +77,10 @@ impl Enrolment {
     }
 
     pub(super) fn into_edits(mut self, labels: &Labels<'_>) -> Vec<Edit> {
-        let is_ours = |old: &Record| old.state == State::Current && is_administrators(old);
+        let is_ours = |old: &Record| {
+            old.state == State::Current
+                && [Origin::INSTALLER, "file"].contains(&&*old.origin.source)
+        };
         // An unchanged file may belong to a new version of its software.
         for old in self.rewritten.into_iter().filter(is_ours) {
             self.withdrawals.push(Edit::Remove(old.clone()));
@@ -101,7 +105,12 @@ impl Enrolment {
         if !labels.roles.is_empty() {
             give_roles(&mut self.records, &self.withdrawals, labels.roles);
         }
-        let additions = self.records.into_iter().map(Edit::Add);
+        let inside = contents::describe(&mut self.records, |_| false);
+        for item in &inside.skipped {
+            warn(format_args!("skipped {}: {}", item.path, item.reason));
+        }
+        let members = inside.records.into_iter().map(Edit::Replace);
+        let additions = self.records.into_iter().map(Edit::Add).chain(members);
         self.withdrawals.into_iter().chain(additions).collect()
     }
 }

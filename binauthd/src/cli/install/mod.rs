@@ -175,7 +175,7 @@ fn await_daemon() -> Result<Client, ClientError> {
 fn count_by_software(edits: &[Edit]) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
     for edit in edits {
-        if let Edit::Add(record) = edit
+        if let Edit::Add(record) | Edit::Replace(record) = edit
             && record.state == State::Current
         {
             *counts.entry(record.origin.id.clone()).or_default() += 1;

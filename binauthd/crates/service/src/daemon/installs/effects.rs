@@ -10,7 +10,7 @@ use std::{
 };
 
 use binauth_common::install::Authorship;
-use binauth_host::scan_file::OpenFile;
+use binauth_host::{inspect::is_gone, scan_file::OpenFile};
 use binauth_policy::{
     Digest, Edit, Hasher, Origin, Policy, RawPath, Record, State, revocation::Revocations,
 };
@@ -44,8 +44,6 @@ struct Examiner<'a> {
     /// Of the enrolled files that the installer moved or linked. They stay enrolled where it put them.
     moved_digests: HashSet<Digest>,
     moved_sizes: HashSet<Option<u64>>,
-    /// The content of the files that are enrolled afterwards.
-    present: HashSet<Digest>,
     findings: Findings,
 }
 
@@ -66,7 +64,6 @@ pub(super) fn find(
         revocations: Revocations::of(policy),
         moved_digests: departed.iter().map(|record| record.sha256).collect(),
         moved_sizes: departed.iter().map(|record| record.size).collect(),
-        present: HashSet::new(),
         findings: Findings::default(),
     };
     for path in files_in(&touched.arrivals) {
@@ -76,24 +73,18 @@ pub(super) fn find(
             _ => {}
         }
     }
-    for record in departed.into_iter().filter(|record| is_gone(record)) {
-        // Only a process whose file was deleted has a use for a retired record.
-        examiner.withdraw(record, !examiner.present.contains(&record.sha256));
+    for record in departed
+        .into_iter()
+        .filter(|record| is_gone(record.path.as_path()))
+    {
+        examiner.retire(record);
     }
     Ok(examiner.findings)
 }
 
+/// The members of an archive go with its record.
 fn is_lasting(record: &Record) -> bool {
-    record.state == State::Current && !record.is_temporary()
-}
-
-fn is_gone(record: &Record) -> bool {
-    match record.path.as_path().symlink_metadata() {
-        Ok(found) => !found.is_file(),
-        // The path of a library within an archive leads through a file.
-        Err(error) if error.kind() == ErrorKind::NotADirectory => !record.any_location,
-        Err(error) => error.kind() == ErrorKind::NotFound,
-    }
+    record.state == State::Current && !record.is_temporary() && !record.is_member()
 }
 
 fn files_in(paths: &BTreeSet<RawPath>) -> BTreeSet<RawPath> {
@@ -129,7 +120,6 @@ impl Examiner<'_> {
         let (sha256, start) = hash_with_start(&file, inherited)?;
         let same = |record: &&&Record| record.sha256 == sha256 && !record.is_temporary();
         if let Some(&record) = records.iter().find(same) {
-            self.present.insert(sha256);
             let rewrote = own.map(|_| Effect::Rewrote(record.clone()));
             self.findings.effects.extend(rewrote);
             return Ok(());
@@ -163,7 +153,6 @@ impl Examiner<'_> {
     }
 
     fn enrol(&mut self, path: &RawPath, sha256: Digest, size: u64, earlier: &[&Record]) {
-        self.present.insert(sha256);
         let origin = Arc::new(Origin::default());
         self.findings.effects.push(Effect::Wrote(Record {
             any_location: earlier
@@ -172,15 +161,14 @@ impl Examiner<'_> {
             ..Record::new(path.clone(), sha256, Some(size), origin)
         }));
         for record in earlier.iter().filter(|record| is_lasting(record)) {
-            self.withdraw(record, true);
+            self.retire(record);
         }
     }
 
-    fn withdraw(&mut self, record: &Record, is_retired: bool) {
+    fn retire(&mut self, record: &Record) {
         // Only the next bundle withdraws a bundle's.
         if record.origin.source != bundle::SOURCE {
-            let retired = is_retired.then(|| Edit::Add(record.retired()));
-            let edits = [Edit::Remove(record.clone())].into_iter().chain(retired);
+            let edits = [Edit::Remove(record.clone()), Edit::Add(record.retired())];
             self.findings.effects.extend(edits.map(Effect::Edit));
         }
     }

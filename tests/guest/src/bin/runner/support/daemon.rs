@@ -48,6 +48,7 @@ pub(crate) fn explained(path: impl AsRef<Path>) -> String {
 /// The records of files at or under `path`.
 #[track_caller]
 pub(crate) fn records_under(path: impl AsRef<Path>) -> Vec<Value> {
+    let path = std::path::absolute(path).unwrap();
     let mut records = binauth!("list", "--json").succeeds().json_lines();
     records.retain(|record| Path::new(record["path"].as_str().unwrap_or("")).starts_with(&path));
     records

@@ -148,6 +148,7 @@ fn an_enrolled_file_that_it_moves_stays_enrolled_unless_it_was_changed() {
         [
             "enrol old/a.py",
             "remove app/a.py",
+            "retire app/a.py",
             "remove app/b.py",
             "retire app/b.py"
         ]

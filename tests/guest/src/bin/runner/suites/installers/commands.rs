@@ -87,8 +87,6 @@ pub(super) fn it_runs_what_it_writes_and_that_is_enrolled() {
     assert_eq!(records[0]["source"], "installer");
     assert_eq!(records[0]["attributes"]["installer"], "setup.sh");
     assert_eq!(records[0]["scope"]["roles"][0], "web");
-    try_sh("binauth undo").succeeds();
-    assert_refused("app/bin/app");
 }
 
 pub(super) fn it_gains_nothing_else() {
@@ -198,6 +196,8 @@ pub(super) fn an_upgrade_retires_the_version_that_still_runs() {
     sh("cp payload/a app/main; cp payload/a app/dropped");
     assert_refused("app/main");
     assert_refused("app/dropped");
+    sh("binauth undo");
+    assert_runs("app/main");
 }
 
 pub(super) fn the_services_that_it_starts_work() {

@@ -31,7 +31,7 @@ fn install_and_upgrade(command: &str, program: &str, home: &str) -> Vec<serde_js
             .unwrap()
             .split(' ')
             .take(2)
-            .eq([&libc::SYS_read.to_string(), "0x0"])
+            .eq(["0", "0x0"])
     });
 
     install(2);
