@@ -67,6 +67,9 @@ impl Layer {
     pub const UPPER: Self = Self(2);
     /// Opened in a lower layer and copied up since: reading and mapping give different bytes.
     pub const SPLIT: Self = Self(3);
+    /// In the writable layer, over a lower file of its size, as after `chown`. Only a [`Subject`]
+    /// tells it from [`Self::UPPER`].
+    pub const COPIED_UP: Self = Self(4);
 }
 
 /// What is known of a file, and of who asks for it, without reading it.
@@ -85,8 +88,9 @@ pub struct Subject {
     pub is_deleted: bool,
     /// It is a program, in a profile with roles. Libraries need no role.
     pub needs_role: bool,
-    /// An installer wrote it, and the caller may run that installer's files.
-    pub is_installed: bool,
+    /// An installer wrote it, and the caller may run that installer's files; or an image shipped it,
+    /// and the profile takes any image.
+    pub needs_no_record: bool,
 }
 
 impl Subject {
@@ -100,13 +104,20 @@ impl Subject {
         profile: Profile(0),
         uid: 0,
         needs_role: false,
-        is_installed: false,
+        needs_no_record: false,
     };
 
-    /// Only what the image shipped is in a lower layer.
+    /// A container can put nothing into a lower layer, nor give its own files a lower one.
     #[inline(always)]
     fn is_from_image(&self) -> bool {
-        self.layer == Layer::LOWER && self.profile.has(Features::CONTAINERS)
+        matches!(self.layer, Layer::LOWER | Layer::COPIED_UP)
+            && self.profile.has(Features::CONTAINERS)
+    }
+
+    /// Whether `images = "any"` covers the file, if root made its overlay.
+    #[inline(always)]
+    pub fn is_of_any_image(&self) -> bool {
+        self.layer == Layer::LOWER && self.profile.has(Features::ANY_IMAGE)
     }
 }
 
@@ -141,6 +152,7 @@ impl Pass {
     const IN_PLACE: u32 = 2 << 8;
     const ANYWHERE: u32 = 3 << 8;
     const ROAMING: u32 = 4 << 8;
+    const SHIPPED: Self = Self(Self::IN_IMAGE | Standing::PERSONAL.0);
     const INSTALLED: Self = Self(Self::IN_PLACE | Standing::TO_PROCESS.0);
 
     #[inline(always)]
@@ -173,7 +185,7 @@ pub fn screen(rules: &impl Rules, file: &Subject) -> Result<(), Reason> {
             .place(location)
             .is_some_and(|place| place.admits(file.size))
     };
-    if file.is_installed
+    if file.needs_no_record
         || admits(file.location)
         || file.is_from_image() && admits(file.in_image)
         || admits(Location::sized(file.size))
@@ -215,7 +227,8 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass,
         closest = Standing(closest.0.max(standing.0));
     }
     match closest {
-        _ if file.is_installed => Ok(Pass::INSTALLED),
+        _ if file.needs_no_record && file.is_of_any_image() => Ok(Pass::SHIPPED),
+        _ if file.needs_no_record => Ok(Pass::INSTALLED),
         Standing::WRONG_USER => Err(Reason::WrongUser),
         Standing::WRONG_PROFILE => Err(Reason::WrongProfile),
         _ => Err(mismatch(rules, file)),

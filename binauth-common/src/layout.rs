@@ -199,6 +199,7 @@ layout! {
         overlay_real_file: "ovl_file.realfile",
         overlay_lower: "ovl_inode.lowerpath.dentry",
         overlay_layers: "ovl_inode.oe",
+        layers_count: "ovl_entry.__numlower",
         layers_first_lower: "ovl_entry.__lowerstack[0].dentry",
     }
 }

@@ -33,6 +33,8 @@ impl Features {
     pub const RUNS: Self = Self(1 << 24);
     /// What its processes write is enrolled.
     pub const INSTALLS: Self = Self(1 << 25);
+    /// Containers run what their images shipped, enrolled or not.
+    pub const ANY_IMAGE: Self = Self(1 << 26);
 
     // Of the host.
     /// Some cgroup has another profile than the host's.
@@ -102,7 +104,7 @@ pub struct Profile(pub u32);
 impl Profile {
     /// How many there may be. The host's is number 0.
     pub const MAX: usize = 64;
-    pub const BITS: u32 = 26;
+    pub const BITS: u32 = 27;
     /// As a binding: the cgroup keeps its parent's profile.
     pub const OF_PARENT: Self = Self(u32::MAX);
 

@@ -66,7 +66,7 @@ verified_once! {
         }
         let mut membership = Membership { cred, profile: host().0.into() };
         let count = cred.groups().count().wrapping_add(1);
-        kernel::repeat(count, &mut membership, |membership, index| try_group(membership, index));
+        kernel::repeat(count, &mut membership, try_group);
         membership.profile as u32
     }
 }

@@ -92,9 +92,12 @@ fn tell_authorship(request: Shared<Request>, file: Untyped<File>) -> Answer {
         written.time().set(kernel::now());
     }
     let rest = u64::from(written.is_disturbed().get()) << 32 | u64::from(written.installer().get());
-    request
-        .field(|request| &mut request.digest)
-        .set([written.time().get(), written.inherited().get(), rest, 0]);
+    request.field(|request| &mut request.digest).set([
+        written.time().get(),
+        written.inherited().get(),
+        rest,
+        0,
+    ]);
     if has_writer {
         Answer::BUSY
     } else {

@@ -189,7 +189,12 @@ verified_once! {
         subject.is_deleted = target.outer.links() == 0;
         (subject.layer, subject.profile) = (target.layer, target.profile);
         subject.uid = bpf_get_current_uid_gid() as u32;
-        subject.is_installed = install::may_run(target.inode, target.profile);
+        // Anyone can mount an overlay of their own, with their own files in its lower layer.
+        subject.needs_no_record = install::may_run(target.inode, target.profile)
+            || kernel::has(Features::ANY_IMAGE) && subject.is_of_any_image() && target.outer.superblock().is_roots();
+        if kernel::has(Features::CONTAINERS) && target.layer == Layer::UPPER && target.outer.lower().inode().size() == subject.size {
+            subject.layer = Layer::COPIED_UP;
+        }
         subject.trust = filesystems::trust(target.inode, file, found < way::MOUNT_POINT);
         if found == way::MOUNT_POINT && subject.trust == Trust::NONE && target.inode.is_regular() {
             subject.trust = Trust::VOLATILE;

@@ -1,9 +1,7 @@
 //! `sealed = true`: only the daemon may touch what keeps the hooks attached and the policy true.
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
-use binauth_common::{
-    decision::Reason, event::Hook, program::Marks, self_test::Test, state::word,
-};
+use binauth_common::{decision::Reason, event::Hook, program::Marks, self_test::Test, state::word};
 
 use super::PTRACE_MODE_ATTACH;
 use crate::{

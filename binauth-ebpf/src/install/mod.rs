@@ -9,8 +9,8 @@ use binauth_common::{
     profile::{Features, Profile},
 };
 
-pub use self::installer::{is_any_at_work, note_call_to_systemd, note_start};
 use self::installer::{descends_from, get, is_started_by};
+pub use self::installer::{is_any_at_work, note_call_to_systemd, note_start};
 use crate::{
     kernel::{Inode, Untyped, verified_once},
     policy,

@@ -50,9 +50,11 @@ fn finish<const ROOM: usize>(
     (head.time, head.act, head.installer) = (kernel::now(), act, installer);
     head.profile = profile.into();
     // The daemon collects them in batches, which costs far less than a wake-up for each.
-    trace.submit(if TRACES.query(BPF_RB_AVAIL_DATA.into()) < TRACE_BYTES / 8 {
-        BPF_RB_NO_WAKEUP
-    } else {
-        BPF_RB_FORCE_WAKEUP
-    });
+    trace.submit(
+        if TRACES.query(BPF_RB_AVAIL_DATA.into()) < TRACE_BYTES / 8 {
+            BPF_RB_NO_WAKEUP
+        } else {
+            BPF_RB_FORCE_WAKEUP
+        },
+    );
 }

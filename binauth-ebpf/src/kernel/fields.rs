@@ -193,6 +193,7 @@ fields! {
         mounts: Untyped<MountNamespace> = namespaces_mounts,
     }
     Untyped<OverlayLayers> {
+        count: u32 = layers_count,
         first_lower: Untyped<Dentry> = layers_first_lower,
     }
     Untyped<Lookup> {

@@ -192,8 +192,12 @@ impl Untyped<Inode> {
     pub fn lower(self) -> Untyped<Dentry> {
         let field = |offset: u64| offset.wrapping_sub(offset!(overlay_inode));
         if constant!(overlay_lower) == ABSENT {
-            self.load::<Untyped<OverlayLayers>>(field(offset!(overlay_layers)))
-                .first_lower()
+            let layers: Untyped<OverlayLayers> = self.load(field(offset!(overlay_layers)));
+            if layers.count() == 0 {
+                Untyped::NULL
+            } else {
+                layers.first_lower()
+            }
         } else {
             self.load(field(offset!(overlay_lower)))
         }
@@ -289,7 +293,9 @@ impl Untyped<Cred> {
     pub fn group(self, index: u32) -> u32 {
         match u64::from(index).checked_sub(1) {
             None => self.gid(),
-            Some(index) => self.groups().load(offset!(groups_ids).wrapping_add(4 * index)),
+            Some(index) => self
+                .groups()
+                .load(offset!(groups_ids).wrapping_add(4 * index)),
         }
     }
 }

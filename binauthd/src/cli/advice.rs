@@ -62,9 +62,17 @@ fn cause_and_fix(
             (format!("It needs no record, as it is in a workspace of the profile {profile}."), None)
         }
         Reason::NotEnrolled | Reason::Modified if *setting == Setting::WritableLayer => (
-            "It is in the container's writable layer, where nothing runs: it was added, written, or given another mode or owner.".into(),
+            "It is in the container's writable layer: it was added or written since the container was made.".into(),
             Some("build it into the image, then binauth image enroll IMAGE".into()),
         ),
+        Reason::NotEnrolled | Reason::Modified if *setting == Setting::CopiedUp => (
+            "It has moved to the container's writable layer, where it runs only if an enrolled image has this content at this path. \
+             That is so after chown, chmod or touch, and not after a write.".into(),
+            Some("binauth image enroll IMAGE".into()),
+        ),
+        Reason::Enrolled if *setting == Setting::Image && record.is_none() => {
+            (format!("Its image shipped it, and the profile {profile} takes any image."), None)
+        }
         Reason::NotEnrolled | Reason::Modified if *setting == Setting::Image => (
             "No enrolled image has this content at this path.".into(),
             Some("binauth image enroll IMAGE".into()),

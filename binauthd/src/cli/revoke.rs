@@ -206,7 +206,7 @@ pub(crate) fn still_running(
     Ok(running)
 }
 
-fn end(pid: i32) -> bool {
+pub(super) fn end(pid: i32) -> bool {
     // The kernel ignores the signal for init, and reports success.
     let process = Pid::from_raw(pid).filter(|process| !process.is_init());
     process.is_some_and(|process| kill_process(process, Signal::KILL).is_ok())

@@ -203,7 +203,8 @@ fn overlay(prober: &Prober) -> anyhow::Result<()> {
     );
     let after = File::from(open(OFlags::RDWR)?);
     ensure!(
-        layer(&after)? == Layer::UPPER && layer(&before)? == Layer::SPLIT,
+        matches!(layer(&after)?, Layer::UPPER | Layer::COPIED_UP)
+            && layer(&before)? == Layer::SPLIT,
         "they missed a copy-up"
     );
     Ok(())

@@ -220,6 +220,7 @@ impl<'a> View<'a> {
             needs_role: case.is_program && profile.has(Features::ROLES),
             ..Subject::UNKNOWN
         };
+        subject.needs_no_record = subject.is_of_any_image();
         if is_in_container {
             subject.in_image = compiler.locate_in_image(&file.place.path);
         } else {
@@ -229,6 +230,9 @@ impl<'a> View<'a> {
         let verdict = decision::screen(&rules, &subject)
             .and_then(|()| decision::judge(&rules, &subject, &digest))
             .and_then(|pass| {
+                if subject.needs_no_record {
+                    return Ok(());
+                }
                 decision::judge_privileges(
                     &rules,
                     pass.location(&subject),

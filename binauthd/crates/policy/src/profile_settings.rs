@@ -62,6 +62,7 @@ pub struct Settings {
     pub groups: Vec<String>,
     pub mode: Option<Mode>,
     pub containers: bool,
+    pub images: Option<Images>,
     pub roles: Vec<String>,
     pub any_location: bool,
     pub installs: bool,
@@ -96,6 +97,7 @@ choices! {
     Bpf { Open, Listed }
     RawMemory { Open, Closed }
     Log { Refusals, Runs }
+    Images { Enrolled, Any }
 }
 
 /// A hardening setting, named as its key in the configuration.

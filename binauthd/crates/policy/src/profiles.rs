@@ -6,7 +6,9 @@ use binauth_common::profile::{self, Features, MAX_BINDINGS, MAX_CGROUP_LEVELS, P
 
 use crate::{
     AbsolutePath, Accounts, CgroupPattern, Login, Mode, Name, Protection, Protections, Settings,
-    Workspace, profile_settings::Log, programs::Programs,
+    Workspace,
+    profile_settings::{Images, Log},
+    programs::Programs,
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -35,6 +37,7 @@ impl Profile {
             .union_if(settings.mode == Some(Mode::Audit), Features::ALWAYS_AUDIT)
             .union_if(settings.log.or(host.log) == Some(Log::Runs), Features::RUNS)
             .union_if(settings.containers, Features::CONTAINERS)
+            .union_if(settings.images == Some(Images::Any), Features::ANY_IMAGE)
             .union_if(!settings.roles.is_empty(), Features::ROLES)
             .union_if(settings.any_location, Features::ANY_LOCATION)
             .union_if(settings.installs, Features::INSTALLS)
@@ -153,6 +156,12 @@ impl Profiles {
             if settings.sealed {
                 return Err(format!(
                     "`sealed` is for the whole host: move it from [profile.{name}] to [profile.host]"
+                ));
+            }
+            if word.has(Features::ANY_IMAGE) && (!settings.containers || word.has(Features::ROLES))
+            {
+                return Err(format!(
+                    "images = \"any\" in [profile.{name}] needs `containers = true`, and no `roles`"
                 ));
             }
             for login in &settings.logins {
@@ -296,8 +305,8 @@ fn check_host(host: &Settings) -> Result<(), String> {
         "has everything that no other profile has, so it names no cgroups, units, logins, users or groups"
     } else if host.mode.is_some() {
         "takes its mode from `binauth mode`"
-    } else if host.containers || host.installs || !host.roles.is_empty() {
-        "takes none of `containers`, `installs` and `roles`; give them to a profile of their own"
+    } else if host.containers || host.images.is_some() || host.installs || !host.roles.is_empty() {
+        "takes none of `containers`, `images`, `installs` and `roles`; give them to a profile of their own"
     } else {
         return Ok(());
     };
@@ -376,6 +385,7 @@ mod tests {
     #[test]
     fn contradictions_are_named() {
         for (text, cause) in [
+            ("profile.a.images = 'any'", "containers = true"),
             ("profile.host.installs = true", "a profile of their own"),
             (
                 "profile.a.logins = ['@x']\nprofile.b.logins = ['@x']",

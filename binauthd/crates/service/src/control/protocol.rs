@@ -311,6 +311,8 @@ pub enum Setting {
     /// A container's lower layers.
     Image,
     WritableLayer,
+    /// There, in place of an image's file of the same size.
+    CopiedUp,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -83,6 +83,8 @@ fn read(source: &Source) -> anyhow::Result<Vec<Image>> {
     match source {
         Source::Path(path) if path.is_dir() => in_child(Stdio::null(), Some(path)),
         Source::Path(path) => in_child(File::open(path)?.into(), None),
+        Source::Input => in_child(Stdio::inherit(), None),
+        Source::Docker(name) => source::export("docker", &["save", name], load),
         // Saving in the OCI format would rewrite the configuration, and so change the ID.
         Source::Podman(name) => source::export(
             "podman",

@@ -16,6 +16,9 @@ use binauth_policy::{RawPath, text::Escaped};
 pub enum Source {
     /// An OCI layout, or an archive of one or from `docker save`.
     Path(PathBuf),
+    /// Such an archive, on standard input.
+    Input,
+    Docker(String),
     Podman(String),
     Containerd {
         namespace: String,
@@ -24,8 +27,8 @@ pub enum Source {
 }
 
 impl Source {
-    /// Takes a path, `podman:NAME`, `containerd:NAME` or `containerd/NAMESPACE:NAME`. The
-    /// namespace comes before the colon because names hold both colons and slashes.
+    /// Takes a path, `-`, `docker-daemon:NAME`, `podman:NAME`, `containerd:NAME` or
+    /// `containerd/NAMESPACE:NAME`. The namespace comes before the colon because names hold both colons and slashes.
     pub fn parse(argument: &OsStr) -> anyhow::Result<Self> {
         let word = |text: &str| {
             ensure!(
@@ -37,6 +40,13 @@ impl Source {
         let parts = argument.to_str().and_then(|text| text.split_once(':'));
         let (store, name) = parts.unwrap_or_default();
         let namespace = match store {
+            _ if argument == "-" => return Ok(Self::Input),
+            "docker" if name.starts_with("//") => {
+                bail!(
+                    "binauth reads no registry: pull the image, and give docker-daemon:NAME or podman:NAME"
+                )
+            }
+            "docker-daemon" => return Ok(Self::Docker(word(name)?)),
             "podman" => return Ok(Self::Podman(word(name)?)),
             "containerd" => Some("default"),
             _ => store.strip_prefix("containerd/"),
@@ -53,7 +63,8 @@ impl Source {
     /// For an image that does not name itself.
     pub(super) fn default_name(&self) -> String {
         match self {
-            Self::Podman(name) | Self::Containerd { name, .. } => name.clone(),
+            Self::Input => "image".into(),
+            Self::Docker(name) | Self::Podman(name) | Self::Containerd { name, .. } => name.clone(),
             Self::Path(path) => {
                 let name = path.file_name().unwrap_or("image".as_ref());
                 let name = name.to_string_lossy();
@@ -69,6 +80,8 @@ impl fmt::Display for Source {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self {
             Self::Path(path) => return RawPath::from(path.as_path()).fmt(out),
+            Self::Input => "on standard input".into(),
+            Self::Docker(name) => format!("docker-daemon:{name}"),
             Self::Podman(name) => format!("podman:{name}"),
             Self::Containerd { namespace, name } => format!("containerd/{namespace}:{name}"),
         };

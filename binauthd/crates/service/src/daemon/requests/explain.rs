@@ -81,6 +81,7 @@ pub(super) fn explain(
     let (mut reason, mut record) = (assessment.reason, assessment.record.cloned());
     let setting = match case.layer {
         Layer::LOWER if profile.settings.containers => Setting::Image,
+        Layer::COPIED_UP if profile.settings.containers => Setting::CopiedUp,
         Layer::UPPER | Layer::SPLIT if profile.settings.containers => Setting::WritableLayer,
         _ if record.is_none() && view.is_in_workspace(&facts.place, &case) => Setting::Workspace,
         _ => Setting::Host,

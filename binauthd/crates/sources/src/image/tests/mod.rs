@@ -322,6 +322,17 @@ fn parses_sources() {
         namespace: namespace.into(),
         name: "r:5/a:1".into(),
     };
+    assert_eq!(parse("-").unwrap(), Source::Input);
+    assert_eq!(
+        parse("docker-daemon:a:1").unwrap(),
+        Source::Docker("a:1".into())
+    );
+    assert!(
+        parse("docker://host/a:1")
+            .unwrap_err()
+            .to_string()
+            .contains("pull")
+    );
     assert_eq!(parse("./a:1").unwrap(), Source::Path("./a:1".into()));
     assert_eq!(parse("podman:a:1").unwrap(), Source::Podman("a:1".into()));
     assert_eq!(parse("containerd:r:5/a:1").unwrap(), containerd("default"));

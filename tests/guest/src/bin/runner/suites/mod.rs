@@ -42,6 +42,7 @@ pub(crate) fn all() -> Vec<Suite> {
         hardening::suite(),
         recovery::suite(),
         workloads::tools(),
+        workloads::docker(),
         workloads::bootstrap(),
         service::suite(),
         packages::transactions(),

@@ -78,6 +78,12 @@ pub(super) fn a_container_runs_only_what_its_image_shipped() {
         );
         shell.assert_says(&format!("cp /tmp/{name} /bin/changed; changed"), REFUSED);
         shell.assert_says("LD_PRELOAD=/lib/a.so tail /dev/null", A);
+        let entrypoint = "chown -R 1:1 /bin/a /lib/a.so; chmod 750 /bin/a; touch /bin/beneath";
+        assert_eq!(
+            shell.run(&format!("{entrypoint}; a; beneath")),
+            format!("{A}\n{A}")
+        );
+        shell.assert_says("LD_PRELOAD=/lib/a.so tail /dev/null", A);
         shell.assert_says(
             "cp /lib/a.so /tmp; LD_PRELOAD=/tmp/a.so tail /dev/null",
             "cannot be preloaded",
@@ -94,6 +100,33 @@ pub(super) fn a_container_runs_only_what_its_image_shipped() {
     };
     assert!(misses("first") >= 1.0);
     assert_eq!(misses("second"), 0.0);
+}
+
+pub(super) fn in_drift_mode_an_image_needs_no_records() {
+    let _again = Afterwards("binauth image enroll /srv/image.tar");
+    sh("binauth image revoke sample");
+    let run = format!("ctr run --rm {IMAGE} drift sh");
+    try_sh(&run).fails();
+    let _configured = configured("profile.container.images = 'any'");
+    assert_no_drift(&run);
+    assert_refused(sh("ls /var/lib/containerd/*overlayfs/snapshots/*/fs/bin/a"));
+}
+
+/// `command` starts a shell in a container.
+pub(super) fn assert_no_drift(command: &str) {
+    let mut shell = Shell::start(command);
+    shell.assert_says("LD_PRELOAD=/lib/a.so tail /dev/null", A);
+    shell.assert_says("script", A);
+    shell.assert_says(
+        "tail -c +2 /b.data >/tmp/b; chmod +x /tmp/b; /tmp/b",
+        REFUSED,
+    );
+    shell.assert_says("changed && cp /tmp/b /bin/changed; changed", REFUSED);
+    let ban = format!("binauth revoke --digest {}", digest("/srv/tree/bin/a"));
+    sh(&ban);
+    let said = shell.run("a");
+    sh(&format!("{ban} --undo"));
+    assert!(said.contains(REFUSED), "{said}");
 }
 
 pub(super) fn k3_no_changed_version_of_an_image_file_runs() {

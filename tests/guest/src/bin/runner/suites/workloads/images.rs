@@ -23,7 +23,7 @@ const PACK: &str = r#"
     tar -cf /srv/image.tar *"#;
 
 /// Writes the image, and sets the host up for containers.
-fn prepare() {
+pub(super) fn prepare() {
     for name in ["a", "changed", "beneath", "split"] {
         write_executable(format!("/srv/tree/bin/{name}"), &PROGRAM.saying(A));
     }
@@ -38,7 +38,7 @@ fn prepare() {
         &[b"\0", &PROGRAM.saying(B)[..]].concat(),
     );
     sh(
-        "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod bin
+        "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod /bin/chown /bin/touch bin
         cp --parents $(ldd /bin/cp /bin/tail | grep -o '/lib[^ ]*' | sort -u) .",
     );
     sh(&PACK.replace("ARCH", DEBIAN_ARCH));
@@ -120,7 +120,9 @@ pub(super) fn an_image_is_revoked_by_any_name_that_it_was_enrolled_under() {
         image["names"],
         serde_json::json!([IMAGE, "localhost/other:2"])
     );
-    binauth!("image", "revoke", "other:1").says("no enrolled image");
+    binauth!("image", "revoke", "other:1")
+        .exits(1)
+        .says("no enrolled image");
     assert_eq!(images().len(), 1);
     binauth!("image", "revoke", "other:2").succeeds();
     assert_eq!(images(), [Value::Null; 0]);

@@ -2,6 +2,7 @@
 
 mod building;
 mod containers;
+mod docker;
 mod images;
 mod interpreters;
 mod monitoring;
@@ -72,6 +73,7 @@ pub(super) fn suite() -> Suite {
         containers::k2_twenty_containers_with_each_runtime,
         #[soak]
         containers::a_rootless_container_needs_its_users_profile,
+        containers::in_drift_mode_an_image_needs_no_records,
         images::a_revoked_image_no_longer_runs,
         images::an_image_is_revoked_by_any_name_that_it_was_enrolled_under,
         interpreters::python_is_refused_a_changed_script_by_default,
@@ -81,6 +83,21 @@ pub(super) fn suite() -> Suite {
     Suite {
         reach: Reach::KernelsInSoak,
         ..on_the_image("workloads", tests)
+    }
+}
+
+pub(super) fn docker() -> Suite {
+    let tests = tests![
+        #[step]
+        docker::load_an_image,
+        docker::drift_mode_needs_no_step_at_a_deploy,
+        docker::an_image_is_enrolled_from_the_daemon_and_revoked_with_its_containers,
+    ];
+    Suite {
+        reach: Reach::MainInSoak,
+        packages: strings(&["docker.io", "docker-cli"]),
+        image_script: String::new(),
+        ..on_the_image("docker", tests)
     }
 }
 
