@@ -152,8 +152,15 @@ impl Pass {
     const IN_PLACE: u32 = 2 << 8;
     const ANYWHERE: u32 = 3 << 8;
     const ROAMING: u32 = 4 << 8;
-    const SHIPPED: Self = Self(Self::IN_IMAGE | Standing::PERSONAL.0);
-    const INSTALLED: Self = Self(Self::IN_PLACE | Standing::TO_PROCESS.0);
+    const NO_RULE: u32 = 5 << 8;
+    const SHIPPED: Self = Self(Self::NO_RULE | Standing::PERSONAL.0);
+    const INSTALLED: Self = Self(Self::NO_RULE | Standing::TO_PROCESS.0);
+
+    /// Without one, nothing limits the file's privileges.
+    #[inline(always)]
+    pub fn has_rule(self) -> bool {
+        self.0 < Self::NO_RULE
+    }
 
     #[inline(always)]
     pub fn standing(self) -> Standing {

@@ -80,7 +80,7 @@ fn judge<const HAS_CREDENTIALS: bool>(
             || kernel::sha256(file, &mut finding.digest)
     });
     let result = match policy::judge(&subject, &finding.digest) {
-        Ok(_) if has_digest && subject.needs_no_record => Ok(()),
+        Ok(pass) if has_digest && !pass.has_rule() => Ok(()),
         Ok(pass) if has_digest => {
             judge_conferred::<HAS_CREDENTIALS>(new, file, &pass.location(&subject), &finding.digest)
         }

@@ -21,30 +21,29 @@ pub fn current() -> Profile {
         return host();
     }
     let id = kernel::cgroup_id();
-    match kernel::element(&BOUND, id as u32 % RECENT).map(|word| word.get()) {
-        Some(word) if word >> Profile::BITS == id => {
-            let bound = Profile(word as u32 % (1 << Profile::BITS));
-            or_of_login(bound, || kernel::current_task().untyped())
-        }
-        _ => of(kernel::current_task().untyped()),
-    }
+    let of_cgroup = match kernel::element(&BOUND, id as u32 % RECENT).map(|word| word.get()) {
+        Some(word) if word >> Profile::BITS == id => word as u32 % (1 << Profile::BITS),
+        _ => bind_cgroup(kernel::current_task().untyped()),
+    };
+    or_of_login(of_cgroup, Untyped::NULL)
 }
 
 #[inline(always)]
 pub fn of(task: Untyped<Task>) -> Profile {
     if kernel::has(Features::BINDINGS) {
-        or_of_login(Profile(bind_cgroup(task)), || task)
+        or_of_login(bind_cgroup(task), task)
     } else {
         host()
     }
 }
 
+/// A null task stands for the caller, which spares the stack a word.
 #[inline(always)]
-fn or_of_login(of_cgroup: Profile, task: impl FnOnce() -> Untyped<Task>) -> Profile {
-    if kernel::has(Features::LOGINS) && of_cgroup.number() == 0 {
-        Profile(bind_login(task()))
+fn or_of_login(of_cgroup: u32, task: Untyped<Task>) -> Profile {
+    if kernel::has(Features::LOGINS) && Profile(of_cgroup).number() == 0 {
+        Profile(bind_login(task))
     } else {
-        of_cgroup
+        Profile(of_cgroup)
     }
 }
 
@@ -57,6 +56,7 @@ struct Membership {
 verified_once! {
     /// sshd, login and cron set the login user. It counts for as long as the process is that user.
     fn bind_login(task: Untyped<Task>) -> u32 {
+        let task = if task == Untyped::NULL { kernel::current_task().untyped() } else { task };
         let (cred, uid) = (task.cred(), task.cred().uid());
         if uid == 0 || task.login_uid() != uid {
             return host().0;

@@ -24,7 +24,8 @@ pub struct Target {
     pub dentry: Untyped<Dentry>,
     pub profile: Profile,
     pub layer: Layer,
-    padding: [u8; 3],
+    padding: u8,
+    more_padding: u16,
 }
 
 impl Target {
@@ -37,7 +38,8 @@ impl Target {
             dentry,
             layer: Layer::NONE,
             profile,
-            padding: [0; 3],
+            padding: 0,
+            more_padding: 0,
         }
     }
 

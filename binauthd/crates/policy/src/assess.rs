@@ -230,7 +230,7 @@ impl<'a> View<'a> {
         let verdict = decision::screen(&rules, &subject)
             .and_then(|()| decision::judge(&rules, &subject, &digest))
             .and_then(|pass| {
-                if subject.needs_no_record {
+                if !pass.has_rule() {
                     return Ok(());
                 }
                 decision::judge_privileges(

@@ -6,7 +6,7 @@ use crate::support::*;
 
 const TRY_ALL: &str = "for path in /home/user/own /home/other/others /srv/outside; do
     $path 2>/dev/null || echo refused; done";
-const ONLY_THE_OWN: &str = "alpha\nrefused\nrefused";
+const ONLY_THE_OWN: &str = "bravo\nrefused\nrefused";
 
 fn developer_profile() -> Configured {
     sh(

@@ -37,7 +37,7 @@ pub(super) fn drift_mode_needs_no_step_at_a_deploy() {
     .exits(126);
     try_sh(&format!("{scope}-2 unshare --mount sh -ec '{overlay}'"))
         .succeeds()
-        .says(A);
+        .says(B);
 }
 
 pub(super) fn an_image_is_enrolled_from_the_daemon_and_revoked_with_its_containers() {
