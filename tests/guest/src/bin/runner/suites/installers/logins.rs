@@ -6,7 +6,7 @@ use crate::support::*;
 
 const TRY_ALL: &str = "for path in /home/user/own /home/other/others /srv/outside; do
     $path 2>/dev/null || echo refused; done";
-const ONLY_THE_OWN: &str = "bravo\nrefused\nrefused";
+const ONLY_THE_OWN: &str = "built\nrefused\nrefused";
 
 fn developer_profile() -> Configured {
     sh(
@@ -14,7 +14,8 @@ fn developer_profile() -> Configured {
         id other || useradd --create-home --groups developer other; chmod 755 /home/other",
     );
     for path in ["/home/user/own", "/home/other/others", "/srv/outside"] {
-        PROGRAM.unenrolled(path);
+        // The profile would let a copy of any enrolled program run.
+        write_executable(path, &PROGRAM.saying("built"));
     }
     fs::write("/srv/try-all", TRY_ALL).unwrap();
     configured(&fs::read_to_string("/usr/share/binauth/profiles/developer.toml").unwrap())
