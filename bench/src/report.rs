@@ -200,7 +200,10 @@ fn service(results: &Results) -> Vec<Row> {
             [hashing()],
         ),
         row(
-            &["Idle daemon, instructions a second", "none measurable"],
+            &[
+                "Idle daemon, instructions a second",
+                "2000000, or 0.2% of a CPU",
+            ],
             [own("idle").map(|count| format!("{count:.0}"))],
         ),
         row(

@@ -36,6 +36,8 @@ named_enum! {
         /// A way to change or read the running kernel.
         KernelAccess = "kernel-access",
         Sealed = "sealed",
+        /// The running kernel has changed, or takes no more code because it has.
+        KernelModified = "kernel-modified",
     }
 }
 

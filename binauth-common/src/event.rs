@@ -20,6 +20,8 @@ named_enum! {
         Bpf = "bpf",
         /// Any other system call.
         Call = "call",
+        /// No hook, but the watch over the kernel.
+        Watch = "watch",
     }
 }
 

@@ -19,10 +19,11 @@ pub mod script;
 pub mod self_test;
 pub mod sha256;
 pub mod state;
+pub mod watch;
 
 /// Names the layout of every map that outlives a daemon. Raise it when one changes, and the next
 /// daemon starts with fresh maps.
-pub const MAP_LAYOUT_VERSION: u32 = 3;
+pub const MAP_LAYOUT_VERSION: u32 = 4;
 
 /// A SHA-256 digest as machine words, which BPF compares and copies cheaply.
 pub type Words = [u64; 4];

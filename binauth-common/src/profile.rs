@@ -64,6 +64,10 @@ impl Features {
     pub const UNCACHED_MOUNTS: Self = Self(1 << 42);
     /// Events carry the caller's arguments.
     pub const ARGUMENTS: Self = Self(1 << 43);
+    /// The watch over the kernel can lock it.
+    pub const LOCK: Self = Self(1 << 48);
+    /// With the hooks that carry a lock out.
+    pub const FOR_LOCK: Self = Self::LOCK.union(Self::KERNEL).union(Self::BPF);
 
     /// Those that ask which program a process runs.
     pub const BY_PROGRAM: Self = Self::SCRIPTS

@@ -98,6 +98,10 @@ pub static RUNS: RingBuf = RingBuf::with_byte_size(RING_BYTES as u32, 0);
 #[map(name = "binauth_counts")]
 pub static COUNTERS: PerCpuArray<Counters> = PerCpuArray::with_max_entries(1, 0);
 
+/// Nonzero once the kernel is to take no more code. It stays so until the next boot.
+#[map(name = "binauth_locked")]
+pub static LOCKED: Array<u64> = Array::with_max_entries(1, 0);
+
 #[map(name = "binauth_images")]
 pub static IMAGES: HashMap<u32, Image> = HashMap::with_max_entries(4096, BPF_F_NO_PREALLOC);
 

@@ -123,6 +123,9 @@ verified_once! {
         if is_reason(Reason::Sealed) {
             return (policy::host_enforces() && !kernel::has(Features::AUDIT_SEAL)).into();
         }
+        if is_reason(Reason::KernelModified) {
+            return policy::host_enforces().into();
+        }
         let trial = if hook & ACT != 0 && !is_reason(Reason::KernelAccess) {
             Features::AUDIT_MEMORY
         } else if is_hook(Hook::Script) {

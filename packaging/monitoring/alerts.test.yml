@@ -103,3 +103,14 @@ tests:
           - exp_labels: {job: binauth, instance: starved, state: waiting, severity: warning}
             exp_annotations:
               summary: No rollout has reached starved for three days.
+  - interval: 1m
+    input_series:
+      - {series: 'binauth_kernel_findings{job="binauth",instance="rooted"}', values: 0x10 2x10}
+    alert_rule_test:
+      - {alertname: BinauthKernelModified, eval_time: 10m, exp_alerts: []}
+      - alertname: BinauthKernelModified
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: binauth, instance: rooted, severity: critical}
+            exp_annotations:
+              summary: The running kernel of rooted has been modified. Run binauth kernel check there.

@@ -14,6 +14,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The hooks do not run on {{ $labels.instance }}. Run binauth doctor there."
+      - alert: BinauthKernelModified
+        expr: binauth_kernel_findings > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The running kernel of {{ $labels.instance }} has been modified. Run binauth kernel check there."
       - alert: BinauthFallback
         expr: binauth_fallback == 1
         for: 2m

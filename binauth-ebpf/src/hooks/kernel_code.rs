@@ -1,4 +1,4 @@
-//! `kernel = "enrolled"`, `bpf = "listed"` and `raw_memory = "closed"`.
+//! `kernel = "enrolled"`, `bpf = "listed"`, `raw_memory = "closed"` and `on_change = "lock"`.
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
@@ -14,13 +14,32 @@ use binauth_common::{
 use crate::{
     buffer,
     check::{self, HASHING},
-    kernel::{self, Arguments, BpfAttributes, File, Untyped, constant},
+    kernel::{self, Arguments, BpfAttributes, File, Untyped, constant, verified_once},
+    maps::LOCKED,
     policy, profile, program,
     report::{self, Finding, Verdict},
     self_test,
     target::Target,
     usage,
 };
+
+#[inline(always)]
+fn is_locked() -> bool {
+    kernel::has(Features::LOCK) && kernel::element(&LOCKED, 0).is_some_and(|word| word.get() != 0)
+}
+
+#[inline(always)]
+fn lock_refuses(hook: Hook) -> bool {
+    is_locked() && refuse_for_lock(hook as u32) != 0
+}
+
+verified_once! {
+    /// In every profile. Inlined, it would take stack that the check of a file needs.
+    fn refuse_for_lock(hook: u32) -> u32 {
+        let hook = Hook::from_code(hook as u8).unwrap_or(Hook::Call);
+        report::refuse_act(hook, Reason::KernelModified, profile::current()).refuses().into()
+    }
+}
 
 /// `finit_module` and `kexec_file_load`. The kernel keeps writers out until it has read the file.
 #[lsm(hook = "kernel_read_file", sleepable)]
@@ -33,19 +52,30 @@ fn kernel_read_file(context: LsmContext) -> i32 {
     }
     let is_kexec =
         purpose == constant!(reading_kexec_image) || purpose == constant!(reading_kexec_initramfs);
-    if !(is_module || is_kexec) || !profile::current().has(Features::KERNEL) {
+    if !(is_module || is_kexec) {
         return 0;
     }
     let hook = if is_module { Hook::Module } else { Hook::Kexec };
+    if lock_refuses(hook) {
+        return Verdict::Deny.errno();
+    }
+    if !profile::current().has(Features::KERNEL) {
+        return 0;
+    }
     check::code::<HASHING>(context.pointer::<File>(0), hook).errno()
 }
 
 /// `kexec_load` takes an image that its caller has taken apart, so there is nothing to compare.
 #[lsm(hook = "kernel_load_data")]
 fn kernel_load_data(context: LsmContext) -> i32 {
+    if context.number(0) as u32 != constant!(loading_kexec_image) {
+        return 0;
+    }
+    if lock_refuses(Hook::Kexec) {
+        return Verdict::Deny.errno();
+    }
     let profile = profile::current();
-    if context.number(0) as u32 != constant!(loading_kexec_image) || !profile.has(Features::KERNEL)
-    {
+    if !profile.has(Features::KERNEL) {
         return 0;
     }
     report::refuse_act(Hook::Kexec, Reason::KernelAccess, profile).errno()
@@ -60,6 +90,9 @@ fn kernel_post_load_data(context: LsmContext) -> i32 {
     }
     if self_test::is_running(Test::ModuleBuffer) {
         return self_test::answer(context.number(1)).errno();
+    }
+    if lock_refuses(Hook::Module) {
+        return Verdict::Deny.errno();
     }
     let profile = profile::current();
     if !profile.has(Features::KERNEL) {
@@ -140,9 +173,14 @@ fn bpf(context: LsmContext) -> i32 {
     if self_test::is_running(Test::BpfLoad) {
         return self_test::answer(kind.into()).errno();
     }
-    if POWERFUL.wrapping_shr(kind) & 1 == 0
-        || program::current().has_any(Marks::BPF_LOADER.union(Marks::DAEMON))
-    {
+    if POWERFUL.wrapping_shr(kind) & 1 == 0 {
+        return 0;
+    }
+    let marks = program::current();
+    if !marks.has_any(Marks::DAEMON) && lock_refuses(Hook::Bpf) {
+        return Verdict::Deny.errno();
+    }
+    if marks.has_any(Marks::BPF_LOADER.union(Marks::DAEMON)) {
         return 0;
     }
     refuse_access(Hook::Bpf, true, Features::BPF).errno()

@@ -57,10 +57,12 @@ fn build() -> Result<(), String> {
     if !status.success() {
         return Err("the BPF programs failed to build".into());
     }
-    let object = target_dir.join(TARGET).join("release/binauth-ebpf");
-    fs::copy(&object, out.join("binauth-ebpf.o"))
-        .map(drop)
-        .map_err(|error| format!("cannot copy {}: {error}", object.display()))
+    for name in ["binauth-ebpf", "binauth-watch"] {
+        let object = target_dir.join(TARGET).join("release").join(name);
+        fs::copy(&object, out.join(name).with_extension("o"))
+            .map_err(|error| format!("cannot copy {}: {error}", object.display()))?;
+    }
+    Ok(())
 }
 
 fn variable(name: &str) -> Result<String, String> {

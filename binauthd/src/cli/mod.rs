@@ -25,6 +25,7 @@ mod image;
 mod import;
 mod init;
 mod install;
+mod kernel;
 mod last_use;
 mod learn;
 mod left_out;
@@ -109,6 +110,9 @@ enum Command {
     Status,
     /// Check what this host lacks, and name the fix
     Doctor(doctor::Doctor),
+    /// Check that the running kernel has not been changed
+    #[command(subcommand)]
+    Kernel(kernel::Action),
     /// Print recent refusals, or allowed starts; for anyone but root, their own
     Events(events::Events),
     /// Ask the administrator to let you run a file
@@ -195,6 +199,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Mode(command) => command.run(output),
         Command::Status => status::run(output),
         Command::Doctor(command) => command.run(output),
+        Command::Kernel(command) => command.run(output),
         Command::Events(command) => command.run(output),
         Command::Approve(command) => command.run(output),
         Command::Request(command) => command.run(output),

@@ -9,7 +9,7 @@ use binauth_service::control::{
     protocol::{CacheStatus, ProfileStatus, Request, Status},
 };
 
-use super::{exit::Outcome, outage::Outage, output::Output};
+use super::{exit::Outcome, kernel, outage::Outage, output::Output};
 
 pub(crate) fn run(output: Output) -> anyhow::Result<Outcome> {
     let status = match Client::connect().and_then(|client| with_essentials(&client)) {
@@ -108,6 +108,7 @@ fn describe(status: &Status) -> String {
         .chain(bundle)
         .chain(poll)
         .chain(measured)
+        .chain(kernel::status_line(status))
         .collect();
     format!(
         "Mode:       {mode}\n\

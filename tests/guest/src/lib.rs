@@ -10,6 +10,10 @@ pub const RUNNER: &str = "/usr/local/bin/runner";
 pub const POWER_CUT: &str = "@@ cut the power";
 /// A line that has the host, as the file server, write /share/replacement over /share/served.
 pub const REPLACE_SERVED_FILE: &str = "@@ replace the served file";
+/// Starts a line that has the host write to the guest kernel's memory, while that is stopped. Words
+/// of `ADDRESS=BYTES` in hexadecimal follow. The host then makes the file [`WRITTEN`] in /share.
+pub const WRITE_MEMORY: &str = "@@ write ";
+pub const WRITTEN: &str = "written";
 /// Starts a line that names a test that passed.
 pub const PASSED: &str = "@@ passed ";
 /// Starts a line that names a test that failed.
@@ -76,6 +80,10 @@ pub struct Boot {
     pub own_initramfs: bool,
     /// Has the TPM, which is the same one in every boot of the suite.
     pub tpm: bool,
+    /// Lets the tests have the kernel's memory changed from outside.
+    pub debugger: bool,
+    /// The last test passes if the kernel panics with this message.
+    pub panic: Option<String>,
     /// One, if not given. Ask for more only in a boot that does not restart the daemon.
     pub cpus: Option<u32>,
     pub tests: Vec<Test>,

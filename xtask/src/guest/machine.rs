@@ -104,6 +104,11 @@ impl Guest {
         &self.directory
     }
 
+    /// What the kernel printed in the latest boot.
+    pub fn console(&self) -> Result<String> {
+        Ok(String::from_utf8_lossy(&fs::read(self.log("console"))?).into())
+    }
+
     /// The directory that the guest has at /share, over 9p. binauth does not trust 9p: copy a
     /// program to the root disk and enrol it there.
     pub fn share(&self) -> PathBuf {

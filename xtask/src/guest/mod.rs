@@ -1,5 +1,6 @@
 //! Throwaway Debian guests under QEMU: the only place where binauth's tests enforce anything.
 
+mod debugger;
 mod disk;
 mod emulator;
 mod image;
@@ -10,6 +11,7 @@ mod qemu;
 mod share;
 mod swtpm;
 
+pub use debugger::Debugger;
 pub use disk::{Disk, INSTALL};
 pub use image::Image;
 pub use kernel::Kernel;

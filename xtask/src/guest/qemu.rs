@@ -133,7 +133,7 @@ fn add_nvme_storage(qemu: &mut Command, disks: &[PathBuf], share: &Path) -> &'st
     "share_disk=1 root_disk=2"
 }
 
-fn escaped(path: &Path) -> String {
+pub(super) fn escaped(path: &Path) -> String {
     path.to_string_lossy().replace(',', ",,")
 }
 

@@ -11,7 +11,9 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use guest_tests::{Boot, FAILED, PASSED, REPLACE_SERVED_FILE, RUNNER, Suite};
+use guest_tests::{
+    Boot, FAILED, PASSED, REPLACE_SERVED_FILE, RUNNER, Suite, WRITE_MEMORY, WRITTEN,
+};
 
 use super::{
     Options, Tally,
@@ -21,7 +23,7 @@ use crate::{
     arch::Arch,
     archive::Archive,
     cargo, fixture,
-    guest::{Ending, Guest, Kernel, Machine},
+    guest::{Debugger, Ending, Guest, Kernel, Machine},
     package,
     platform::Platform,
     process::Run,
@@ -172,6 +174,10 @@ fn run_boot(
             machine.qemu_arguments.extend([option.into(), file]);
         }
     }
+    let debugger = Debugger::in_directory(guest.logs());
+    if boot.debugger {
+        machine.qemu_arguments.extend(debugger.qemu_arguments());
+    }
     let names: Vec<_> = boot.tests.iter().map(|test| test.name.as_str()).collect();
     // Enrolling fails in a boot that has no daemon, where the runner needs no record.
     let script = format!(
@@ -193,6 +199,12 @@ fn run_boot(
         {
             eprintln!("cannot replace the served file: {error}");
         }
+        if let Some(writes) = line.strip_prefix(WRITE_MEMORY) {
+            let written = debugger.write(writes);
+            if let Err(error) = written.and_then(|()| Ok(fs::write(share.join(WRITTEN), "")?)) {
+                eprintln!("cannot write to the guest's memory: {error:#}");
+            }
+        }
         let seconds = since.elapsed().as_secs_f32();
         if let Some(test) = line.strip_prefix(PASSED) {
             report(test, true, &format!(" ({seconds:.1} s)"));
@@ -206,7 +218,17 @@ fn run_boot(
             return output.extend(["    ", line, "\n"]);
         }
         (output, results, since) = (String::new(), results + 1, Instant::now());
-    })?;
+    });
+    if let (Some(message), Some(last)) = (&boot.panic, names.last())
+        && results + 1 == names.len()
+        && guest
+            .console()?
+            .contains(&format!("Kernel panic - not syncing: {message}"))
+    {
+        report(last, true, "");
+        return Ok(());
+    }
+    let ending = ending?;
     ensure!(
         matches!(ending, Ending::Exited(0) | Ending::PowerCut) && results == names.len(),
         "the runner ended early, {ending:?}; see {}\n{output}",

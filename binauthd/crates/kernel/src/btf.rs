@@ -107,7 +107,12 @@ impl<'a> Btf<'a> {
                         // Most of the kernel's types are never looked up, and indexing them all
                         // would slow the boot.
                         let start = self.text_from(word(item, 0)?).first_chunk();
-                        if matches!(start, Some(b"READ" | b"LOAD" | b"LOCK" | b"OVL_")) {
+                        if matches!(
+                            start,
+                            Some(
+                                b"READ" | b"LOAD" | b"LOCK" | b"OVL_" | b"MOD_" | b"MODU" | b"FTRA"
+                            )
+                        ) {
                             self.enumerators
                                 .insert(self.name(word(item, 0)?), word(item, 1)?);
                         }
@@ -178,10 +183,14 @@ impl<'a> Btf<'a> {
     /// BTF in which the LSM hooks keep their numbers and names, and every other type is blank. aya
     /// needs only those numbers, and parsing and searching the whole for them slows the boot.
     pub(crate) fn only_hooks(&self) -> Vec<u8> {
+        self.only_functions(|name| name.starts_with(b"bpf_lsm_"))
+    }
+
+    /// Likewise for any functions. `is_kept` gets a name, its NUL and whatever follows.
+    pub(crate) fn only_functions(&self, is_kept: impl Fn(&[u8]) -> bool) -> Vec<u8> {
         let (mut types, mut strings, mut needed) = (Vec::new(), vec![0], 0);
         for entry in &self.types {
-            if entry.kind() == kind::FUNCTION && self.text_from(entry.name).starts_with(b"bpf_lsm_")
-            {
+            if entry.kind() == kind::FUNCTION && is_kept(self.text_from(entry.name)) {
                 types.push([strings.len() as u32, kind::FUNCTION << 24, 0]);
                 strings.extend([self.name(entry.name), b"\0"].concat());
                 needed = types.len();
@@ -194,6 +203,10 @@ impl<'a> Btf<'a> {
         let magic: u32 = bytemuck::cast([MAGIC, u16::from_ne_bytes([1, 0])]);
         let header = [magic, 24, 0, start, start, length];
         [bytemuck::cast_slice(&header), types, &strings].concat()
+    }
+
+    pub(crate) fn size_of(&self, name: &str) -> Option<u32> {
+        Some(self.structs.get(name.as_bytes())?.first()?.target)
     }
 
     /// The bit offset of `struct.member.member`, where a member may have an `[index]`.

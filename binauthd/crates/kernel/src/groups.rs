@@ -16,7 +16,7 @@ pub(crate) struct Program {
 
 /// Named after their hooks. In order of attachment: what invalidates the cache must be there
 /// before what fills it.
-const CORE: [&str; 10] = [
+pub(crate) const CORE: [&str; 10] = [
     "inode_free_security",
     "sb_free_security",
     "d_instantiate",

@@ -23,6 +23,7 @@ use ring::rand::{SecureRandom, SystemRandom};
 use crate::{
     Group, GroupStatus, HookStatus, KernelError, KernelLayout, Prober, Setup, groups,
     loader::Object,
+    lock,
     pins::{self, Pins},
     policy_maps::PolicyMaps,
     prehash, seal, self_test,
@@ -62,6 +63,7 @@ impl Hooks {
             .profiles
             .features
             .union_if(has_pins, Features::PINS)
+            .union_if(lock::is_set(), Features::FOR_LOCK)
             .without(setup.postponed);
         // An overlay can cover /usr at any moment, and nothing there would run until new hooks came.
         let layout = KernelLayout::read_for(wanted.union(Features::OVERLAY))?;

@@ -10,7 +10,7 @@ use crate::{
     btf::{self, Btf},
 };
 
-const PATH: &str = "/sys/kernel/btf/vmlinux";
+pub(crate) const PATH: &str = "/sys/kernel/btf/vmlinux";
 const OVERLAY_PATH: &str = "/sys/kernel/btf/overlay";
 
 pub struct KernelLayout {
@@ -90,7 +90,7 @@ impl KernelLayout {
 }
 
 /// The value of one of [`Layout`]'s names.
-fn look_up(btf: &Btf<'_>, name: &str) -> Option<u32> {
+pub(crate) fn look_up(btf: &Btf<'_>, name: &str) -> Option<u32> {
     const CALLS: [(&str, i64); 3] = [
         ("SYS_read", libc::SYS_read),
         ("SYS_execve", libc::SYS_execve),
@@ -100,6 +100,8 @@ fn look_up(btf: &Btf<'_>, name: &str) -> Option<u32> {
         Some(number as u32)
     } else if let Some(field) = name.strip_prefix("bit of ") {
         btf.bit_offset_of(field)
+    } else if let Some(structure) = name.strip_prefix("size of ") {
+        btf.size_of(structure)
     } else if name.contains('.') {
         btf.bit_offset_of(name).map(|bits| bits / 8)
     } else {

@@ -12,6 +12,7 @@ mod interface;
 mod kernel_config;
 mod layout;
 mod loader;
+pub mod lock;
 mod outgoing;
 mod pins;
 mod policy_maps;
@@ -25,6 +26,7 @@ mod shared_prober;
 mod statistics;
 #[expect(unsafe_code, reason = "maps memory, and makes raw system calls")]
 mod sys;
+pub mod watch;
 
 pub use crate::error::KernelError;
 pub use groups::{Group, GroupStatus};

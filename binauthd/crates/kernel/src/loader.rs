@@ -72,6 +72,7 @@ impl Object {
                 "binauth_events",
                 "binauth_runs",
                 "binauth_counts",
+                "binauth_locked",
                 "binauth_images",
                 "binauth_request",
                 "binauth_install",
@@ -146,7 +147,7 @@ fn lsm<'a>(ebpf: &'a mut Ebpf, name: &'static str) -> Result<&'a mut Lsm, Kernel
     program.try_into().map_err(|_| KernelError::Missing(name))
 }
 
-fn not_loaded(name: &'static str, error: ProgramError) -> KernelError {
+pub(crate) fn not_loaded(name: &'static str, error: ProgramError) -> KernelError {
     let ProgramError::LoadError {
         io_error,
         verifier_log,

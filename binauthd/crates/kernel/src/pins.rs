@@ -2,6 +2,7 @@
 //!
 //! `channels-vN/` holds the maps that all hooks share, `cache-vN-ID-SLEPT/` a cache, and
 //! `hooks-ID-on-CACHE/` the links of a complete set of hooks that keeps that cache right.
+//! `watch-vN/` holds the maps and links of the watch over the kernel.
 
 use std::{
     fs, io,
@@ -28,6 +29,10 @@ fn path(name: &str) -> PathBuf {
 
 pub(crate) fn channels() -> PathBuf {
     path(&format!("channels-v{MAP_LAYOUT_VERSION}"))
+}
+
+pub(crate) fn watch() -> PathBuf {
+    path(&format!("watch-v{}", binauth_common::watch::VERSION))
 }
 
 pub fn are_hooks_pinned() -> bool {
@@ -124,7 +129,7 @@ impl Pins {
             .filter(|name| name.starts_with(MARK_PREFIX));
         let kept = marks
             .map(|name| path(&name))
-            .chain([hooks, self.cache(), channels()]);
+            .chain([hooks, self.cache(), channels(), watch()]);
         remove_all_but(&kept.into_iter().collect::<Vec<_>>())?;
         Ok(links)
     }

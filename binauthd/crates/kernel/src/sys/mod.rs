@@ -1,6 +1,7 @@
 //! The `unsafe` code that talking to the hooks needs.
 
 pub mod self_test;
+pub mod window;
 
 use std::{
     io,

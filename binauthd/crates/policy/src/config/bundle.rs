@@ -89,7 +89,7 @@ impl fmt::Display for Role {
     }
 }
 
-fn interval<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
+pub(super) fn interval<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, D::Error> {
     let duration = String::deserialize(deserializer)?
         .to_lowercase()
         .parse::<SignedDuration>();

@@ -3,6 +3,7 @@
 pub mod attestation;
 pub mod bundle;
 mod difference;
+pub mod kernel_watch;
 
 use std::{
     collections::BTreeMap,
@@ -39,6 +40,7 @@ pub struct Config {
     pub attestation: attestation::Settings,
     pub events: Events,
     pub history: History,
+    pub kernel_watch: kernel_watch::Settings,
     pub metrics: Metrics,
     pub packages: Packages,
     pub signatures: Signatures,
@@ -69,6 +71,7 @@ impl Default for Config {
             attestation: Default::default(),
             events: Events::default(),
             history: History::default(),
+            kernel_watch: Default::default(),
             metrics: Metrics::default(),
             packages: Packages::default(),
             signatures: Signatures::default(),
@@ -251,6 +254,7 @@ impl Config {
         profiles.features = profiles
             .features
             .union_if(has_uncached, Features::UNCACHED_MOUNTS)
+            .union_if(self.kernel_watch.can_lock(), Features::FOR_LOCK)
             .union_if(self.events.arguments, Features::ARGUMENTS);
         self.profiles = profiles.into();
         Ok(Self { text, ..self })
@@ -281,6 +285,7 @@ mod tests {
             "bundle.",
             "events.",
             "history.",
+            "kernel_watch.",
             "metrics.",
             "packages.",
             "signatures.",

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use binauth_common::event::Hook;
+use binauth_kernel::watch::Finding;
 use binauth_policy::{Digest, Name, RawPath, Reason, text::Escaped};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,8 @@ pub enum Verdict {
     Allowed,
     Denied,
     WouldDeny,
+    /// Nothing was asked or refused: the watch over the kernel found something.
+    Detected,
 }
 
 impl Verdict {
@@ -31,6 +34,7 @@ impl fmt::Display for Verdict {
             Self::Allowed => "allowed",
             Self::Denied => "denied",
             Self::WouldDeny => "would-deny",
+            Self::Detected => "detected",
         })
     }
 }
@@ -84,6 +88,9 @@ pub struct Event {
     /// As `namespace/name`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
+    /// What the watch over the kernel found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub finding: Option<Box<Finding>>,
 }
 
 /// One line, without the time and the arguments.
@@ -98,6 +105,9 @@ impl fmt::Display for Event {
             uid,
             ..
         } = self;
+        if let Some(finding) = &self.finding {
+            return write!(out, "{verdict} {finding} ({reason})");
+        }
         let exe = Escaped(self.exe.as_bytes());
         write!(
             out,

@@ -70,6 +70,8 @@ pub enum Request {
     RefusedEssentials,
     /// Puts the hooks through the verifier, and yields the status of each optional group.
     Verify,
+    /// Checks the running kernel, and yields a [`binauth_kernel::watch::Report`].
+    CheckKernel,
     /// Is followed by `count` edits. This and the rest yield a [`Summary`], and then again with
     /// further files.
     Change {
@@ -388,6 +390,15 @@ pub struct Status {
     pub signers_expire: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub measurements: Option<crate::attest::ListStatus>,
+    /// Absent while the watch is off, and before its first check.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_watch: Option<WatchStatus>,
+    /// How much the watch has found in this boot.
+    #[serde(default)]
+    pub kernel_findings: usize,
+    /// The kernel takes no more modules, kexec images or tracing programs.
+    #[serde(default)]
+    pub kernel_locked: bool,
     pub cache: CacheStatus,
     /// The host key is sealed to the TPM.
     #[serde(default)]
@@ -407,6 +418,13 @@ pub struct Status {
     pub limits: Vec<String>,
     pub warnings: Vec<String>,
     pub version: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WatchStatus {
+    pub checked: Timestamp,
+    /// What that check did not cover in full.
+    pub not_watched: Vec<binauth_kernel::watch::Area>,
 }
 
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]

@@ -10,6 +10,7 @@ use super::{
     events::{Events, Runs},
     hasher::BackgroundHasher,
     installs::Installs,
+    kernel_watch::KernelWatch,
     logging::Log,
     measurer::Measurer,
     outlets::Outlets,
@@ -28,6 +29,7 @@ pub(super) struct Daemon {
     pub(super) hasher: BackgroundHasher,
     pub(super) installs: Installs,
     pub(super) log: Log,
+    pub(super) kernel_watch: KernelWatch,
     pub(super) last_poll: LastPoll,
     /// Tells the poller and the metrics endpoint of each reload.
     pub(super) reloads: watch::Sender<()>,
@@ -57,6 +59,7 @@ impl Daemon {
             hasher,
             log,
             installs: Installs::default(),
+            kernel_watch: KernelWatch::default(),
             last_poll: LastPoll::default(),
             reloads: watch::Sender::new(()),
             metrics_fault: Mutex::default(),

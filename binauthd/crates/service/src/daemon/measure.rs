@@ -29,7 +29,7 @@ const MAX_FOREIGN_FILE: u64 = 256 << 20;
 /// runs.
 pub(super) fn is_wanted(kind: EventKind, hook: Hook, reason: Reason) -> bool {
     let is_of_content = match hook {
-        Hook::Ptrace | Hook::Bpf | Hook::Call => false,
+        Hook::Ptrace | Hook::Bpf | Hook::Call | Hook::Watch => false,
         // Of a pinned file.
         Hook::Open => !matches!(reason, Reason::CodeInjection | Reason::Sealed),
         // To the code of running processes.

@@ -25,6 +25,7 @@ use super::{
     events::{self, Events, Inboxes, Runs},
     fallback,
     hasher::BackgroundHasher,
+    kernel_watcher,
     last_use::LastUses,
     logging::Log,
     measure,
@@ -94,6 +95,7 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
     })?;
     spawn_workers(&daemon, inboxes)?;
     daemon.installs.resume(&daemon.enforcer.state());
+    kernel_watcher::start(&daemon);
     daemon.hasher.hash_what_boot_runs();
 
     let runtime = tokio::runtime::Builder::new_current_thread()

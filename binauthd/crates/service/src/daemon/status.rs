@@ -84,6 +84,9 @@ fn without_modified_files(daemon: &Daemon) -> Status {
         poll: daemon.last_poll.status(),
         signers_expire: None,
         measurements: daemon.measurer.status(),
+        kernel_watch: None,
+        kernel_findings: 0,
+        kernel_locked: false,
         cache: cache.unwrap_or_default(),
         tpm_key: state.storage.is_key_sealed,
         profiles: state.config.profiles.iter().map(profile_status).collect(),
@@ -99,6 +102,7 @@ fn without_modified_files(daemon: &Daemon) -> Status {
         version: env!("CARGO_PKG_VERSION").into(),
     };
     add_faults(&mut status, &state);
+    daemon.kernel_watch.describe(&mut status);
     add_bundle(&mut status, &policy, now.wall);
     drop(policy);
     let failed_poll = status.poll.as_ref().filter(|poll| poll.state.is_fault());

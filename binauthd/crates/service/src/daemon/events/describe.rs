@@ -203,5 +203,6 @@ pub(super) fn describe(
         container_id: container.as_ref().map(|it| it.id.clone()),
         image: container.as_ref().and_then(|it| it.image.clone()),
         pod: container.and_then(|it| it.pod),
+        finding: None,
     }
 }

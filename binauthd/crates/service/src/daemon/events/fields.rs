@@ -8,6 +8,7 @@ use crate::{
 };
 
 pub(super) fn for_journal(event: &Event) -> JournalEntry {
+    let finding = event.finding.as_ref();
     JournalEntry::refusal(event)
         .bytes("PATH", event.path.as_bytes())
         .field("VERDICT", Some(event.verdict))
@@ -27,6 +28,10 @@ pub(super) fn for_journal(event: &Event) -> JournalEntry {
         .field("IMAGE", event.image.as_ref())
         .field("POD", event.pod.as_ref())
         .field("COUNT", Some(event.count))
+        .field("KIND", finding.map(|it| it.kind))
+        .field("SYMBOL", finding.map(|it| &it.symbol))
+        .field("OFFSET", finding.map(|it| it.offset))
+        .field("SUSPECT", finding.and_then(|it| it.suspect.as_ref()))
 }
 
 pub(super) fn for_audit(event: &Event) -> Record {
@@ -43,6 +48,11 @@ pub(super) fn for_audit(event: &Event) -> Record {
     }
     if let Some(sha256) = event.sha256 {
         record = record.plain("sha256", sha256);
+    }
+    if let Some(finding) = &event.finding {
+        record = record
+            .plain("kind", finding.kind)
+            .untrusted("symbol", finding.symbol.as_bytes());
     }
     let has_run = event.verdict != Verdict::Denied;
     record.finish(event.exe.as_bytes(), event.terminal.as_deref(), has_run)

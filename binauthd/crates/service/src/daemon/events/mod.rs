@@ -13,5 +13,5 @@ mod shares;
 mod start;
 
 pub(super) use queues::{Events, Inboxes, Tally};
-pub(super) use reporter::report;
+pub(super) use reporter::{announce, report};
 pub(super) use runs::Runs;

@@ -99,6 +99,13 @@ pub(in crate::daemon) fn report(
     }
 }
 
+/// For an event of the daemon's own, which no rate limit holds back.
+pub(in crate::daemon) fn announce(events: &Events, outlets: &Outlets, event: &Event) {
+    events.log.append(event.clone());
+    outlets.audit(None, fields::for_audit(event));
+    outlets.journal(fields::for_journal(event));
+}
+
 impl Reporter<'_> {
     fn take(&mut self, event: &KernelEvent) {
         let Self {

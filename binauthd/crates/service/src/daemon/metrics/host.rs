@@ -6,6 +6,7 @@ use binauth_common::{
     event::{Cause, Hook},
     state::Counters,
 };
+use binauth_kernel::watch::Area;
 use binauth_policy::{Mode, Name, Reason};
 use bytemuck::Zeroable;
 
@@ -68,6 +69,24 @@ fn profile_families(page: &mut Page, status: &Status, refusals: &BTreeMap<(Name,
         "sealed",
         "1 while changes need a signature.",
         u8::from(status.sealed),
+    );
+}
+
+fn kernel_families(page: &mut Page, status: &Status) {
+    page.single(
+        "kernel_findings",
+        "Changes of the running kernel that were found in this boot.",
+        status.kernel_findings,
+    );
+    let watch = status.kernel_watch.as_ref();
+    let watched = Area::ALL.map(|area| {
+        let is_watched = watch.is_some_and(|watch| !watch.not_watched.contains(&area));
+        (format!(r#"{{what="{area}"}}"#), u8::from(is_watched))
+    });
+    page.family(
+        "kernel_watched",
+        "1 if the last check of the kernel covered this in full.",
+        watched,
     );
 }
 
@@ -146,6 +165,7 @@ pub(super) fn render(page: &mut Page, daemon: &Daemon, status: &Status, tally: T
         "Warnings that `binauth status` shows.",
         status.warnings.len(),
     );
+    kernel_families(page, status);
     page.single(
         "policy_serial",
         "Rises with every change of the policy.",

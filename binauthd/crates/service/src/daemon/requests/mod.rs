@@ -102,6 +102,7 @@ pub(super) fn handle(
                 state.config.profiles.features.union(state.features()),
             )?)
         }
+        Request::CheckKernel => encode([daemon.kernel_watch.check_now()?]),
         Request::History(query) => return history::send(enforcer, &query, *connection.get_ref()),
         Request::LastUses { is_thorough } => {
             catch_up_with_uses(daemon, is_thorough);

@@ -22,6 +22,7 @@ mod fleet;
 mod hardening;
 mod hooks;
 mod installers;
+mod kernel_watch;
 mod packages;
 mod platforms;
 mod recovery;
@@ -60,6 +61,8 @@ pub(crate) fn all() -> Vec<Suite> {
         fleet::suite(),
         fleet::node::suite(),
         daemon::suite(),
+        kernel_watch::suite(),
+        kernel_watch::soak(),
         unfit::suite(),
         platforms::kernel_upgrade(),
         platforms::essentials(),

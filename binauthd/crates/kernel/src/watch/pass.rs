@@ -1,0 +1,215 @@
+//! One look at everything that is watched. It takes the baseline of whatever has none.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    path::Path,
+};
+
+use super::{
+    callbacks,
+    fingerprint::Key,
+    kept::{Kept, Slot},
+    known::KnownCode,
+    kprobes,
+    modules::{self, Module},
+    names::Landmarks,
+    region::{Patches, Region},
+    report::{Area, Blind, Seen, Suspicion},
+    site::Site,
+    tables,
+    tasks::{self, Proc},
+    view::View,
+};
+
+const IDT_SIZE: u64 = 4096;
+
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub(super) bytes: BTreeMap<Area, u64>,
+    pub(super) blind: Vec<(Area, Blind)>,
+    pub(super) suspicions: Vec<(Area, Suspicion)>,
+    /// All that are in memory.
+    pub(super) modules: Vec<Module>,
+}
+
+impl Outcome {
+    pub(super) fn note(&mut self, area: Area, seen: Seen<(u64, Vec<Suspicion>)>) {
+        match seen {
+            Ok((bytes, suspicions)) => {
+                *self.bytes.entry(area).or_default() += bytes;
+                (self.suspicions).extend(suspicions.into_iter().map(|it| (area, it)));
+            }
+            Err(blind) if self.blind.contains(&(area, blind.clone())) => {}
+            Err(blind) => self.blind.push((area, blind)),
+        }
+    }
+
+    /// Whether another pass might see more of it.
+    pub(super) fn was_disturbed(&self, area: Area) -> bool {
+        (self.blind.iter()).any(|(it, blind)| *it == area && blind.may_pass())
+    }
+}
+
+pub(super) struct Pass<'a> {
+    pub(super) view: View<'a>,
+    pub(super) kept: &'a mut Kept,
+    pub(super) key: &'a Key,
+    pub(super) proc: &'a Seen<Proc>,
+    /// Are needed only until the kernel's code has its baseline.
+    pub(super) landmarks: Option<&'a Landmarks>,
+}
+
+fn on_x86() -> Seen<()> {
+    let other = || Blind::because("binauth knows the layout of x86-64 kernels only");
+    cfg!(target_arch = "x86_64").then_some(()).ok_or_else(other)
+}
+
+impl Pass<'_> {
+    /// `remembered` are the addresses at which modules have been.
+    pub(super) fn run(mut self, remembered: &BTreeSet<u64>) -> Outcome {
+        let (view, mut outcome) = (self.view, Outcome::default());
+        let mut patches = self.patches();
+        let code = patches
+            .as_mut()
+            .map_err(|blind| blind.clone())
+            .and_then(|patches| {
+                let range = view.get("_stext")?..view.get("_etext")?;
+                let landmarks = self.landmarks;
+                let sites = || tables::of_kernel(view, landmarks.ok_or(Blind::Busy)?).map(Some);
+                let (bytes, mut suspicions) = self.region(Slot::Code, range, sites, patches)?;
+                suspicions.extend(callbacks::of_tracers(view)?);
+                Ok((bytes, suspicions))
+            });
+        outcome.note(Area::KernelCode, code);
+        self.data(&mut outcome);
+        outcome.note(Area::SecurityHooks, callbacks::of_security_modules(view));
+        let modules = find_modules(view, remembered, &mut outcome.modules);
+        if let Err(blind) = modules.as_ref().and(patches.as_ref()) {
+            outcome.note(Area::ModuleCode, Err(blind.clone()));
+        } else if let Ok(patches) = &mut patches {
+            outcome.note(Area::ModuleCode, Ok((0, Vec::new())));
+            for module in outcome.modules.clone() {
+                outcome.note(Area::ModuleCode, self.module(&module, patches));
+            }
+        }
+        outcome.note(Area::Modules, modules);
+        let proc = self.proc.as_ref().map_err(Blind::clone);
+        outcome.note(Area::Tasks, proc.and_then(|proc| tasks::hidden(view, proc)));
+        for area in [Area::SystemCallEntry, Area::ControlRegisters] {
+            let why = Blind::because("BPF cannot read the processor's registers");
+            outcome.note(area, Err(why));
+        }
+        outcome
+    }
+
+    fn patches(&self) -> Seen<Patches> {
+        on_x86()?;
+        if self.view.variable::<u8>("thunks_initialized").unwrap_or(0) != 0 {
+            return Err(Blind::because(
+                "call depth tracking rewrites code, and keeps no record of where",
+            ));
+        }
+        Ok(Patches {
+            known: KnownCode::read(self.view)?,
+            kprobes: kprobes::read(self.view)?,
+        })
+    }
+
+    fn data(&mut self, outcome: &mut Outcome) {
+        let view = self.view;
+        let mut compare = |slot, range: Seen<Range<u64>>| {
+            on_x86()?;
+            self.region(slot, range?, || Ok(None), &mut Patches::default())
+        };
+        let range = (view.get("__start_rodata")).and_then(|it| Ok(it..view.get("__end_rodata")?));
+        let data = compare(Slot::ReadOnlyData, range.clone());
+        let table = data.clone().and_then(|_| {
+            let is_within = range?.contains(&view.get("sys_call_table")?);
+            let writable = || Blind::because("it is not among the read-only data");
+            let size = view.get("size of sys_call_table")?;
+            is_within.then_some((size, Vec::new())).ok_or_else(writable)
+        });
+        outcome.note(Area::ReadOnlyData, data);
+        outcome.note(Area::SystemCallTable, table);
+        let range = view.get("idt_table").map(|table| table..table + IDT_SIZE);
+        outcome.note(Area::InterruptTable, compare(Slot::InterruptTable, range));
+    }
+
+    fn region(
+        &mut self,
+        slot: Slot,
+        range: Range<u64>,
+        sites: impl FnOnce() -> Seen<Option<Vec<Site>>>,
+        patches: &mut Patches,
+    ) -> Seen<(u64, Vec<Suspicion>)> {
+        let region = if self.kept.has(slot) {
+            let region = self.kept.get(slot).and_then(|bytes| Region::decode(&bytes));
+            region.ok_or_else(|| Blind::because("its baseline is damaged"))?
+        } else {
+            let region = Region::capture(self.view, self.key, range, sites()?)?;
+            let no_room = |error| Blind::Because(format!("cannot keep a baseline: {error}"));
+            self.kept.put(slot, &region.encode()).map_err(no_room)?;
+            region
+        };
+        Ok((region.len(), region.compare(self.view, self.key, patches)?))
+    }
+
+    fn module(&mut self, module: &Module, patches: &mut Patches) -> Seen<(u64, Vec<Suspicion>)> {
+        let (view, mut all) = (self.view, (0, Vec::new()));
+        if module.is_livepatch {
+            return Err(Blind::Because(format!(
+                "{} is a livepatch, whose code is relocated as other modules load",
+                module.name
+            )));
+        }
+        if !module.is_live || module.is_starting || module.id == 0 {
+            return Ok(all);
+        }
+        let ranges = [&module.code].into_iter().chain(&module.read_only);
+        for (part, range) in (0..).zip(ranges).filter(|(_, range)| !range.is_empty()) {
+            let sites = || {
+                (part == 0)
+                    .then(|| tables::of_module(view, module))
+                    .transpose()
+            };
+            let seen = self.region(Slot::Module(module.id, part), range.clone(), sites, patches);
+            // The kernel stops patching a module that is being unloaded, and then frees it.
+            if !matches!(&seen, Ok((_, suspicions)) if suspicions.is_empty())
+                && !module.is_unchanged(view)?
+            {
+                return Ok((0, Vec::new()));
+            }
+            let (bytes, suspicions) = seen?;
+            all.0 += bytes;
+            all.1.extend(suspicions);
+        }
+        Ok(all)
+    }
+}
+
+fn find_modules(
+    view: View<'_>,
+    remembered: &BTreeSet<u64>,
+    found: &mut Vec<Module>,
+) -> Seen<(u64, Vec<Suspicion>)> {
+    let sysfs = Path::new(modules::SYSFS);
+    // The kernel's own parameters are always there.
+    if !sysfs.join("kernel").exists() {
+        return Err(Blind::because("sysfs is not mounted"));
+    }
+    let listed = BTreeSet::from_iter(modules::listed(view)?);
+    let mut suspicions = Vec::new();
+    for &address in (&listed | &modules::in_tree(view)?).union(remembered) {
+        if let Some(module) = Module::at(view, address)? {
+            suspicions.extend(modules::hidden(
+                view,
+                &module,
+                listed.contains(&address),
+                sysfs,
+            )?);
+            found.push(module);
+        }
+    }
+    Ok((found.len() as u64 * view.get("size of module")?, suspicions))
+}
