@@ -107,14 +107,14 @@ impl<'a> Collector<'a> {
         Ok(())
     }
 
-    /// Each page's records are in order of address.
-    fn ftrace(&mut self, hooks: &[(u64, bool)]) -> Seen<()> {
-        let view = self.view;
+    /// Each site, and its record. A page's records are in order of address.
+    fn ftrace_records(&self) -> Seen<Vec<(u64, u64)>> {
+        let (view, mut found) = (self.view, Vec::new());
         let (size, ip) = (view.get("size of dyn_ftrace")?, view.get("dyn_ftrace.ip")?);
         let mut page: u64 = view.variable("ftrace_pages_start")?;
         for _ in 0..1 << 16 {
             if page == 0 {
-                return Ok(());
+                return Ok(found);
             }
             let records: u64 = view.field(page, "ftrace_page.records")?;
             let count = u64::from(view.field::<u32>(page, "ftrace_page.index")?);
@@ -122,10 +122,7 @@ impl<'a> Collector<'a> {
             let site = |index| view.value::<u64>(record(index).wrapping_add(ip));
             if count > 0 && site(0)? < self.code.end && site(count - 1)? >= self.code.start {
                 let bytes = view.values::<u8>(records, count * size)?;
-                for index in 0..count {
-                    let address = number(&bytes, index * size + ip);
-                    self.add(address, ftrace_use(hooks, address), record(index), 0);
-                }
+                found.extend((0..count).map(|it| (number(&bytes, it * size + ip), record(it))));
             }
             page = view.field(page, "ftrace_page.next")?;
         }
@@ -154,7 +151,11 @@ impl<'a> Collector<'a> {
         for &(trampoline, key) in &landmarks.trampolines {
             self.add(trampoline, Use::STATIC_CALL, key, 0);
         }
-        self.ftrace(&landmarks.hooks)?;
+        // A page that is freed meanwhile would cut the list short, and a missed site is a false alarm.
+        let records = self.view.at_rest(|| self.ftrace_records().map(Some))?;
+        for (site, record) in records.ok_or(Blind::Busy)? {
+            self.add(site, ftrace_use(&landmarks.hooks, site), record, 0);
+        }
         self.lock_prefixes()?;
         self.sites.sort_by_key(|site| site.offset);
         Ok(self.sites)

@@ -28,9 +28,9 @@ pub(super) fn judge(early: &BTreeSet<String>, policy: &Policy) -> EarlyModules {
             unenrolled.remove(&name);
         }
     }
-    if unenrolled.len() == early.len() {
+    if unenrolled.len() > early.len() / 2 {
         // As on a virtual machine whose kernel comes from outside.
-        return EarlyModules::Undecided("none of the running kernel's modules is enrolled");
+        return EarlyModules::Undecided("most of the running kernel's modules are not enrolled");
     }
     EarlyModules::Unenrolled(unenrolled.into_iter().collect())
 }
@@ -42,7 +42,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn names_count_only_where_some_of_the_kernels_modules_are_enrolled() {
+    fn names_count_only_where_most_of_the_kernels_modules_are_enrolled() {
         let unenrolled = |policy: &Policy| {
             let early = ["dm_mod", "ext4", "stray"].map(String::from).into();
             match judge(&early, policy) {
@@ -57,6 +57,6 @@ mod tests {
         let mut both = policy(&[("/m/dm-mod.ko.xz", "a"), ("/m/ext4.ko", "b")]);
         assert_eq!(unenrolled(&both).unwrap(), "stray");
         both.items.insert(Item::Ban(Digest::of(b"b")));
-        assert_eq!(unenrolled(&both).unwrap(), "ext4 stray");
+        assert_eq!(unenrolled(&both), None);
     }
 }

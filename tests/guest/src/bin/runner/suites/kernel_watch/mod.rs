@@ -50,7 +50,7 @@ pub(super) fn suite() -> Suite {
 pub(super) fn soak() -> Suite {
     let boot = Boot {
         cpus: Some(2),
-        command_line: "maxcpus=1".into(),
+        command_line: "maxcpus=1 mitigations=auto".into(),
         modules: strings(&["overlay", "kvm", "veth"]),
         tests: tests![
             #[soak]

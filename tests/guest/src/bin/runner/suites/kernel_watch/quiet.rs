@@ -100,7 +100,7 @@ pub(super) fn a_kernel_that_never_stops_patching_itself_raises_no_alarm() {
     let _often = configured("kernel_watch.every = '1s'");
     // Also with a baseline that is taken in the midst of it.
     sh(&format!(
-        "systemctl stop binauthd; rm -r /sys/fs/bpf/binauth/watch-*; {RESTART}"
+        "systemctl stop binauthd; rm -rf /sys/fs/bpf/binauth/watch-*; {RESTART}"
     ));
     let mut complete = 0;
     for _ in 0..2 {
