@@ -18,6 +18,7 @@ use super::{
     notes::{Load, Notes},
     pass::{Outcome, Pass},
     programs::{self, Programs},
+    region::Region,
     report::{Area, Blind, Finding, Kind, NotWatched, Report, Seen, Subject, Suspicion, Watched},
     tasks::Proc,
     view::{Names, View, string},
@@ -36,6 +37,7 @@ pub enum EarlyModules {
 pub struct Checker {
     programs: Programs,
     kept: Kept,
+    at_hand: Vec<(Slot, Region)>,
     names: Names,
     landmarks: Option<Landmarks>,
     key: Key,
@@ -100,6 +102,7 @@ impl Checker {
                 .context("the baseline is damaged")?,
             proc: Proc::mount(),
             impostors: Vec::new(),
+            at_hand: Vec::new(),
             is_module_starting: false,
             programs,
             kept,
@@ -207,6 +210,7 @@ impl Checker {
         let pass = Pass {
             view,
             kept: &mut self.kept,
+            at_hand: &mut self.at_hand,
             key: &self.key,
             proc: &self.proc,
             landmarks: self.landmarks.as_ref(),

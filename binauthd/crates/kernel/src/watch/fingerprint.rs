@@ -136,7 +136,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(128))]
 
         #[test]
         fn one_change_is_found_to_the_byte(start in 0..BLOCK, flips in vec(1..=255u8, 1..24)) {

@@ -1,5 +1,5 @@
 //! The baselines and the findings of this boot. They are in a pinned map, where the seal covers
-//! them, a restart keeps them, and they take none of the daemon's memory between checks.
+//! them and a restart keeps them.
 
 use aya::maps::{HashMap, Map, MapData, MapError};
 use binauth_common::watch::Chunk;
@@ -15,7 +15,7 @@ const HEADER: usize = size_of::<[u64; 2]>();
 /// Most values fit.
 const IN_HEAD: usize = size_of::<Chunk>() - HEADER;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Slot {
     HashKey,
     Symbols,

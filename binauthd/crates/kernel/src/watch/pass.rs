@@ -54,6 +54,8 @@ impl Outcome {
 pub(super) struct Pass<'a> {
     pub(super) view: View<'a>,
     pub(super) kept: &'a mut Kept,
+    /// The kernel's own baselines, whose reading would be a third of the work.
+    pub(super) at_hand: &'a mut Vec<(Slot, Region)>,
     pub(super) key: &'a Key,
     pub(super) proc: &'a Seen<Proc>,
     /// Are needed only until the kernel's code has its baseline.
@@ -143,7 +145,10 @@ impl Pass<'_> {
         sites: impl FnOnce() -> Seen<Option<Vec<Site>>>,
         patches: &mut Patches,
     ) -> Seen<(u64, Vec<Suspicion>)> {
-        let region = if self.kept.has(slot) {
+        let held = self.at_hand.iter().position(|(it, _)| *it == slot);
+        let region = if let Some(index) = held {
+            self.at_hand.swap_remove(index).1
+        } else if self.kept.has(slot) {
             let region = self.kept.get(slot).and_then(|bytes| Region::decode(&bytes));
             region.ok_or_else(|| Blind::because("its baseline is damaged"))?
         } else {
@@ -152,7 +157,11 @@ impl Pass<'_> {
             self.kept.put(slot, &region.encode()).map_err(no_room)?;
             region
         };
-        Ok((region.len(), region.compare(self.view, self.key, patches)?))
+        let (bytes, suspicions) = (region.len(), region.compare(self.view, self.key, patches));
+        if !matches!(slot, Slot::Module(..)) {
+            self.at_hand.push((slot, region));
+        }
+        Ok((bytes, suspicions?))
     }
 
     fn module(&mut self, module: &Module, patches: &mut Patches) -> Seen<(u64, Vec<Suspicion>)> {

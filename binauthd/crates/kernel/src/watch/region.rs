@@ -111,6 +111,8 @@ impl Region {
             region.sites[nearby].copy_from_slice(&sites);
             region.fingerprints.push(fingerprint);
         }
+        region.sites.shrink_to_fit();
+        region.fingerprints.shrink_to_fit();
         Ok(region)
     }
 

@@ -78,7 +78,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded())]
+        #![proptest_config(seeded(128))]
 
         #[test]
         fn no_instruction_is_longer_than_its_bytes(

@@ -165,7 +165,7 @@ fn a_patch_in_progress_is_waited_for_and_never_called_clean() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, ..seeded() })]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn any_changed_byte_is_found(

@@ -81,7 +81,7 @@ fn a_live_module_is_in_the_list_and_in_sysfs() {
 }
 
 proptest! {
-    #![proptest_config(seeded())]
+    #![proptest_config(seeded(128))]
 
     #[test]
     fn a_walk_of_a_damaged_list_ends_and_has_only_linked_items(
