@@ -10,7 +10,9 @@ use std::{
 };
 
 use binauth_host::{background, sync::lock};
-use binauth_policy::{Delta, FileFacts, Item, Privileges, RawPath, Reason, State, paths};
+use binauth_policy::{
+    Delta, FileFacts, Item, Origin, Privileges, RawPath, Reason, Record, State, paths,
+};
 use tracing::warn;
 
 use super::{modified::ModifiedFiles, rate_limit::RateLimit, usage::UsageList};
@@ -24,6 +26,8 @@ const SMALL_ENROLMENT: (usize, u64) = (1000, 1 << 30);
 /// One of at most this many bytes is hashed before the command returns.
 const IMMEDIATE_BYTES: u64 = 4 << 20;
 /// Leaves the disk to the services that are starting.
+/// A hook hashes this many bytes in about a millisecond.
+const QUICKLY_HASHED: u64 = 256 << 10;
 const START_DELAY: Duration = Duration::from_secs(10);
 /// The wait for a writer or a rename to finish. It doubles with each attempt.
 const RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -119,7 +123,14 @@ impl BackgroundHasher {
             sum.saturating_add(record.size.unwrap_or(IMMEDIATE_BYTES))
         });
         let is_small = added().count() <= SMALL_ENROLMENT.0 && bytes <= SMALL_ENROLMENT.1;
-        for record in added().filter(|record| is_small || self.used.contains(&record.path)) {
+        // Most of what an installer leaves is small, and never runs.
+        let is_worthwhile = |record: &Record| {
+            record.origin.source != Origin::INSTALLER || record.size > Some(QUICKLY_HASHED)
+        };
+        let is_wanted = |record: &&Record| {
+            is_small && is_worthwhile(record) || self.used.contains(&record.path)
+        };
+        for record in added().filter(is_wanted) {
             if bytes <= IMMEDIATE_BYTES {
                 self.authenticate(record.path.clone(), 0);
             } else {

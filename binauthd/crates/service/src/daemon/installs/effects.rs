@@ -2,7 +2,7 @@
 //! say which files there are the installer's.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fs::File,
     io::{self, ErrorKind},
     path::Path,
@@ -89,9 +89,19 @@ fn is_lasting(record: &Record) -> bool {
 
 fn files_in(paths: &BTreeSet<RawPath>) -> BTreeSet<RawPath> {
     // A link in place of a directory would give a file a path at which no record holds.
-    let is_direct = |path: &&Path| path.canonicalize().is_ok_and(|real| real == *path);
-    let roots = paths.iter().map(RawPath::as_path).filter(is_direct);
-    let entries = roots.flat_map(|root| WalkDir::new(root).same_file_system(true));
+    let mut directories = HashMap::new();
+    let mut is_direct = |directory| {
+        let is_real = |path: &&Path| path.canonicalize().is_ok_and(|real| real == *path);
+        *directories.entry(directory).or_insert_with_key(is_real)
+    };
+    let roots = paths.iter().map(RawPath::as_path);
+    let roots = roots.filter(|path| path.parent().is_none_or(&mut is_direct));
+    let walk = |root| {
+        WalkDir::new(root)
+            .follow_root_links(false)
+            .same_file_system(true)
+    };
+    let entries = roots.flat_map(walk);
     let files = entries.flatten().filter(|it| it.file_type().is_file());
     files.map(|file| file.into_path().into()).collect()
 }

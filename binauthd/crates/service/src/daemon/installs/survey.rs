@@ -1,6 +1,6 @@
 //! Gathers what [`effects::find`] needs, from the mounts, the policy and the hooks.
 
-use std::{fs::File, io, thread::sleep, time::Duration};
+use std::{collections::HashSet, fs::File, io, thread::sleep, time::Duration};
 
 use binauth_common::install::{Act, Authorship};
 use binauth_kernel::Trace;
@@ -18,15 +18,18 @@ pub(super) fn survey(
 ) -> io::Result<Findings> {
     let filesystems = &enforcer.fresh_state().filesystems;
     let mut touched = Touched::default();
-    for trace in traces
+    let places = traces
         .iter()
-        .filter(|it| filesystems.is_local(it.place.device))
-    {
-        let paths = match trace.act {
-            Act::ARRIVAL => &mut touched.arrivals,
-            _ => &mut touched.departures,
+        .map(|trace| (&trace.place, trace.act == Act::ARRIVAL));
+    for (place, is_arrival) in places.collect::<HashSet<_>>() {
+        let paths = if is_arrival {
+            &mut touched.arrivals
+        } else {
+            &mut touched.departures
         };
-        paths.extend(filesystems.mounts.paths_of(&trace.place).into_iter().next());
+        if filesystems.is_local(place.device) {
+            paths.extend(filesystems.mounts.paths_of(place).into_iter().next());
+        }
     }
     if has_lost_traces {
         let mounts = filesystems.mounts.iter();
