@@ -1,7 +1,7 @@
 //! A file that events name, held against the disk and the policy as they are now.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashSet},
     fmt,
     os::unix::fs::MetadataExt,
 };
@@ -17,6 +17,8 @@ use indicatif::ProgressBar;
 use jiff::Timestamp;
 use rayon::prelude::*;
 use serde::Serialize;
+
+use super::vanished;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -34,6 +36,8 @@ pub(super) struct Candidate {
     pub(super) path: RawPath,
     /// As the daemon last saw it.
     sha256: Option<Digest>,
+    /// How many paths it stands for. Those that have gone are grouped by content.
+    names: usize,
     count: u64,
     last: Timestamp,
     /// The file's owner, by user ID.
@@ -50,7 +54,13 @@ pub(super) struct Candidate {
 
 /// The files that enrolling would help, in order. Those enrolled or banned since are left out.
 pub(super) fn gather(events: Vec<Event>, policy: &Policy) -> Vec<Candidate> {
-    let mut by_file = BTreeMap::<_, Vec<_>>::new();
+    let anywhere: HashSet<_> = policy
+        .records()
+        .filter(|record| record.any_location && record.state == State::Current)
+        .map(|record| record.sha256)
+        .collect();
+    let (mut by_file, mut by_content) =
+        (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
     for event in events {
         let lacks_a_record = matches!(
             event.reason,
@@ -61,13 +71,24 @@ pub(super) fn gather(events: Vec<Event>, policy: &Policy) -> Vec<Candidate> {
             && event.filesystem.is_none()
             && event.path.is_normal()
         {
-            by_file.entry(event.path.clone()).or_default().push(event);
+            match event.sha256 {
+                Some(sha256) if anywhere.contains(&sha256) => {}
+                Some(sha256) if !event.path.as_path().is_file() => {
+                    by_content.entry(sha256).or_default().push(event);
+                }
+                _ => by_file.entry(event.path.clone()).or_default().push(event),
+            }
         }
     }
-    by_file
+    by_content.retain(|&sha256, _| !policy.is_banned(sha256));
+    let mut candidates: Vec<_> = by_file
         .into_par_iter()
         .filter_map(|(path, events)| Candidate::new(path, &events, policy))
-        .collect()
+        .collect();
+    let gone = by_content.values();
+    candidates.extend(gone.filter_map(|events| Candidate::of_gone(events, policy)));
+    candidates.sort_by(|a, b| a.path.cmp(&b.path));
+    candidates
 }
 
 impl Candidate {
@@ -120,17 +141,45 @@ impl Candidate {
         let scope = lasting.find_map(|old| old.scope.clone());
         drop(lasting);
         Some(Self {
-            sha256,
-            count: events.iter().map(|event| event.count).sum(),
-            last: events.last()?.time,
             owner: metadata.map(|metadata| metadata.uid()),
+            record: record.map(|record| Record { scope, ..record }),
+            ..Self::of_events(events, obstacles)?
+        })
+    }
+
+    fn of_gone(events: &[Event], policy: &Policy) -> Option<Self> {
+        let last = events.last()?;
+        let enrolled: Vec<_> = events
+            .iter()
+            .flat_map(|event| policy.records_at(&event.path))
+            .collect();
+        if enrolled.iter().any(|old| Some(old.sha256) == last.sha256) {
+            return None;
+        }
+        let modified = (!enrolled.is_empty()).then_some(Obstacle::Modified);
+        let obstacles = [Obstacle::Gone].into_iter().chain(modified).collect();
+        let sized = events.iter().rfind(|event| event.size.is_some());
+        Some(Self {
+            record: vanished::record(sized.unwrap_or(last)),
+            ..Self::of_events(events, obstacles)?
+        })
+    }
+
+    fn of_events(events: &[Event], obstacles: Vec<Obstacle>) -> Option<Self> {
+        let last = events.last()?;
+        Some(Self {
+            path: last.path.clone(),
+            sha256: events.iter().rev().find_map(|event| event.sha256),
+            names: BTreeSet::from_iter(events.iter().map(|event| &event.path)).len(),
+            count: events.iter().map(|event| event.count).sum(),
+            last: last.time,
+            owner: None,
             uids: events.iter().map(|event| event.uid).collect(),
             exes: events.iter().map(|event| event.exe.clone()).collect(),
             parents: events.iter().map(|event| event.parent.clone()).collect(),
             obstacle: obstacles.first().copied(),
             obstacles,
-            record: record.map(|record| Record { scope, ..record }),
-            path,
+            record: None,
         })
     }
 
@@ -150,6 +199,9 @@ impl fmt::Display for Candidate {
             Escaped(words.join(", ").as_bytes()).to_string()
         }
         write!(out, "{}", self.path)?;
+        if self.names > 1 {
+            write!(out, " and {}", counted(self.names - 1, "other name"))?;
+        }
         if let Some(owner) = self.owner {
             write!(out, ", owned by uid {owner}")?;
         }
@@ -162,8 +214,17 @@ impl fmt::Display for Candidate {
             listed(&self.exes),
             listed(&self.parents),
         )?;
+        let vanished = self.record.as_ref().filter(|record| record.any_location);
+        if let Some(record) = vanished {
+            write!(out, "\n  sha256 {}", record.sha256)?;
+        }
         out.write_str(match self.obstacle {
+            None if vanished.is_some() => "\n  It has gone, and would be allowed at any location.",
             None => "",
+            Some(Obstacle::Gone) if vanished.is_some() => {
+                "\n  It is no longer there. If a program unpacks it, enrol that program's archive, \
+                 or see --include-gone."
+            }
             Some(Obstacle::Gone) => "\n  It is no longer there.",
             Some(Obstacle::Unhashed) => "\n  It could not be hashed when it ran.",
             Some(Obstacle::Changed) => "\n  It has changed since it ran.",

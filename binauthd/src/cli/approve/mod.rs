@@ -3,6 +3,7 @@
 mod candidate;
 mod prompt;
 mod requests;
+mod vanished;
 
 use std::{
     io::{self, IsTerminal},
@@ -39,6 +40,10 @@ pub(crate) struct Approve {
     /// Also offer files that someone other than root can change
     #[arg(long)]
     include_user_writable: bool,
+    /// Also offer content whose files have gone, such as a library that a program unpacks to a
+    /// random name. It is allowed at any location
+    #[arg(long, conflicts_with = "requests")]
+    include_gone: bool,
     /// Review users' requests instead. Each is granted to its user alone
     #[arg(long)]
     requests: bool,
@@ -127,6 +132,7 @@ impl Approve {
             let is_named = filter.paths.contains(&file.path);
             file.waive(|obstacle| match obstacle {
                 Obstacle::UserWritable => self.include_user_writable,
+                Obstacle::Gone => self.include_gone,
                 Obstacle::Modified => is_named,
                 _ => false,
             });

@@ -195,6 +195,7 @@ pub(super) fn describe(
         profile: profile.name.to_string(),
         count: 1,
         sha256: content.map(|(digest, _)| digest).or(event.sha256),
+        size: content.map(|(_, size)| size),
         id: record.map(|record| record.origin.id.clone()),
         unit: unit.map(String::from),
         container: container
