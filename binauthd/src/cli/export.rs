@@ -47,6 +47,10 @@ impl Export {
             // Banned records are left out, since another tool would allow them.
             let banned: HashSet<_> = bans.iter().collect();
             records.retain(|record| format == Format::Json || !banned.contains(&record.sha256));
+            // The tools that go by paths would look for a file inside an archive.
+            records.retain(|record| {
+                matches!(format, Format::Json | Format::Santa) || !record.is_member()
+            });
             bans.retain(|_| self.id.is_none());
             format.write(&records, &bans, &mut out)?
         } else {

@@ -240,3 +240,29 @@ fn a_name_that_is_not_utf_8_comes_whole_from_the_child_that_reads_a_package() {
     let record = lab.json("grep '^{\"record' 1");
     assert_eq!(record["record"]["path_hex"], hex::encode(b"/bin/caf\xe9"));
 }
+
+#[test]
+fn a_bundle_has_the_trees_ids_and_the_code_inside_archives() {
+    let lab = Lab::new();
+    lab.sh(&format!(
+        r"mkdir -p stage/opt/a.dist-info app; cp program app/native.so; echo pass >app/__main__.py
+        python3 -m zipapp app --python python3 --output stage/opt/app
+        cd stage/opt; echo pass >a.py; echo a.py,, >a.dist-info/RECORD
+        printf 'Name: A\nVersion: 1\n' >a.dist-info/METADATA; cd ../..
+        {CREATE} --serial 1 --output b --root stage stage/opt"
+    ));
+    let records = lines(&lab, "binauth bundle show --json --records b");
+    let at = |path| records.iter().find(|it| it["path"] == path).unwrap();
+    assert_eq!(at("/opt/a.py")["id"], "pkg:pypi/a@1");
+    let member = at("/opt/app/native.so");
+    assert_eq!(member["sha256"], lab.sh("sha256sum program | cut -c-64"));
+    assert_eq!(member["any_location"], true);
+    assert_eq!(member["id"], at("/opt/app")["id"]);
+    assert_eq!(member["attributes"]["archive"], at("/opt/app")["sha256"]);
+
+    let damaged = format!(
+        "tail -n+2 stage/opt/app | head -c 999 >a.jar; {CREATE} --serial 2 --output c a.jar"
+    );
+    lab.fails(&damaged, 1, "a.jar/*: invalid Zip archive");
+    lab.sh(&format!("{damaged} --allow-skipped"));
+}

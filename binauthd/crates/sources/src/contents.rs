@@ -49,6 +49,11 @@ pub fn describe(records: &mut [Record], keeps_id: impl Fn(&Record) -> bool + Syn
     inside
 }
 
+/// The records that the code inside a record's file would have.
+pub fn members(record: &Record) -> anyhow::Result<Vec<Record>> {
+    Ok(look_inside(record)?.1.records(record).collect())
+}
+
 /// Whether someone chose the record's ID: the administrator, a package or the file's own note.
 pub fn is_named(record: &Record) -> bool {
     !is_from_tree(&record.origin) && !Naming::is_made_up(&record.origin.id, record.path.as_path())
