@@ -40,7 +40,7 @@ pub struct Scripts {
     pub code: BTreeMap<PathBuf, (Digest, u64)>,
     /// The paths named in scripts that call `dpkg-divert`; `None` if none does.
     pub divert: Option<Vec<PathBuf>>,
-    /// Whether they turn a directory into a link, or the reverse.
+    /// Whether they turn a directory into a link, or the reverse, or rpm may relocate the package.
     pub move_directories: bool,
 }
 

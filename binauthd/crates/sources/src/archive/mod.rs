@@ -3,6 +3,7 @@
 mod content;
 mod deb;
 mod rpm;
+mod rpm_files;
 mod rpm_header;
 pub(super) mod stream;
 #[cfg(test)]

@@ -1,13 +1,14 @@
 //! An .rpm's header: an index of tags, then their values.
 
-use std::io::Read;
+use std::{collections::HashMap, io::Read};
 
 use anyhow::ensure;
 
 use super::stream::Exactly;
 
 pub(super) struct Header {
-    index: Vec<u8>,
+    /// By tag: a type, an offset and a count.
+    index: HashMap<u32, [usize; 3]>,
     values: Vec<u8>,
 }
 
@@ -29,7 +30,16 @@ impl Header {
         let (mut index, mut values) = (Vec::new(), Vec::new());
         Exactly::new(&mut file, u64::from(tags) * 16).read_to_end(&mut index)?;
         Exactly::new(&mut file, size.into()).read_to_end(&mut values)?;
-        Ok(Self { index, values })
+        let entries = index.as_chunks::<4>().0.as_chunks::<4>().0.iter();
+        // Backwards, so that the first of a repeated tag counts.
+        let index = entries.rev().map(|entry| {
+            let [tag, rest @ ..] = entry.map(u32::from_be_bytes);
+            (tag, rest.map(|number| number as usize))
+        });
+        Ok(Self {
+            index: index.collect(),
+            values,
+        })
     }
 
     /// The bytes between a signature header and the header after it.
@@ -38,18 +48,29 @@ impl Header {
     }
 
     pub(super) fn text(&self, tag: u32) -> Option<String> {
-        let text = self.value(tag)?.split(|&byte| byte == 0).next()?;
-        Some(String::from_utf8_lossy(text).into())
+        Some(String::from_utf8_lossy(self.texts(tag).next()?).into())
+    }
+
+    pub(super) fn texts(&self, tag: u32) -> impl Iterator<Item = &[u8]> {
+        let (_, count, values) = self.entry(tag).unwrap_or_default();
+        values.split(|&byte| byte == 0).take(count)
     }
 
     pub(super) fn number(&self, tag: u32) -> Option<u32> {
-        Some(u32::from_be_bytes(*self.value(tag)?.first_chunk()?))
+        self.number_at(tag, 0)?.try_into().ok()
     }
 
-    /// An index entry is a tag, a type, an offset and a count.
-    fn value(&self, tag: u32) -> Option<&[u8]> {
-        let entries = self.index.as_chunks::<4>().0.as_chunks::<4>().0;
-        let entry = entries.iter().find(|entry| entry[0] == tag.to_be_bytes())?;
-        self.values.get(u32::from_be_bytes(entry[2]) as usize..)
+    pub(super) fn number_at(&self, tag: u32, index: usize) -> Option<u64> {
+        let (kind, count, values) = self.entry(tag)?;
+        // The types 2 to 5 are numbers of 1 to 8 bytes.
+        let width = (index < count && (2..=5).contains(&kind)).then(|| 1 << (kind - 2))?;
+        let bytes = values.chunks_exact(width).nth(index)?.iter();
+        Some(bytes.fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+    }
+
+    /// A tag's type and count, and the bytes from its first value on.
+    fn entry(&self, tag: u32) -> Option<(usize, usize, &[u8])> {
+        let [kind, offset, count] = *self.index.get(&tag)?;
+        Some((kind, count, self.values.get(offset..)?))
     }
 }

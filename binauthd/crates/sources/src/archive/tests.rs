@@ -133,6 +133,47 @@ fn reads_rpms_in_every_compression() {
     }
 }
 
+/// Gives an uncompressed package the payload that rpm 6 writes.
+const STRIP_PAYLOAD: &str = r#"python3 - <<'END'
+import subprocess
+paths = subprocess.check_output(["rpm", "-qpl", "v4.rpm"]).split(b"\n")
+package = open("v4.rpm", "rb").read()
+start = package.index(b"070701")
+out, rest = package[:start], package[start:]
+padded = lambda length: (length + 3) // 4 * 4
+while rest[110:120] != b"TRAILER!!!":
+    size, name_size = int(rest[54:62], 16), int(rest[94:102], 16)
+    name, rest = rest[111:109 + name_size], rest[padded(110 + name_size):]
+    out += b"07070X%08x\0\0" % paths.index(name) + rest[:padded(size)]
+    rest = rest[padded(size):]
+open("v6.rpm", "wb").write(out + rest)
+END"#;
+
+#[test]
+fn reads_the_payload_that_only_numbers_its_files() {
+    let directory = made_by(&format!(
+        "{TREE}; ln root/opt/program root/opt/ghost
+        printf '%s\\n' 'Name: tool' 'Version: 2' 'Release: 3' 'Summary: x' 'License: MIT' \
+            %description %files /opt '%ghost /opt/ghost' >spec
+        rpmbuild -bb --buildroot $PWD/root -D \"_topdir $PWD\" -D \"_dbpath $PWD/db\" \
+            -D '_build_id_links none' -D '_binary_payload w.ufdio' spec
+        mv RPMS/*/tool-*.rpm v4.rpm
+        {STRIP_PAYLOAD}
+        for format in v4 v6; do rpm2archive - <$format.rpm >$format.tgz; done
+        cmp v4.tgz v6.tgz; grep -q 07070X v6.rpm"
+    ));
+    check_tree(&directory.path().join("v6.rpm"));
+    let mut package = std::fs::read(directory.path().join("v6.rpm")).unwrap();
+    let payload = memchr::memmem::find(&package, b"07070X").unwrap();
+    for index in (0..payload).step_by(5) {
+        package[index] ^= 0xff;
+        let _ = read(&package);
+        package[index] ^= 0xff;
+    }
+    package[payload + 6] = b'f';
+    assert_eq!(complaint(&package), "its payload is damaged");
+}
+
 #[test]
 fn a_name_must_stay_below_the_root() {
     let archive = read(&deb(&file("./bin//a..b", "true"))[..]).unwrap();
