@@ -20,8 +20,11 @@ class Binauth(dnf.Plugin):
         ]
         if not self._hook("dnf", *arguments):
             raise dnf.exceptions.Error("binauth could not enrol the packages; nothing was changed")
+        # rpm's plugin then need not read the packages again.
+        os.environ["BINAUTH_ANNOUNCED_BY"] = str(os.getpid())
 
     def transaction(self):
+        os.environ.pop("BINAUTH_ANNOUNCED_BY", None)
         self._hook("settle", "rpm")
 
     def _is_checked(self, package):

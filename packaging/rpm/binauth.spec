@@ -28,6 +28,11 @@ done
 
 %post
 %{link_dnf_plugin}
+plugins=$(rpm --eval '%%{?__plugindir}')
+if [ -n "$plugins" ]; then
+    mkdir -p "$plugins"
+    ln -sf /usr/libexec/binauth/rpm-plugin.so "$plugins/binauth.so"
+fi
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload
     if [ "$1" -gt 1 ]; then
@@ -47,7 +52,7 @@ if [ "$1" -eq 0 ]; then
     fi
     /usr/sbin/binauthd --detach
     systemctl --quiet disable binauth-watch.service binauthd.service
-    rm -f /usr/lib/python3*/*-packages/dnf-plugins/binauth.py
+    rm -f /usr/lib/python3*/*-packages/dnf-plugins/binauth.py "$(rpm --eval '%%{?__plugindir}')/binauth.so"
 fi
 
 %postun
@@ -60,6 +65,7 @@ fi
 %dir /etc/binauth
 %dir /etc/binauth/conf.d
 %dir /usr/libexec/binauth
+%dir /usr/libexec/binauth/initramfs
 %dir /usr/share/binauth
 %dir /usr/share/binauth/monitoring
 %dir /usr/share/binauth/profiles

@@ -30,7 +30,16 @@ pub fn build(name: &str, platform: Platform) -> Result<PathBuf> {
         &format!("fixture-{name}"),
         (&script, &kernel.release),
         |directory| {
-            setup::apt_install(&["createrepo-c", "dpkg-dev", "gpg", "gpg-agent", "rpm", "zip"])?;
+            setup::apt_install(&[
+                "createrepo-c",
+                "curl",
+                "dpkg-dev",
+                "gpg",
+                "gpg-agent",
+                "rpm",
+                "squashfs-tools",
+                "zip",
+            ])?;
             let busybox = initramfs::busybox(platform.system)?;
             let archive = Archive::of(platform.system);
             (archive.open()?.command("sh"))

@@ -21,9 +21,11 @@ use binauth_sources::{Skipped, baseline::Baseline, tree};
 use serde::Serialize;
 
 use super::{
+    change::{self, ChangeArgs},
     exit::{Outcome, Stop},
     left_out,
     output::{Output, progress, warn},
+    unlisted,
 };
 
 /// Where code that no package owns is likely to matter.
@@ -120,7 +122,12 @@ impl Init {
             ..Summary::default()
         };
         if !self.dry_run {
-            set_up(policy, self.comment)?;
+            set_up(policy, self.comment.clone())?;
+            if let Err(error) = enroll_unlisted(self.comment) {
+                warn(format_args!(
+                    "warning: {error:#}; repeat this with `binauth enroll --packages`"
+                ));
+            }
         }
         for line in left_out::describe(&skipped) {
             output.prose(line)?;
@@ -248,6 +255,18 @@ fn set_aside(store: &StorePaths) -> anyhow::Result<()> {
     {
         fs::rename(path, path.with_added_extension(&suffix))
             .with_context(|| format!("cannot set {} aside", path.display()))?;
+    }
+    Ok(())
+}
+
+fn enroll_unlisted(comment: Option<String>) -> anyhow::Result<()> {
+    let edits = unlisted::all(&Client::connect()?)?;
+    if !edits.is_empty() {
+        let options = ChangeArgs {
+            comment,
+            ..ChangeArgs::default()
+        };
+        change::apply(edits, &options)?;
     }
     Ok(())
 }

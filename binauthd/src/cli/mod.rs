@@ -51,6 +51,7 @@ mod signature;
 mod status;
 mod time;
 mod trust;
+mod unlisted;
 mod unprivileged;
 mod verify;
 mod watch;

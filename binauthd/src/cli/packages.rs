@@ -17,7 +17,7 @@ use binauth_sources::{
 use binauth_trust::bundle;
 use rayon::prelude::*;
 
-use super::{output::progress, revoked::Revoked};
+use super::{output::progress, revoked::Revoked, unlisted};
 
 /// Reads package files in parallel. Packages are installed together, so one bad file fails all.
 pub(super) fn read(paths: &[PathBuf], provenance: Provenance) -> anyhow::Result<Vec<Incoming>> {
@@ -93,6 +93,12 @@ pub(super) fn settle(
     transaction::reconcile(records, manager, &packages, unstarted, &installed::paths_of)
 }
 
+pub(super) fn follow_diversions(records: &[Record]) -> anyhow::Result<Vec<Edit>> {
+    let packages = installed::packages(Manager::Dpkg)?;
+    let diversions = Diversions::read(dpkg::DIRECTORY.as_ref())?;
+    transaction::follow_diversions(records, &packages, &diversions, &installed::paths_of)
+}
+
 /// Settles earlier transactions, then enrols the installed code that still has no record.
 pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Vec<Skipped>)> {
     let scanned = installed::scan(&progress("Checking packages"))?;
@@ -128,5 +134,6 @@ pub(super) fn enroll_installed(client: &Client) -> anyhow::Result<(Vec<Edit>, Ve
         }
     }
     Revoked::read(client)?.withhold(&mut edits);
+    edits.extend(unlisted::all(client)?);
     Ok((edits, scanned.skipped))
 }

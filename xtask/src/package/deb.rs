@@ -38,7 +38,10 @@ const DEBIAN_FILES: &[Entry] = &[
     (Checkout("packaging/hooks/initramfs.sh"), "usr/share/initramfs-tools/conf-hooks.d/binauth", Data),
     (Checkout("packaging/hooks/initramfs-early"), "usr/share/initramfs-tools/scripts/init-bottom/binauth", Program),
     (Checkout("packaging/hooks/kernel"), "usr/libexec/binauth/check-kernel", Program),
-    (Checkout("packaging/hooks/ldd"), "usr/libexec/binauth/initramfs/ldd", Program),
+    (Checkout("packaging/hooks/dpkg-divert"), "usr/sbin/dpkg-divert", Program),
+    (Checkout("packaging/hooks/kdump.conf"), "lib/systemd/system/kdump-tools.service.d/binauth.conf", Data),
+    (Checkout("packaging/hooks/snap-mount.conf"), "lib/systemd/system/snap-.mount.d/binauth.conf", Data),
+    (Checkout("packaging/binauth-snap@.service"), "lib/systemd/system/binauth-snap@.service", Data),
 ];
 const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];
 
@@ -46,7 +49,17 @@ const MAINTAINER_SCRIPTS: &[&str] = &["postinst", "prerm", "postrm"];
 pub fn deb(arch: Arch) -> Result<PathBuf> {
     let _lock = cache::lock(&target().join("package"))?;
     let root = cache::empty_directory(target().join("package/deb"))?;
-    let installed = payload::stage(&root, arch, DEBIAN_FILES)?;
+    let rpm_plugin = match arch {
+        Arch::Amd64 => "usr/lib/x86_64-linux-gnu/rpm-plugins/binauth.so",
+        Arch::Arm64 => "usr/lib/aarch64-linux-gnu/rpm-plugins/binauth.so",
+    };
+    let link = (
+        Link("../../../libexec/binauth/rpm-plugin.so"),
+        rpm_plugin,
+        Data,
+    );
+    let mut installed = payload::stage(&root, arch, &[DEBIAN_FILES, &[link]].concat())?;
+    installed.retain(|file| file.kind != payload::Kind::Link);
     write_control_files(&root, arch, &installed)?;
 
     let deb = target().join(format!("dist/binauth_{VERSION}_{arch}.deb"));

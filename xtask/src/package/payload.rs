@@ -9,7 +9,7 @@ use std::{
 
 use anyhow::{Context, Result};
 
-use crate::{arch::Arch, cache, cargo, process::Run, setup, target, workspace};
+use crate::{arch::Arch, cache, cargo, cross, process::Run, setup, target, workspace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -19,6 +19,7 @@ pub(super) enum Kind {
     /// Installed gzipped, with `.gz` added to its name.
     Compressed,
     Data,
+    Link,
 }
 
 /// Where a file comes from. A directory stands for the files in it.
@@ -27,6 +28,8 @@ pub(super) enum Source {
     Checkout(&'static str),
     /// A program of the binauthd crate.
     Built(&'static str),
+    /// A C file of the checkout, compiled into a plugin.
+    Plugin(&'static str),
     /// Written by `binauth manual`, and sorted into man1 and man8.
     Manual(&'static str),
     /// A symbolic link to this path. In /etc, unlike a conffile, it goes when the package does.
@@ -37,7 +40,7 @@ pub(super) enum Source {
 pub(super) type Entry = (Source, &'static str, Kind);
 
 use Kind::{Compressed, Config, Data, Program};
-use Source::{Built, Checkout, Link, Manual};
+use Source::{Built, Checkout, Link, Manual, Plugin};
 
 /// What every format installs, at the same place.
 #[rustfmt::skip]
@@ -46,6 +49,12 @@ const COMMON: &[Entry] = &[
     (Built("binauthd"), "usr/sbin/binauthd", Program),
     (Checkout("packaging/config.toml"), "etc/binauth/config.toml", Config),
     (Checkout("packaging/hold-boot"), "usr/libexec/binauth/hold-boot", Program),
+    (Checkout("packaging/hooks/ldd"), "usr/libexec/binauth/initramfs/ldd", Program),
+    (Checkout("packaging/hooks/dracut.conf"), "usr/lib/dracut/dracut.conf.d/50-binauth.conf", Data),
+    (Checkout("packaging/hooks/dkms.conf"), "usr/share/binauth/dkms.conf", Data),
+    (Link("/usr/share/binauth/dkms.conf"), "etc/dkms/framework.conf.d/zz-binauth.conf", Data),
+    (Checkout("packaging/hooks/rpm.macros"), "usr/lib/rpm/macros.d/macros.binauth", Data),
+    (Plugin("packaging/hooks/rpm-plugin.c"), "usr/libexec/binauth/rpm-plugin.so", Data),
     (Checkout("CHANGELOG.md"), "usr/share/doc/binauth/CHANGELOG.md", Data),
     (Checkout("README.md"), "usr/share/doc/binauth/README.md", Data),
     (Checkout("packaging/profiles"), "usr/share/binauth/profiles", Data),
@@ -74,11 +83,16 @@ pub(super) fn stage(root: &Path, arch: Arch, own: &[Entry]) -> Result<Vec<Instal
         let source = match source {
             Checkout(path) => workspace().join(path),
             Built(name) => programs.join(name),
+            Plugin(path) => compile_plugin(&workspace().join(path), arch)?,
             Manual(path) => manual.join(path),
             Link(original) => {
                 let link = root.join(destination);
                 fs::create_dir_all(link.parent().unwrap_or(root))?;
                 symlink(original, link)?;
+                installed.push(Installed {
+                    path: destination.into(),
+                    kind: Kind::Link,
+                });
                 continue;
             }
         };
@@ -95,6 +109,30 @@ pub(super) fn stage(root: &Path, arch: Arch, own: &[Entry]) -> Result<Vec<Instal
         .run()?;
     installed.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(installed)
+}
+
+/// Without the C library, it asks for no version of that library's functions.
+fn compile_plugin(source: &Path, arch: Arch) -> Result<PathBuf> {
+    let compiler = if arch == Arch::HOST {
+        "gcc".into()
+    } else {
+        cross::linker(arch)?
+    };
+    let plugin = target().join("package/plugin.so");
+    Command::new(compiler)
+        .args([
+            "-shared",
+            "-fPIC",
+            "-nostdlib",
+            "-O2",
+            "-s",
+            "-Wall",
+            "-Werror",
+        ])
+        .args(["-Wl,-z,relro,-z,now", "-o"])
+        .args([&plugin, source])
+        .run()?;
+    Ok(plugin)
 }
 
 fn write_manual() -> Result<PathBuf> {

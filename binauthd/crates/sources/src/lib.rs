@@ -9,6 +9,7 @@ pub mod database;
 pub mod download;
 pub mod dpkg;
 mod embedded_id;
+pub mod host_built;
 pub mod image;
 pub mod installed;
 pub mod kernel_image;
@@ -22,6 +23,7 @@ mod rpmdb;
 #[cfg(test)]
 mod samples;
 pub mod signed;
+pub mod snap;
 mod text_file;
 pub mod transaction;
 pub mod tree;

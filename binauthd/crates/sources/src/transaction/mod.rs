@@ -2,6 +2,7 @@
 //! unpacked; afterwards, whichever version is not on disk is retired.
 
 pub mod apt;
+mod diverted;
 mod dpkg_command;
 mod prepare;
 mod provenance;
@@ -10,8 +11,10 @@ mod spool;
 #[cfg(test)]
 mod tests;
 
+pub use diverted::follow_diversions;
 pub use dpkg_command::DpkgCommand;
 pub use prepare::{Incoming, prepare};
+pub(crate) use provenance::PROVENANCE;
 pub use provenance::Provenance;
 pub use reconcile::{Unstarted, reconcile};
 pub use spool::Spool;

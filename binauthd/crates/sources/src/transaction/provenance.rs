@@ -1,13 +1,13 @@
 //! What stands behind the records of a transaction.
 
 /// The attribute that says what stood behind a package.
-pub(super) const PROVENANCE: &str = "provenance";
+pub(crate) const PROVENANCE: &str = "provenance";
 /// The `source` of a record that lets a file run while a diversion moves it.
 pub(super) const IN_TRANSIT: &str = "diversion";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provenance {
-    /// apt had its digest from a signed Release, or dnf checked its signature.
+    /// apt had its digest from a signed Release, or dnf, rpm or snapd checked its signature.
     Signed,
     /// The package manager accepted it without a signature.
     Unsigned,
@@ -16,7 +16,7 @@ pub enum Provenance {
 }
 
 impl Provenance {
-    pub(super) fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Signed => "signed",
             Self::Unsigned => "unsigned",

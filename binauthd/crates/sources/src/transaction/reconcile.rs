@@ -24,7 +24,7 @@ pub enum Unstarted {
     Keep,
 }
 
-type PathsOf<'a> = &'a dyn Fn(&Package) -> anyhow::Result<Vec<PathBuf>>;
+pub(super) type PathsOf<'a> = &'a dyn Fn(&Package) -> anyhow::Result<Vec<PathBuf>>;
 
 pub fn reconcile(
     mut records: Vec<Record>,
@@ -210,12 +210,12 @@ fn has_size_of(path: &Path, record: &Record) -> bool {
         .is_ok_and(|file| file.is_file() && Some(file.len()) == record.size)
 }
 
-fn holds(path: &Path, record: &Record) -> bool {
+pub(super) fn holds(path: &Path, record: &Record) -> bool {
     has_size_of(path, record)
         && scan_file::measure(path).is_ok_and(|(sha256, _)| sha256 == record.sha256)
 }
 
-fn current(record: &Record, path: &Path) -> Record {
+pub(super) fn current(record: &Record, path: &Path) -> Record {
     Record {
         path: path.into(),
         any_location: is_run_as_copy(path),
