@@ -48,6 +48,7 @@ pub(crate) fn all() -> Vec<Suite> {
         service::suite(),
         packages::transactions(),
         packages::other_tools(),
+        packages::ecosystem(),
         hooks::suite(),
         hooks::rarities(),
         boots::resets(),

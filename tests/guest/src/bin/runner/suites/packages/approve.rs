@@ -60,3 +60,26 @@ pub(super) fn a_terminal_is_asked_file_by_file() {
     );
     assert_eq!(answer(r"no\na\n"), [false, true, true, true, true]);
 }
+
+pub(super) fn content_that_has_gone_is_grouped_and_can_be_allowed() {
+    let directory = enter_test_directory();
+    for name in ["random1", "random2"] {
+        write_executable(name, &PROGRAM.saying("ghost"));
+        assert_refused(name);
+        event_for(&format!("{directory}/{name}"), "exec");
+    }
+    let sha256 = digest("random1");
+    sh("mv random1 random3; rm random2");
+    let file = binauth!("approve", "--json", ".").exits(1).json();
+    assert!(
+        file["obstacle"] == "gone" && file["names"] == 2 && file["sha256"] == sha256,
+        "{file}"
+    );
+    binauth!("approve", "--yes", ".").exits(1);
+    assert_refused("random3");
+    binauth!("approve", "--yes", "--include-gone", "random1").succeeds();
+    assert_eq!(try_run("random3").as_deref(), Ok("ghost"));
+    binauth!("approve", ".").succeeds();
+    binauth!("undo").succeeds();
+    assert_refused("random3");
+}

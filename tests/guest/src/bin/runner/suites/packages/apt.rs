@@ -60,6 +60,18 @@ pub(super) fn p7_a_diversion_is_followed_there_and_back() {
     );
 }
 
+pub(super) fn a_diversion_by_hand_is_followed_too() {
+    sh("dpkg-divert --local --rename --add /usr/bin/tool");
+    assert_eq!(
+        sh("tool.distrib x; cp /usr/bin/tool.distrib /usr/bin/tool"),
+        "x"
+    );
+    assert_refused("/usr/bin/tool");
+    sh("rm /usr/bin/tool; dpkg-divert --local --rename --remove /usr/bin/tool");
+    assert_eq!(sh("tool x"), "x");
+    assert_eq!(records_under("/usr/bin/tool.distrib").len(), 0);
+}
+
 pub(super) fn a_revocation_outlasts_a_reinstallation_until_it_is_lifted() {
     const TWIN: &str = "/usr/bin/tool-twin";
     let reinstall = || try_sh("apt-get install --yes --reinstall tool=2");

@@ -123,3 +123,48 @@ pub(super) fn advisories_find_a_signed_kernel_and_say_when_nothing_was_checked()
     }
     check("Debian:sid", "6.1-2", "--release 11 --release sid").exits(1);
 }
+
+pub(super) fn registries_packages_are_named_matched_and_exported() {
+    enter_test_directory();
+    let install = |version: &str| {
+        sh(&format!(
+            "mkdir -p a.dist-info; echo pass >a.py; echo a.py,, >a.dist-info/RECORD
+            printf 'Name: My_Lib\\nVersion: {version}\\n' >a.dist-info/METADATA; binauth enroll ."
+        ));
+    };
+    sh("cp /share/app.jar .");
+    install("2.0rc1");
+    let affected = |ecosystem, name| {
+        let range = json!({"type": "ECOSYSTEM", "events": [{"introduced": "0"}, {"fixed": "2.0"}]});
+        json!({"package": {"ecosystem": ecosystem, "name": name}, "ranges": [range]})
+    };
+    let entries = [
+        affected("PyPI", "my.lib"),
+        affected("Maven", "org.example:inner"),
+    ];
+    let advisory = json!({"id": "TEST-2", "affected": entries});
+    std::fs::write("osv.json", advisory.to_string()).unwrap();
+    let ids = [
+        "pkg:maven/org.example/inner@2.0-beta9",
+        "pkg:pypi/my-lib@2.0rc1",
+    ];
+    let findings = binauth!("advisories", "--json", "osv.json")
+        .exits(1)
+        .json_lines();
+    assert!(findings.iter().map(|finding| &finding["id"]).eq(&ids));
+    let inventory = binauth!("export", "--format", "cyclonedx")
+        .succeeds()
+        .json();
+    let components = inventory["components"].as_array().unwrap();
+    assert!(
+        ids.iter()
+            .all(|id| components.iter().any(|it| it["purl"] == *id))
+    );
+
+    // The file is the same in the next version.
+    install("2.0");
+    binauth!("advisories", "--revoke", "osv.json").succeeds();
+    binauth!("advisories", "osv.json").succeeds();
+    let left = binauth!("list", "--json", ".").succeeds().json();
+    assert_eq!(left["id"], "pkg:pypi/my-lib@2.0");
+}

@@ -2,14 +2,17 @@
 
 mod approve;
 mod apt;
+mod archives;
 mod core;
 mod inventory;
+mod kernel_tools;
 mod lists;
+mod other_managers;
 mod rpm;
 
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use guest_tests::{Boot, Suite};
+use guest_tests::{Boot, Reach, Suite};
 use serde_json::Value;
 
 use super::strings;
@@ -22,10 +25,13 @@ pub(super) fn transactions() -> Suite {
         inventory::ids_select_records_and_appear_in_events,
         inventory::advisories_find_and_withdraw_what_is_affected,
         inventory::advisories_find_a_signed_kernel_and_say_when_nothing_was_checked,
+        inventory::registries_packages_are_named_matched_and_exported,
+        archives::a_jars_members_come_and_go_with_it,
         #[step]
         apt::p1_an_upgrade_runs_its_own_new_code,
         apt::p5_the_old_version_no_longer_runs,
         apt::p7_a_diversion_is_followed_there_and_back,
+        apt::a_diversion_by_hand_is_followed_too,
         apt::a_revocation_outlasts_a_reinstallation_until_it_is_lifted,
         apt::a_bare_dpkg_works_as_apt_does,
         apt::a_failed_installation_leaves_no_record,
@@ -37,6 +43,7 @@ pub(super) fn transactions() -> Suite {
         apt::p3_one_bad_item_spoils_nothing,
         approve::approval_enrols_only_what_is_safe,
         approve::a_terminal_is_asked_file_by_file,
+        approve::content_that_has_gone_is_grouped_and_can_be_allowed,
         lists::sha256sum_agrees_in_both_directions,
     ];
     Suite {
@@ -92,7 +99,8 @@ pub(super) fn other_tools() -> Suite {
         #[step]
         rpm::the_rpm_installs_and_enforces,
         rpm::p1_dnf_upgrades_and_p5_the_old_version_no_longer_runs,
-        rpm::bare_rpm_needs_the_package_enrolled_first,
+        rpm::a_bare_rpm_works_as_dnf_does,
+        rpm::rpms_plugin_serves_a_dnf_without_binauths,
         lists::fapolicyd_agrees_in_both_directions,
         lists::the_kernels_ima_log_is_read_and_reproduced,
         rpm::erasing_the_rpm_ends_enforcement,
@@ -104,6 +112,37 @@ pub(super) fn other_tools() -> Suite {
         fixture: Some("rpm".into()),
         rpm: true,
         boots: vec![Boot {
+            tests,
+            ..Boot::default()
+        }],
+        ..Suite::default()
+    }
+}
+
+pub(super) fn ecosystem() -> Suite {
+    let tests = tests![
+        archives::zstd_jni_and_jna_load_once_their_jars_are_enrolled,
+        archives::what_a_jar_unpacked_and_deleted_can_be_approved,
+        archives::a_one_file_program_of_pyinstaller_runs,
+        other_managers::zypper_installs_upgrades_and_removes,
+        #[step]
+        kernel_tools::lay_the_kernel_out,
+        kernel_tools::dracut_never_writes_an_incomplete_image,
+        kernel_tools::dkms_modules_load_until_they_change,
+        kernel_tools::kdumps_initramfs_is_enrolled_as_it_is_made,
+        other_managers::snaps_install_refresh_and_go,
+    ];
+    let packages = "default-jre-headless dkms dracut-core initramfs-tools kdump-tools libpython3.13 \
+        pyinstaller rpm snapd zstd zypper";
+    Suite {
+        name: "ecosystem".into(),
+        packages: packages.split(' ').map(String::from).collect(),
+        image_script: include_str!("../../../../../fixtures/ecosystem-image.sh").into(),
+        fixture: Some("ecosystem".into()),
+        reach: Reach::MainInSoak,
+        boots: vec![Boot {
+            command_line: "crashkernel=256M".into(),
+            modules: strings(&["loop", "squashfs"]),
             tests,
             ..Boot::default()
         }],

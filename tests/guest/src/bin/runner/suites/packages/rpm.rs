@@ -40,17 +40,36 @@ pub(super) fn p1_dnf_upgrades_and_p5_the_old_version_no_longer_runs() {
     assert_refused("/usr/bin/tool");
 }
 
-pub(super) fn bare_rpm_needs_the_package_enrolled_first() {
-    without_refusal(
-        "binauth enroll /share/dnf/x86_64/tool-1*; rpm --upgrade --force /share/dnf/x86_64/tool-1*",
-    )
-    .succeeds();
-    assert_eq!(sh("tool x"), "x");
-    sh("binauth hook settle rpm");
+pub(super) fn a_bare_rpm_works_as_dnf_does() {
+    let serial = status()["serial"].clone();
+    sh(
+        "cp /share/dnf/x86_64/tool-1* /srv/tool.rpm; head -c -9 /srv/tool.rpm >/srv/cut.rpm
+        rpm --upgrade --force --test /srv/tool.rpm",
+    );
+    try_sh("rpm --upgrade --force --nodigest /srv/cut.rpm")
+        .fails()
+        .says("it is truncated");
+    assert_eq!(status()["serial"], serial);
+
+    without_refusal(": >/var/log/tool; rpm --upgrade --force /srv/tool.rpm").succeeds();
+    assert_eq!(sh("cat /var/log/tool; tool x"), "1 post\n2 preun\nx");
     let records = records_of("pkg:rpm/debian/tool");
     assert_eq!(paths(&records), ["/usr/bin/tool", "/usr/bin/tool-twin"]);
     assert_eq!(records, records_of("pkg:rpm/debian/tool@1-1"));
-    assert_eq!(sh("tool x"), "x");
+    assert_eq!(records[0]["state"], "current");
+
+    without_refusal("rpm --erase tool").succeeds();
+    assert_eq!(records_of("pkg:rpm/debian/tool").len(), 0);
+}
+
+/// As with dnf 5, all that binauth hears of the transaction comes from librpm.
+pub(super) fn rpms_plugin_serves_a_dnf_without_binauths() {
+    without_refusal(&format!("{DNF} --noplugins install tool-3:2")).succeeds();
+    assert_eq!(
+        sh("tail -n2 /var/log/tool | grep post; tool x"),
+        "2 post\nx"
+    );
+    assert_eq!(records_of("pkg:rpm/debian/tool@2-1")[0]["state"], "current");
 }
 
 pub(super) fn erasing_the_rpm_ends_enforcement() {
@@ -59,7 +78,7 @@ pub(super) fn erasing_the_rpm_ends_enforcement() {
     assert_eq!(sh("/srv/b"), B);
     assert_eq!(
         sh(
-            "find /usr/lib/python3/dist-packages/dnf-plugins /usr/bin -name 'binauth*' ! -name '*.pyc'"
+            "find /usr/lib/python3/dist-packages/dnf-plugins /usr/lib/*/rpm-plugins /usr/bin -name 'binauth*' ! -name '*.pyc'"
         ),
         ""
     );
