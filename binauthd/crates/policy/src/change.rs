@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    Edit, InvalidRecord, Item, ModeSetting, Policy, RawPath, Record, Scope, State, members,
+    Edit, InvalidRecord, Item, ModeSetting, Policy, RawPath, Record, Scope, State,
     policy::records_at,
     revocation::{self, Revocations},
 };
@@ -146,7 +146,7 @@ impl Policy {
             record.scope = if record.is_member() {
                 let mut paths = record.path.as_path().ancestors();
                 let scope = paths.find_map(|path| scope_at(&path.into()));
-                scope.as_deref().map(members::for_members)
+                scope.as_deref().map(Scope::for_members)
             } else {
                 scope_at(&record.path)
             };

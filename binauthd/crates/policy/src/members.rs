@@ -28,19 +28,21 @@ impl Record {
         Self {
             any_location: true,
             privileges: Some(Privileges::default()),
-            scope: self.scope.as_deref().map(for_members),
+            scope: self.scope.as_deref().map(Scope::for_members),
             ..Self::new(path, sha256, Some(size), origin.into())
         }
     }
 }
 
-/// An archive's limits hold for its members. Its marks are about its own place.
-pub(crate) fn for_members(scope: &Scope) -> Arc<Scope> {
-    Arc::new(Scope {
-        jit: false,
-        pin: false,
-        ..scope.clone()
-    })
+impl Scope {
+    /// An archive's limits hold for its members. Its marks are about its own place.
+    pub(crate) fn for_members(&self) -> Arc<Self> {
+        Arc::new(Self {
+            jit: false,
+            pin: false,
+            ..self.clone()
+        })
+    }
 }
 
 impl Policy {

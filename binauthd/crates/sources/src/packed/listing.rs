@@ -11,12 +11,13 @@ use binauth_policy::{Digest, RawPath, software::Purl};
 use serde::{Deserialize, Serialize};
 use zip::ZipArchive;
 
-use super::{ZIP_START, pyinstaller};
+use super::pyinstaller;
 use crate::{
-    registry_id::{MAX_METADATA, maven, python},
+    registry_id::{maven, metadata::MAX_METADATA, python},
     text_file::read_text,
 };
 
+pub(super) const ZIP_START: &[u8] = b"PK\x03\x04";
 /// A jar in a war in an ear is at depth 2.
 const MAX_DEPTH: usize = 4;
 const MAX_NESTED: u64 = 512 << 20;

@@ -23,6 +23,7 @@ use binauth_host::{
 use binauth_policy::{Digest, Record, software::Purl};
 
 pub(crate) use self::listing::Listing;
+use self::{listing::ZIP_START, pyinstaller::TAIL};
 use crate::{
     embedded_id::read,
     registry_id::{Identity, maven},
@@ -31,10 +32,6 @@ use crate::{
 /// The child holds the archive in memory, so that what it lists is what it hashed.
 const MAX_ARCHIVE: u64 = 2 << 30;
 const MAX_ANSWER: u64 = 64 << 20;
-/// How far from a file's end the mark of an archive is looked for. A comment, ELF section headers
-/// or a signature may follow it.
-const TAIL: u64 = 72 << 10;
-const ZIP_START: &[u8] = b"PK\x03\x04";
 const ZIP_END: &[u8] = b"PK\x05\x06";
 
 /// Whether the file is worth a child: a zip archive, or a program with an archive after it.

@@ -5,8 +5,9 @@ use std::io::Read;
 
 use flate2::read::ZlibDecoder;
 
-use super::TAIL;
-
+/// How far from a file's end the mark of an archive is looked for. A comment, ELF section headers
+/// or a signature may follow it.
+pub(super) const TAIL: u64 = 72 << 10;
 pub(super) const MAGIC: &[u8] = b"MEI\x0c\x0b\x0a\x0b\x0e";
 /// The magic, four numbers, and the name of Python's library.
 const TRAILER_LEN: usize = 88;

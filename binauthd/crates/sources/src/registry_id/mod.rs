@@ -2,25 +2,18 @@
 
 pub(crate) mod go;
 pub(crate) mod maven;
+pub(crate) mod metadata;
 mod npm;
 pub(crate) mod python;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    os::unix::fs::MetadataExt,
-    path::Path,
-};
+use std::collections::{BTreeSet, HashSet};
 
-use binauth_host::inspect;
 use binauth_policy::{Origin, Record, software::Purl};
-
-use crate::text_file::read_text;
 
 /// The attribute that marks an ID as read from the tree, and says from what.
 const ID_FROM: &str = "id_from";
-pub(crate) const MAX_METADATA: u64 = 32 << 20;
 
 /// Whether the tree gave this ID, and may therefore change it.
 pub(crate) fn is_from_tree(origin: &Origin) -> bool {
@@ -89,26 +82,4 @@ impl Installed {
         let npm = || Some((self.npm.package_of(record.path.as_path())?, "package.json"));
         python.or_else(npm).map(|(id, from)| (id.clone(), from))
     }
-}
-
-/// An ID, and the user whose file told it.
-#[derive(Clone)]
-struct Claim {
-    id: Purl,
-    owner: u32,
-}
-
-impl Claim {
-    /// A user who can write to /tmp must not be able to rename others' files.
-    fn id_for(&self, path: &Path) -> Option<&Purl> {
-        let holds = self.owner == 0 || path.metadata().is_ok_and(|it| it.uid() == self.owner);
-        holds.then_some(&self.id)
-    }
-}
-
-/// A file's text and its owner. What cannot be read names no software.
-fn read_metadata(path: &Path) -> Option<(Vec<u8>, u32)> {
-    let file = inspect::open_regular(path).ok()?;
-    let owner = file.metadata().ok()?.uid();
-    Some((read_text(file, MAX_METADATA).ok()?, owner))
 }

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Claim, read_metadata};
+use super::metadata::{Claim, read_metadata};
 
 const SUFFIXES: [&str; 4] = ["cjs", "js", "mjs", "node"];
 

@@ -16,7 +16,7 @@ use binauth_policy::{
 };
 use rayon::prelude::*;
 
-use super::{Claim, read_metadata};
+use super::metadata::{Claim, read_metadata};
 
 struct Entry {
     claim: Arc<Claim>,

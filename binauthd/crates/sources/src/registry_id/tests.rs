@@ -5,7 +5,7 @@ use indicatif::ProgressBar;
 use proptest::prelude::*;
 use test_support::{made_by, seeded};
 
-use super::*;
+use super::{metadata::Claim, *};
 use crate::{contents::describe, tree};
 
 /// `PATH ID COMPONENT...` for each file that `script` makes and that is more than generic.
