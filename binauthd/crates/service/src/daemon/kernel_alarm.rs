@@ -78,6 +78,7 @@ fn event(finding: &Finding) -> Event {
         profile: Name::HOST.into(),
         count: 1,
         sha256: None,
+        size: None,
         id: None,
         unit: None,
         container: None,
