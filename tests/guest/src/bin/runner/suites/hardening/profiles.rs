@@ -193,13 +193,14 @@ pub(super) fn a_workspace_is_for_those_whom_the_profile_names() {
     assert_eq!(run_as_user(inside), Err(Errno::PERM));
     assert_refused(&copy);
 
-    let answer = binauth!("explain", "--json", "--profile", "developer", inside)
-        .succeeds()
-        .json();
+    // It is the user's home, and not root's.
+    binauth!("explain", "--profile", "developer", inside).exits(1);
+    let explain = format!("binauth explain --json --user user --profile developer {inside}");
+    let answer = try_sh(&explain).succeeds().json();
     assert_eq!(
         (&answer["verdict"], &answer["profile"]),
         (&json!("allowed"), &json!("developer"))
     );
     binauth!("check", inside).exits(1);
-    binauth!("run", "--profile", "developer", "binauth", "check", inside).succeeds();
+    run("developer", &format!("developer binauth check {inside}")).succeeds();
 }
