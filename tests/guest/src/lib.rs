@@ -11,7 +11,9 @@ pub const POWER_CUT: &str = "@@ cut the power";
 /// A line that has the host, as the file server, write /share/replacement over /share/served.
 pub const REPLACE_SERVED_FILE: &str = "@@ replace the served file";
 /// Starts a line that has the host write to the guest kernel's memory, while that is stopped. Words
-/// of `ADDRESS=BYTES` in hexadecimal follow. The host then makes the file [`WRITTEN`] in /share.
+/// of `ADDRESS=BYTES` in hexadecimal follow. On x86-64, `wp=BIT` sets write protection, and
+/// `lstar=ADDRESS@FUNCTION` the entry for system calls, once the kernel calls the function at that
+/// address. The host then makes the file [`WRITTEN`] in /share.
 pub const WRITE_MEMORY: &str = "@@ write ";
 pub const WRITTEN: &str = "written";
 /// Starts a line that names a test that passed.

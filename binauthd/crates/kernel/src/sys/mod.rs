@@ -1,5 +1,6 @@
 //! The `unsafe` code that talking to the hooks needs.
 
+pub mod read_only_page;
 pub mod self_test;
 pub mod window;
 

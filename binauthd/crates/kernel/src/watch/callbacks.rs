@@ -3,14 +3,14 @@
 use super::{
     known::KnownCode,
     kprobes,
-    report::{Blind, Kind, Seen, Suspicion},
+    report::{Blind, Examined, Kind, Seen, Suspicion},
     view::{View, number},
 };
 
 const UNKNOWN_TARGET: &str = "leads outside known code";
 
 /// Returns the size of the table of hooks as well.
-pub(super) fn of_security_modules(view: View<'_>) -> Seen<(u64, Vec<Suspicion>)> {
+pub(super) fn of_security_modules(view: View<'_>) -> Seen<Examined> {
     match view.get("static_calls_table") {
         Ok(table) => static_calls(view, table),
         Err(_) => lists(view, view.get("security_hook_heads")?),
@@ -25,7 +25,7 @@ fn objection(view: View<'_>, function: u64) -> Seen<Option<&'static str>> {
 
 /// From Linux 6.12 a hook is a static call behind a static key. Both are writable, and the table
 /// that says what they should be is not.
-fn static_calls(view: View<'_>, table: u64) -> Seen<(u64, Vec<Suspicion>)> {
+fn static_calls(view: View<'_>, table: u64) -> Seen<Examined> {
     let size = view.get("size of lsm_static_calls_table")?;
     let (slots, mut suspicions) = (view.values::<u8>(table, size)?, Vec::new());
     for slot in slots.chunks_exact(view.get("size of lsm_static_call")?.max(1) as usize) {
@@ -53,7 +53,7 @@ fn static_calls(view: View<'_>, table: u64) -> Seen<(u64, Vec<Suspicion>)> {
 }
 
 /// Before that, the lists are read-only data, whose comparison finds an entry that is gone.
-fn lists(view: View<'_>, heads: u64) -> Seen<(u64, Vec<Suspicion>)> {
+fn lists(view: View<'_>, heads: u64) -> Seen<Examined> {
     if !(view.get("__start_rodata")?..view.get("__end_rodata")?).contains(&heads) {
         return Err(Blind::because("this kernel's lists of hooks may change"));
     }

@@ -19,6 +19,7 @@ use super::{
     pass::{Outcome, Pass},
     programs::{self, Programs},
     region::Region,
+    registers::Registers,
     report::{Area, Blind, Finding, Kind, NotWatched, Report, Seen, Subject, Suspicion, Watched},
     tasks::Proc,
     view::{Names, View, string},
@@ -42,6 +43,7 @@ pub struct Checker {
     landmarks: Option<Landmarks>,
     key: Key,
     proc: Seen<Proc>,
+    registers: Registers,
     notes: Notes,
     /// As they are in `kept`.
     saved: Notes,
@@ -72,12 +74,12 @@ fn random<T: bytemuck::Pod>() -> anyhow::Result<T> {
 impl Checker {
     /// `early` are the modules that were loaded when this daemon started.
     pub fn start(early: &BTreeSet<String>) -> anyhow::Result<Self> {
+        // First, or the driver that this loads would be every finding's suspect.
+        let registers = Registers::new();
         let (mut programs, mut names) = Programs::load(random()?)?;
         let mut kept = Kept::open()?;
         let (symbols, landmarks) = match kept.get_json(Slot::Symbols) {
-            Some(symbols) if kept.has(Slot::Code) || !cfg!(target_arch = "x86_64") => {
-                (symbols, None)
-            }
+            Some(symbols) if kept.has(Slot::Code) => (symbols, None),
             _ => {
                 let mut gatherer = Gatherer::new();
                 programs.symbols(|address, name| {
@@ -104,6 +106,7 @@ impl Checker {
             impostors: Vec::new(),
             at_hand: Vec::new(),
             is_module_starting: false,
+            registers,
             programs,
             kept,
             names,
@@ -213,6 +216,7 @@ impl Checker {
             at_hand: &mut self.at_hand,
             key: &self.key,
             proc: &self.proc,
+            registers: &mut self.registers,
             landmarks: self.landmarks.as_ref(),
         };
         let mut outcome = pass.run(&self.notes.modules);
@@ -256,6 +260,7 @@ impl Checker {
             };
             match suspicion.subject.clone() {
                 Subject::Module(name) => finding.symbol = name,
+                Subject::Register(name) => finding.symbol = name.into(),
                 Subject::Task(name, pid) => (finding.symbol, finding.pid) = (name, Some(pid)),
                 Subject::Symbol => {
                     let place = places.next().unwrap_or_default();

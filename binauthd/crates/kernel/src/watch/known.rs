@@ -16,6 +16,8 @@ pub(super) struct KnownCode {
     pub(super) generated: Vec<Range<u64>>,
     /// The function that each user of ftrace has it call.
     pub(super) tracers: Vec<u64>,
+    /// The `ftrace_ops` of each.
+    pub(super) ftrace_users: Vec<u64>,
 }
 
 impl KnownCode {
@@ -47,6 +49,7 @@ impl KnownCode {
                 (known.generated).push(start..start.saturating_add(size.max(1)));
             }
             known.tracers.push(view.field(user, "ftrace_ops.func")?);
+            known.ftrace_users.push(user);
             user = view.field(user, "ftrace_ops.next")?;
         }
         Err(Blind::Busy)

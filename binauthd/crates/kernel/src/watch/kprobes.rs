@@ -1,9 +1,9 @@
 //! Kprobes, which can be at almost any instruction, and so are taken out of a copy of the code.
 
 use super::{
+    isa::{self, Displaced},
     report::{Blind, Seen},
-    view::{View, number, relative},
-    x86::{BREAKPOINT, JUMP},
+    view::View,
 };
 
 const BUCKETS: u64 = 64;
@@ -13,10 +13,7 @@ const GONE: u32 = 1;
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Kprobe {
     pub(super) address: u64,
-    /// The first byte is the one under the breakpoint. The rest are those under a jump.
-    pub(super) original: [u8; 5],
-    /// Where that jump leads. Of a probe that cannot have one, this is whatever follows it in memory.
-    pub(super) detour: u64,
+    displaced: Displaced,
     pub(super) handler: u64,
 }
 
@@ -43,12 +40,16 @@ fn read_one(view: View<'_>, probe: u64) -> Seen<Option<Kprobe>> {
         return Ok(None);
     }
     let outer = probe.wrapping_sub(view.get("optimized_kprobe.kp").unwrap_or(0));
+    // The opcode is what a breakpoint covers. A jump covers four bytes more.
+    let [a, b, c, d] = view.field(probe, "kprobe.opcode")?;
     let rest = view.field(outer, "optimized_kprobe.optinsn.copied_insn");
-    let [b, c, d, e] = rest.unwrap_or([0; 4]);
+    let [b, c, d, e] = rest.unwrap_or([b, c, d, 0]);
     Ok(Some(Kprobe {
         address: view.field(probe, "kprobe.addr")?,
-        original: [view.field(probe, "kprobe.opcode")?, b, c, d, e],
-        detour: (view.field(outer, "optimized_kprobe.optinsn.insn")).unwrap_or(0),
+        displaced: Displaced {
+            original: [a, b, c, d, e],
+            detour: (view.field(outer, "optimized_kprobe.optinsn.insn")).unwrap_or(0),
+        },
         handler: view.field(probe, "kprobe.pre_handler")?,
     }))
 }
@@ -61,13 +62,6 @@ pub(super) fn undo(probes: &[Kprobe], start: u64, code: &mut [u8]) {
         let Some(rest) = code.get_mut(offset..) else {
             return;
         };
-        let target = relative(probe.address.wrapping_add(5), number(rest, 1));
-        match rest {
-            [first @ BREAKPOINT, ..] => *first = probe.original[0],
-            [JUMP, _, _, _, _, ..] if target == probe.detour => {
-                rest[..5].copy_from_slice(&probe.original);
-            }
-            _ => {}
-        }
+        isa::undo_probe(&probe.displaced, probe.address, rest);
     }
 }

@@ -5,6 +5,7 @@ mod callbacks;
 mod checker;
 mod confirm;
 mod fingerprint;
+mod isa;
 mod kept;
 mod known;
 mod kprobes;
@@ -15,6 +16,7 @@ mod notes;
 mod pass;
 mod programs;
 mod region;
+mod registers;
 mod report;
 mod site;
 mod tables;
@@ -22,7 +24,6 @@ mod tasks;
 #[cfg(test)]
 mod tests;
 mod view;
-mod x86;
 
 pub use checker::{Checker, EarlyModules, earlier_findings, switch_off};
 pub use report::{Area, Finding, Kind, NotWatched, Report, Watched};

@@ -23,7 +23,7 @@ impl Place {
         }
     }
 
-    /// What a change of read-only data is a change of.
+    /// What a changed byte is a change of.
     pub(super) fn refine(&self, kind: Kind) -> Kind {
         const SECURITY_MODULES: &str = "capability landlock lockdown yama loadpin safesetid ima \
             evm apparmor selinux smack tomoyo ipe bpf_lsm";
@@ -33,6 +33,7 @@ impl Place {
                 || matches!(symbol, "security_hook_heads" | "static_calls_table")
         };
         match &*self.symbol {
+            "vectors" if kind == Kind::Code && self.module.is_none() => Kind::InterruptTable,
             _ if kind != Kind::ReadOnlyData || self.module.is_some() => kind,
             "idt_table" => Kind::InterruptTable,
             symbol if symbol.ends_with("sys_call_table") => Kind::SystemCallTable,

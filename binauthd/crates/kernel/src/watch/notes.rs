@@ -36,6 +36,7 @@ fn identity(suspicion: &Suspicion) -> String {
     match &suspicion.subject {
         Subject::Symbol => format!("{} {}", suspicion.kind, suspicion.address),
         Subject::Module(name) => format!("{} {name}", suspicion.kind),
+        Subject::Register(_) => suspicion.kind.to_string(),
         Subject::Task(_, pid) => format!("{} {pid}", suspicion.kind),
     }
 }

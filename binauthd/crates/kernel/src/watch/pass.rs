@@ -15,7 +15,8 @@ use super::{
     modules::{self, Module},
     names::Landmarks,
     region::{Patches, Region},
-    report::{Area, Blind, Seen, Suspicion},
+    registers::Registers,
+    report::{Area, Blind, Examined, Seen, Suspicion},
     site::Site,
     tables,
     tasks::{self, Proc},
@@ -23,6 +24,7 @@ use super::{
 };
 
 const IDT_SIZE: u64 = 4096;
+const VECTORS_SIZE: u64 = 2048;
 
 #[derive(Default)]
 pub(super) struct Outcome {
@@ -34,7 +36,7 @@ pub(super) struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn note(&mut self, area: Area, seen: Seen<(u64, Vec<Suspicion>)>) {
+    pub(super) fn note(&mut self, area: Area, seen: Seen<Examined>) {
         match seen {
             Ok((bytes, suspicions)) => {
                 *self.bytes.entry(area).or_default() += bytes;
@@ -58,13 +60,16 @@ pub(super) struct Pass<'a> {
     pub(super) at_hand: &'a mut Vec<(Slot, Region)>,
     pub(super) key: &'a Key,
     pub(super) proc: &'a Seen<Proc>,
+    pub(super) registers: &'a mut Registers,
     /// Are needed only until the kernel's code has its baseline.
     pub(super) landmarks: Option<&'a Landmarks>,
 }
 
-fn on_x86() -> Seen<()> {
-    let other = || Blind::because("binauth knows the layout of x86-64 kernels only");
-    cfg!(target_arch = "x86_64").then_some(()).ok_or_else(other)
+fn has_constant_data(view: View<'_>) -> Seen<()> {
+    if cfg!(target_arch = "aarch64") && view.has("arch_static_call_transform") {
+        return Err(Blind::because("this kernel patches its read-only data"));
+    }
+    Ok(())
 }
 
 impl Pass<'_> {
@@ -83,8 +88,14 @@ impl Pass<'_> {
                 suspicions.extend(callbacks::of_tracers(view)?);
                 Ok((bytes, suspicions))
             });
+        // arm64's table is code.
+        let interrupts = match view.get("idt_table") {
+            Ok(table) => self.data(Slot::InterruptTable, table..table + IDT_SIZE),
+            Err(_) => (code.clone().and(view.get("vectors"))).map(|_| (VECTORS_SIZE, Vec::new())),
+        };
         outcome.note(Area::KernelCode, code);
-        self.data(&mut outcome);
+        outcome.note(Area::InterruptTable, interrupts);
+        self.read_only_data(&mut outcome);
         outcome.note(Area::SecurityHooks, callbacks::of_security_modules(view));
         let modules = find_modules(view, remembered, &mut outcome.modules);
         if let Err(blind) = modules.as_ref().and(patches.as_ref()) {
@@ -98,15 +109,13 @@ impl Pass<'_> {
         outcome.note(Area::Modules, modules);
         let proc = self.proc.as_ref().map_err(Blind::clone);
         outcome.note(Area::Tasks, proc.and_then(|proc| tasks::hidden(view, proc)));
-        for area in [Area::SystemCallEntry, Area::ControlRegisters] {
-            let why = Blind::because("BPF cannot read the processor's registers");
-            outcome.note(area, Err(why));
+        for (area, seen) in self.registers.check(view) {
+            outcome.note(area, seen);
         }
         outcome
     }
 
     fn patches(&self) -> Seen<Patches> {
-        on_x86()?;
         if self.view.variable::<u8>("thunks_initialized").unwrap_or(0) != 0 {
             return Err(Blind::because(
                 "call depth tracking rewrites code, and keeps no record of where",
@@ -118,14 +127,15 @@ impl Pass<'_> {
         })
     }
 
-    fn data(&mut self, outcome: &mut Outcome) {
+    fn data(&mut self, slot: Slot, range: Range<u64>) -> Seen<Examined> {
+        self.region(slot, range, || Ok(None), &mut Patches::default())
+    }
+
+    fn read_only_data(&mut self, outcome: &mut Outcome) {
         let view = self.view;
-        let mut compare = |slot, range: Seen<Range<u64>>| {
-            on_x86()?;
-            self.region(slot, range?, || Ok(None), &mut Patches::default())
-        };
-        let range = (view.get("__start_rodata")).and_then(|it| Ok(it..view.get("__end_rodata")?));
-        let data = compare(Slot::ReadOnlyData, range.clone());
+        let range = has_constant_data(view)
+            .and_then(|()| Ok(view.get("__start_rodata")?..view.get("__end_rodata")?));
+        let data = (range.clone()).and_then(|range| self.data(Slot::ReadOnlyData, range));
         let table = data.clone().and_then(|_| {
             let is_within = range?.contains(&view.get("sys_call_table")?);
             let writable = || Blind::because("it is not among the read-only data");
@@ -134,8 +144,6 @@ impl Pass<'_> {
         });
         outcome.note(Area::ReadOnlyData, data);
         outcome.note(Area::SystemCallTable, table);
-        let range = view.get("idt_table").map(|table| table..table + IDT_SIZE);
-        outcome.note(Area::InterruptTable, compare(Slot::InterruptTable, range));
     }
 
     fn region(
@@ -144,7 +152,7 @@ impl Pass<'_> {
         range: Range<u64>,
         sites: impl FnOnce() -> Seen<Option<Vec<Site>>>,
         patches: &mut Patches,
-    ) -> Seen<(u64, Vec<Suspicion>)> {
+    ) -> Seen<Examined> {
         let held = self.at_hand.iter().position(|(it, _)| *it == slot);
         let region = if let Some(index) = held {
             self.at_hand.swap_remove(index).1
@@ -164,7 +172,7 @@ impl Pass<'_> {
         Ok((bytes, suspicions?))
     }
 
-    fn module(&mut self, module: &Module, patches: &mut Patches) -> Seen<(u64, Vec<Suspicion>)> {
+    fn module(&mut self, module: &Module, patches: &mut Patches) -> Seen<Examined> {
         let (view, mut all) = (self.view, (0, Vec::new()));
         if module.is_livepatch {
             return Err(Blind::Because(format!(
@@ -175,7 +183,8 @@ impl Pass<'_> {
         if !module.is_live || module.is_starting || module.id == 0 {
             return Ok(all);
         }
-        let ranges = [&module.code].into_iter().chain(&module.read_only);
+        let constants = has_constant_data(view).map_or(&[][..], |()| &module.read_only);
+        let ranges = [&module.code].into_iter().chain(constants);
         for (part, range) in (0..).zip(ranges).filter(|(_, range)| !range.is_empty()) {
             let sites = || {
                 (part == 0)
@@ -201,7 +210,7 @@ fn find_modules(
     view: View<'_>,
     remembered: &BTreeSet<u64>,
     found: &mut Vec<Module>,
-) -> Seen<(u64, Vec<Suspicion>)> {
+) -> Seen<Examined> {
     let sysfs = Path::new(modules::SYSFS);
     // The kernel's own parameters are always there.
     if !sysfs.join("kernel").exists() {

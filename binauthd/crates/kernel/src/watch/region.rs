@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use super::{
     fingerprint::{BLOCK, Fingerprint, Key, ROW},
+    isa::{MAX_LEN, NOP},
     known::KnownCode,
     kprobes::{self, Kprobe},
     report::{Blind, Kind, Seen, Suspicion},
     site::{Site, Use},
     view::{View, number},
-    x86::MAX_LEN,
 };
 
 /// More than enough to raise the alarm.
@@ -42,6 +42,11 @@ struct Block {
     bytes: Vec<u8>,
 }
 
+/// The bits of a word at the site that are not the site's.
+fn beyond(site: &Site) -> u64 {
+    u64::MAX.unbounded_shl(8 * u32::from(site.length))
+}
+
 impl Block {
     fn index_of(&self, site: &Site) -> usize {
         (u64::from(site.offset) + MARGIN - self.offsets.start) as usize
@@ -50,7 +55,7 @@ impl Block {
     #[inline]
     fn at(&self, site: &Site) -> [u8; MAX_LEN] {
         let word: u64 = number(&self.bytes, self.index_of(site) as u64);
-        let [bytes @ .., _, _] = (word & !(u64::MAX << (8 * site.length))).to_le_bytes();
+        let [bytes @ .., _, _] = (word & !beyond(site)).to_le_bytes();
         bytes
     }
 
@@ -63,7 +68,7 @@ impl Block {
                 .get_mut(index..)
                 .and_then(<[u8]>::first_chunk_mut)
             {
-                *word = (u64::from_le_bytes(*word) & u64::MAX << (8 * site.length)).to_le_bytes();
+                *word = (u64::from_le_bytes(*word) & beyond(site)).to_le_bytes();
             }
         }
         let length = (self.offsets.end - self.offsets.start) as usize;
@@ -101,7 +106,7 @@ impl Region {
                         Site::length(site.used_for, bytes).unwrap_or(match site.used_for {
                             // An alternative has replaced the instruction, and the kernel leaves it be.
                             Use::LOCK_PREFIX => 0,
-                            _ => 5,
+                            _ => NOP.len() as u8,
                         });
                     site.original = block.at(site);
                 }
@@ -141,8 +146,8 @@ impl Region {
         let to = self.len().min(block.offsets.end + MARGIN);
         block.bytes.resize(BLOCK + 2 * MARGIN as usize, 0);
         let inside = &mut block.bytes[(from + MARGIN - start) as usize..];
-        let (inside, beyond) = inside.split_at_mut((to - from) as usize);
-        beyond.fill(0);
+        let (inside, rest) = inside.split_at_mut((to - from) as usize);
+        rest.fill(0);
         view.memory.read(self.range.start + from, inside)?;
         kprobes::undo(probes, self.range.start + from, inside);
         Ok(())
@@ -245,7 +250,7 @@ impl Region {
         };
         let is_sound = region.fingerprints.len() as u64 == region.len().div_ceil(BLOCK as u64)
             && region.sites.is_sorted_by_key(|site| site.offset)
-            && (region.sites.iter()).all(|site| usize::from(site.length) <= MAX_LEN);
+            && (region.sites.iter()).all(|site| u64::from(site.length) <= MARGIN);
         is_sound.then_some(region)
     }
 }

@@ -15,7 +15,8 @@ pub enum Area {
     SystemCallTable,
     InterruptTable,
     SystemCallEntry,
-    ControlRegisters,
+    WriteProtection,
+    SmepSmap,
     SecurityHooks,
     Modules,
     EarlyModules,
@@ -24,14 +25,15 @@ pub enum Area {
 }
 
 impl Area {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::KernelCode,
         Self::ModuleCode,
         Self::ReadOnlyData,
         Self::SystemCallTable,
         Self::InterruptTable,
         Self::SystemCallEntry,
-        Self::ControlRegisters,
+        Self::WriteProtection,
+        Self::SmepSmap,
         Self::SecurityHooks,
         Self::Modules,
         Self::EarlyModules,
@@ -48,6 +50,8 @@ pub enum Kind {
     ReadOnlyData,
     SystemCallTable,
     InterruptTable,
+    SystemCallEntry,
+    WriteProtection,
     SecurityHook,
     HiddenModule,
     UnenrolledModule,
@@ -70,7 +74,7 @@ impl fmt::Display for Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
-    /// For a module or a task, its name.
+    /// For a module, a task or a register, its name.
     pub symbol: String,
     /// In bytes from the symbol.
     pub offset: u64,
@@ -163,6 +167,7 @@ pub(super) enum Subject {
     /// Whatever symbol is at the address.
     Symbol,
     Module(String),
+    Register(&'static str),
     Task(String, u32),
 }
 
@@ -203,3 +208,6 @@ impl Blind {
 }
 
 pub(super) type Seen<T> = Result<T, Blind>;
+
+/// How many bytes were looked at, and what seemed wrong with them.
+pub(super) type Examined = (u64, Vec<Suspicion>);

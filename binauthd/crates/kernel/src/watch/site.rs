@@ -3,10 +3,10 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::{
+    isa::{self, Instruction, LOCK_PREFIXES, MAX_LEN, NOP},
     known::KnownCode,
     report::{Blind, Kind, Seen},
     view::{View, relative},
-    x86::{self, Instruction, LOCK_PREFIXES, MAX_LEN, NOP},
 };
 
 const UNKNOWN_TARGET: &str = "leads outside known code";
@@ -28,6 +28,20 @@ impl Use {
     pub(super) const HOOK: Self = Self(5);
     /// One at which binauth always has a program.
     pub(super) const OWN_HOOK: Self = Self(6);
+    /// On arm64, the pointer before a function to the `ftrace_ops` that its site calls.
+    pub(super) const FTRACE_USER: Self = Self(7);
+}
+
+/// Where an ftrace site has that pointer, if this kernel's sites have one.
+pub(super) fn user_pointer(view: View<'_>, site: u64) -> Option<u64> {
+    (view.has("ftrace_nop_ops")).then_some(site.wrapping_sub(12) & !7)
+}
+
+fn names_a_user(view: View<'_>, known: &KnownCode, pointer: u64) -> Seen<bool> {
+    let user = view.value(pointer)?;
+    Ok(view.is("ftrace_nop_ops", user)
+        || view.is("ftrace_list_ops", user)
+        || known.ftrace_users.contains(&user))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Pod, Zeroable)]
@@ -41,7 +55,7 @@ pub(super) struct Site {
     pub(super) jump: i32,
     pub(super) used_for: Use,
     pub(super) length: u8,
-    /// At the baseline, and padded with zeros.
+    /// Its first bytes at the baseline, padded with zeros.
     pub(super) original: [u8; MAX_LEN],
 }
 
@@ -50,8 +64,9 @@ impl Site {
     pub(super) fn length(used_for: Use, bytes: &[u8]) -> Option<u8> {
         match used_for {
             Use::LOCK_PREFIX => LOCK_PREFIXES.contains(bytes.first()?).then_some(1),
-            Use::STATIC_KEY | Use::STATIC_CALL => x86::decode(0, bytes).map(|(_, length)| length),
-            _ => (bytes.len() >= 5).then_some(5),
+            Use::STATIC_KEY | Use::STATIC_CALL => isa::decode(0, bytes).map(|(_, length)| length),
+            Use::FTRACE_USER => Some(size_of::<u64>() as u8),
+            _ => (bytes.len() >= NOP.len()).then_some(NOP.len() as u8),
         }
     }
 
@@ -68,7 +83,7 @@ impl Site {
     pub(super) fn is_at_ease(&self, now: &[u8; MAX_LEN]) -> bool {
         *now == self.original
             && match self.used_for {
-                Use::FTRACE => now[..5] == NOP,
+                Use::FTRACE => now.starts_with(&NOP),
                 Use::HOOK | Use::OWN_HOOK => false,
                 _ => true,
             }
@@ -87,7 +102,10 @@ impl Site {
         {
             return Ok(None);
         }
-        let decoded = x86::decode(address, now).filter(|&(_, length)| length == self.length);
+        if self.used_for == Use::FTRACE_USER {
+            return Ok((!names_a_user(view, known, address)?).then_some(UNKNOWN_TARGET));
+        }
+        let decoded = isa::decode(address, now).filter(|&(_, length)| length == self.length);
         let Some((instruction, _)) = decoded else {
             return Ok(Some(UNRECORDED));
         };
@@ -159,7 +177,14 @@ impl Site {
             Instruction::Nop if view.variable::<i32>("ftrace_enabled")? == 0 => return Ok(None),
             Instruction::Nop => UNHOOKED,
             Instruction::Call(target) | Instruction::Jump(target) => {
-                let is_tracer = view.is("ftrace_caller", target)
+                if let Some(pointer) = user_pointer(view, address)
+                    && !names_a_user(view, known, pointer)?
+                {
+                    return Ok(Some(UNKNOWN_TARGET));
+                }
+                let beyond =
+                    (view.value(target).ok()).and_then(|it| isa::veneer_target(target, it));
+                let is_tracer = view.is("ftrace_caller", beyond.unwrap_or(target))
                     || view.is("ftrace_regs_caller", target)
                     || known.is_generated(target)
                     || has("FTRACE_FL_DIRECT")?;

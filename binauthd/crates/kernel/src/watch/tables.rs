@@ -5,10 +5,11 @@ use std::ops::Range;
 use bytemuck::Zeroable;
 
 use super::{
+    isa::PROLOGUE,
     modules::Module,
     names::{Gatherer, Landmarks},
     report::{Blind, Seen},
-    site::{Site, Use},
+    site::{Site, Use, user_pointer},
     view::{View, number, relative},
 };
 
@@ -26,21 +27,25 @@ const CALL_ENTRY: u64 = 8;
 
 pub(super) fn of_kernel(view: View<'_>, landmarks: &Landmarks) -> Seen<Vec<Site>> {
     let mut collector = Collector::new(view, view.get("_stext")?..view.get("_etext")?);
-    let (keys, calls) = (
-        view.get("__start___jump_table")?,
-        view.get("__start_static_call_sites")?,
-    );
     let count = |start, end, size| Ok(view.get(end)?.wrapping_sub(start) / size);
+    let keys = view.get("__start___jump_table")?;
     collector.static_keys(keys, count(keys, "__stop___jump_table", JUMP_ENTRY)?)?;
-    collector.static_calls(calls, count(calls, "__stop_static_call_sites", CALL_ENTRY)?)?;
+    if patches_static_calls(view) {
+        let calls = view.get("__start_static_call_sites")?;
+        collector.static_calls(calls, count(calls, "__stop_static_call_sites", CALL_ENTRY)?)?;
+        // Were their symbols missing, the first tracepoint to be used would be a finding.
+        if landmarks.trampolines.is_empty() {
+            return Err(Blind::Lacks("symbols for static calls".into()));
+        }
+    }
     for symbol in ["ftrace_call", "ftrace_regs_call", "ftrace_graph_call"] {
         collector.add(view.get(symbol).unwrap_or(0), Use::TRACER, 0, 0);
     }
-    // Were their symbols missing, the first tracepoint to be used would be a finding.
-    if landmarks.trampolines.is_empty() {
-        return Err(Blind::Lacks("symbols for static calls".into()));
-    }
     collector.finish(landmarks)
+}
+
+fn patches_static_calls(view: View<'_>) -> bool {
+    view.has("module.static_call_sites")
 }
 
 pub(super) fn of_module(view: View<'_>, module: &Module) -> Seen<Vec<Site>> {
@@ -51,10 +56,12 @@ pub(super) fn of_module(view: View<'_>, module: &Module) -> Seen<Vec<Site>> {
         table("module.jump_entries")?,
         count("module.num_jump_entries")?,
     )?;
-    collector.static_calls(
-        table("module.static_call_sites")?,
-        count("module.num_static_call_sites")?,
-    )?;
+    if patches_static_calls(view) {
+        collector.static_calls(
+            table("module.static_call_sites")?,
+            count("module.num_static_call_sites")?,
+        )?;
+    }
     let mut symbols = Gatherer::new();
     module.symbols(view, |address, name| symbols.take(address, name))?;
     collector.finish(&Landmarks {
@@ -155,6 +162,9 @@ impl<'a> Collector<'a> {
         let records = self.view.at_rest(|| self.ftrace_records().map(Some))?;
         for (site, record) in records.ok_or(Blind::Busy)? {
             self.add(site, ftrace_use(&landmarks.hooks, site), record, 0);
+            if let Some(pointer) = user_pointer(self.view, site) {
+                self.add(pointer, Use::FTRACE_USER, 0, 0);
+            }
         }
         self.lock_prefixes()?;
         self.sites.sort_by_key(|site| site.offset);
@@ -162,13 +172,12 @@ impl<'a> Collector<'a> {
     }
 }
 
-/// A function's site is its first instruction, or follows a landing pad. `hooks` is in order.
+/// `hooks` is in order.
 fn ftrace_use(hooks: &[(u64, bool)], site: u64) -> Use {
-    const LANDING_PAD: u64 = 4;
     let before = &hooks[..hooks.partition_point(|&(function, _)| function <= site)];
     match before.last() {
-        Some(&(function, true)) if site - function <= LANDING_PAD => Use::OWN_HOOK,
-        Some(&(function, false)) if site - function <= LANDING_PAD => Use::HOOK,
+        Some(&(function, true)) if site - function <= PROLOGUE => Use::OWN_HOOK,
+        Some(&(function, false)) if site - function <= PROLOGUE => Use::HOOK,
         _ => Use::FTRACE,
     }
 }

@@ -12,7 +12,7 @@ use rustix::{
 };
 
 use super::{
-    report::{Blind, Kind, Seen, Subject, Suspicion},
+    report::{Blind, Examined, Kind, Seen, Subject, Suspicion},
     view::{MAX_ITEMS, View, string},
 };
 
@@ -140,7 +140,7 @@ impl Reader<'_> {
 
 /// A process that starts or ends meanwhile is suspected at worst in this pass, and in no later one.
 /// Returns how many bytes were read as well.
-pub(super) fn hidden(view: View<'_>, proc: &dyn Processes) -> Seen<(u64, Vec<Suspicion>)> {
+pub(super) fn hidden(view: View<'_>, proc: &dyn Processes) -> Seen<Examined> {
     let field = |name| view.get(&format!("task_struct.{name}"));
     let offsets = [
         field("tgid")?,

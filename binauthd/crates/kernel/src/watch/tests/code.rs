@@ -7,12 +7,12 @@ use test_support::seeded;
 use super::fake::{BASE, CODE, Fake, HEAP, key};
 use crate::watch::{
     fingerprint::BLOCK,
+    isa::{BREAKPOINT, CALL, JUMP, NOP},
     known::KnownCode,
     kprobes,
     region::{Patches, Region},
     report::{Blind, Kind, Seen},
     site::{Site, Use},
-    x86::{BREAKPOINT, CALL, JUMP, NOP},
 };
 
 /// It lies across two blocks.
@@ -105,6 +105,16 @@ fn a_function_is_diverted_only_by_ftrace_and_to_a_trampoline() {
     assert!(kernel.accepts(on, &to(NOWHERE)));
     // The baseline does not excuse it.
     assert!(!Kernel::with_site(Use::FTRACE, &to(NOWHERE)).accepts(on, &to(NOWHERE)));
+}
+
+#[test]
+fn a_pointer_before_a_function_names_a_user_of_ftrace() {
+    let kernel = Kernel::with_site(Use::FTRACE_USER, &[0xff; 8]);
+    let (fake, user) = (&kernel.0, HEAP + 256);
+    assert!(!kernel.accepts([0, 0], &user.to_le_bytes()));
+    fake.set(fake.at("ftrace_ops_list"), user);
+    fake.set(user, fake.at("ftrace_list_end"));
+    assert!(kernel.accepts([0, 0], &user.to_le_bytes()));
 }
 
 #[test]

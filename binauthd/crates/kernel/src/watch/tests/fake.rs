@@ -26,7 +26,8 @@ const FIELDS: &str = "mutex.owner=0 static_key.enabled=0 static_call_key.func=0 
     module.core_layout.ro_after_init_size=52 module.init_layout.base=56 \
     module.init_layout.text_size=64 module.name=72 MODULE_STATE_LIVE=0 task_struct.tasks=0 \
     task_struct.children=16 task_struct.sibling=32 task_struct.tgid=48 task_struct.exit_state=52 \
-    task_struct.start_time=56 task_struct.comm=64";
+    task_struct.start_time=56 task_struct.comm=64 ftrace_ops.next=0 ftrace_ops.func=8 \
+    ftrace_ops.trampoline=16 ftrace_ops.trampoline_size=24";
 const VARIABLES: &str =
     "modules bpf_kallsyms init_task ftrace_ops_list ftrace_list_end ftrace_enabled kprobe_table";
 

@@ -2,6 +2,8 @@
 
 pub(crate) use this::*;
 
+pub(crate) const IS_X86: bool = cfg!(target_arch = "x86_64");
+
 #[cfg(target_arch = "x86_64")]
 mod this {
     pub(crate) const DEBIAN_ARCH: &str = "amd64";
@@ -10,6 +12,20 @@ mod this {
     pub(crate) const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
     /// The instruction that returns from a function.
     pub(crate) const RETURN: u32 = 0xc3;
+    /// What the kernel has where ftrace would put a call.
+    pub(crate) const NOP: &[u8] = &[0x0f, 0x1f, 0x44, 0, 0];
+
+    pub(crate) fn call_instruction(from: u64, to: u64) -> Vec<u8> {
+        [
+            &[0xe8],
+            &(to.wrapping_sub(from + 5) as u32).to_le_bytes()[..],
+        ]
+        .concat()
+    }
+
+    pub(crate) fn is_call(code: &[u8]) -> bool {
+        matches!(code[0], 0xe8 | 0xe9)
+    }
 
     pub(crate) mod number {
         pub(crate) const BRK: i64 = 12;
@@ -33,6 +49,16 @@ mod this {
     pub(crate) const LD_SO: &str = "/lib/ld-linux-aarch64.so.1";
     pub(crate) const LIBRARIES: &str = "/usr/lib/aarch64-linux-gnu";
     pub(crate) const RETURN: u32 = 0xd65f_03c0;
+    pub(crate) const NOP: &[u8] = &0xd503_201f_u32.to_le_bytes();
+
+    pub(crate) fn call_instruction(from: u64, to: u64) -> Vec<u8> {
+        let words = (to.wrapping_sub(from) >> 2) as u32 & 0x03ff_ffff;
+        (0x9400_0000 | words).to_le_bytes().into()
+    }
+
+    pub(crate) fn is_call(code: &[u8]) -> bool {
+        code[3] & 0xfc == 0x94
+    }
 
     pub(crate) mod number {
         pub(crate) const BRK: i64 = 214;

@@ -188,3 +188,11 @@ pub(crate) fn add_runner_to_a_package() {
         md5sum {RUNNER} | sed 's| /| |' >>/var/lib/dpkg/info/base-files.md5sums"
     ));
 }
+
+/// Puts it where modprobe looks, if the architecture has one.
+pub(crate) fn install_the_msr_driver() {
+    if super::IS_X86 {
+        sh("directory=/usr/lib/modules/$(uname -r); mkdir -p $directory
+            cp /share/msr.ko* $directory; depmod 2>/dev/null; binauth enroll $directory/msr.ko*");
+    }
+}

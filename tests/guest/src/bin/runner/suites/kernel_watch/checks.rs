@@ -5,6 +5,12 @@ use serde_json::Value;
 use crate::support::*;
 
 pub(super) const TRACING: &str = "/sys/kernel/tracing";
+/// The guest's modules come with its initramfs, and are not enrolled.
+pub(super) const NEVER_WATCHED: &[&str] = if IS_X86 {
+    &["smep-smap", "early-modules"]
+} else {
+    &["system-call-entry", "smep-smap", "early-modules"]
+};
 
 /// The `what` of each item in one of a report's lists.
 pub(super) fn areas<'a>(report: &'a Value, list: &str) -> Vec<&'a str> {
@@ -17,11 +23,7 @@ pub(super) fn areas<'a>(report: &'a Value, list: &str) -> Vec<&'a str> {
 pub(super) fn assert_clean() -> Value {
     let report = binauth!("kernel", "check", "--json").succeeds().json();
     assert_eq!(report["findings"], Value::Array(Vec::new()));
-    assert_eq!(
-        areas(&report, "not_watched"),
-        ["system-call-entry", "control-registers", "early-modules"],
-        "{report}"
-    );
+    assert_eq!(areas(&report, "not_watched"), NEVER_WATCHED, "{report}");
     report
 }
 
@@ -46,7 +48,8 @@ pub(super) fn sorted(items: impl IntoIterator<Item = impl Into<String>>) -> Vec<
     items
 }
 
-/// Makes /srv/dummy.ko ready to load.
-pub(super) fn enrol_a_module() {
+/// Makes /srv/dummy.ko ready to load, and lets the daemon's next start find the driver for MSRs.
+pub(super) fn enrol_modules() {
     sh("cp /share/plain.ko /srv/dummy.ko; binauth enroll /srv/dummy.ko");
+    install_the_msr_driver();
 }

@@ -2,26 +2,25 @@
 
 use std::{
     fs,
-    io::{Read, Write},
+    io::{Read, Write as _},
     process::{Child, Command, Stdio},
 };
 
 use super::{checks::*, memory::*};
 use crate::support::*;
 
-const NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0, 0];
-
-/// How far into a function its ftrace site is: after the landing pad, if it has one.
+/// How far into a function its ftrace site is.
 fn entry(function: &str) -> u64 {
-    let start = read(symbol(function), 5);
-    let is_site = start == NOP || matches!(start[0], 0xe8 | 0xe9);
-    if is_site { 0 } else { 4 }
+    let is_site = |offset: &u64| {
+        let code = read(symbol(function) + offset, NOP.len());
+        code == NOP || is_call(&code)
+    };
+    [0, 4, 8].into_iter().find(is_site).unwrap()
 }
 
-fn call(function: &str, target: u64) -> (u64, Vec<u8>) {
+fn call(function: &str, target: u64) -> Write {
     let site = symbol(function) + entry(function);
-    let distance = target.wrapping_sub(site + 5) as u32;
-    (site, [&[0xe8], &distance.to_le_bytes()[..]].concat())
+    (site, call_instruction(site, target))
 }
 
 pub(super) fn each_change_of_memory_is_found_within_a_period() {
@@ -52,12 +51,15 @@ pub(super) fn each_change_of_memory_is_found_within_a_period() {
         }
     };
     let changes = [
-        at("code", "machine_kexec", 11),
-        at("code", "ext4_ext_migrate", 11),
+        at("code", "machine_kexec", 15),
+        at("code", "ext4_ext_migrate", 15),
         at("read-only-data", "linux_banner", 3),
         at("system-call-table", "sys_call_table", 8 * 153),
-        // A reserved byte.
-        at("interrupt-table", "idt_table", 16 * 200 + 12),
+        // A reserved byte, or padding.
+        match try_symbol("idt_table") {
+            Some(_) => at("interrupt-table", "idt_table", 16 * 200 + 12),
+            None => at("interrupt-table", "vectors", 127),
+        },
         site("patch-site", unused, call(unused, symbol("init_task"))),
         site("patch-site", rare, call(rare, symbol("ext4_ext_migrate"))),
         site("security-hook", own, (symbol(own) + entry(own), NOP.into())),
@@ -74,6 +76,35 @@ pub(super) fn each_change_of_memory_is_found_within_a_period() {
     assert!(found.iter().all(|it| it["suspect"] == "dummy"), "{found:?}");
     let in_module = found.iter().find(|it| it["symbol"] == "ext4_ext_migrate");
     assert_eq!(in_module.unwrap()["module"], "ext4");
+}
+
+pub(super) fn a_changed_register_is_found() {
+    let known = findings().len();
+    if !IS_X86 {
+        let report = binauth!("kernel", "check", "--json").json();
+        return assert!(areas(&report, "not_watched").contains(&"system-call-entry"));
+    }
+    // Nothing may fork meanwhile, as the kernel would write to pages that the two share.
+    ask_the_host("wp=0");
+    let unprotected = binauth!("kernel", "check");
+    ask_the_host("wp=1");
+    unprotected.exits(1).says("write-protection: CR0.WP is off");
+
+    // A landing pad, and a jump to the real entry.
+    let (real, detour) = (symbol("entry_SYSCALL_64"), symbol("machine_kexec") + 32);
+    let jump = [&[0xe9], &call_instruction(detour + 4, real)[1..]].concat();
+    let _code = changed(&[(detour, vec![0xf3, 0x0f, 0x1e, 0xfa]), (detour + 4, jump)]);
+    let enter_at =
+        |entry| ask_the_host(&format!("lstar={entry:x}@{:x}", symbol("__x64_sys_unlink")));
+    enter_at(detour);
+    let mut found = findings().split_off(known);
+    enter_at(real);
+    found.retain(|it| it["kind"] != "code");
+    assert_eq!(
+        in_brief(&found),
+        ["system-call-entry MSR_LSTAR+0", "write-protection CR0.WP+0"]
+    );
+    assert_eq!(found[1]["address"], format!("{detour:#x}"));
 }
 
 /// A shell that is ready, and runs what it is given.

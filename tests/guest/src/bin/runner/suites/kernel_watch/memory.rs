@@ -73,12 +73,16 @@ pub(super) fn pointer(address: u64) -> u64 {
 pub(super) type Write = (u64, Vec<u8>);
 
 pub(super) fn write(writes: &[Write]) {
-    let done = Path::new("/share").join(WRITTEN);
     let words = writes.iter().map(|(address, bytes)| {
         let bytes: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         format!("{address:x}={bytes} ")
     });
-    println!("\n{WRITE_MEMORY}{}", words.collect::<String>());
+    ask_the_host(&words.collect::<String>());
+}
+
+pub(super) fn ask_the_host(words: &str) {
+    let done = Path::new("/share").join(WRITTEN);
+    println!("\n{WRITE_MEMORY}{words}");
     wait_until("the host has written", || fs::remove_file(&done).is_ok());
 }
 

@@ -17,6 +17,7 @@ pub(super) fn suite() -> Suite {
         quiet::the_kernels_own_patches_are_no_findings,
         #[step]
         findings::each_change_of_memory_is_found_within_a_period,
+        findings::a_changed_register_is_found,
         findings::what_hides_or_becomes_root_is_found,
         findings::an_early_module_must_be_enrolled,
         responses::a_finding_is_told_everywhere_and_addresses_only_to_root,
@@ -61,7 +62,7 @@ pub(super) fn soak() -> Suite {
     Suite {
         name: "kernel-watch-soak".into(),
         reach: Reach::KernelsInSoak,
-        packages: strings(&["bpftrace", "linux-perf"]),
+        packages: strings(&["bpftrace", "busybox-static", "crun", "linux-perf", "podman"]),
         fixture: Some("kernel".into()),
         boots: vec![boot],
         ..Suite::default()

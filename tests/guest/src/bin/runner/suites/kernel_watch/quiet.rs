@@ -44,6 +44,10 @@ fn tracing(script: &str) {
 }
 
 pub(super) fn a_stock_kernel_is_clean() {
+    let report = binauth!("kernel", "check", "--json").succeeds().json();
+    assert!(areas(&report, "not_watched").contains(&"system-call-entry"));
+    enrol_modules();
+    sh(RESTART);
     let report = assert_clean();
     let bytes = |area| {
         let mut watched = report["watched"].as_array().unwrap().iter();
@@ -56,13 +60,9 @@ pub(super) fn a_stock_kernel_is_clean() {
         size("__start_rodata", "__end_rodata")
     );
     assert!(bytes("module-code") > Some(500_000), "{report}");
-    enrol_a_module();
     assert_eq!(metric("binauth_kernel_findings"), 0.0);
     assert_eq!(metric(r#"binauth_kernel_watched{what="kernel-code"}"#), 1.0);
-    assert_eq!(
-        metric(r#"binauth_kernel_watched{what="control-registers"}"#),
-        0.0
-    );
+    assert_eq!(metric(r#"binauth_kernel_watched{what="smep-smap"}"#), 0.0);
 }
 
 pub(super) fn the_kernels_own_patches_are_no_findings() {
@@ -72,7 +72,7 @@ pub(super) fn the_kernels_own_patches_are_no_findings() {
     let probes = fs::read_to_string("/sys/kernel/debug/kprobes/list").unwrap();
     let is_breakpoint = |line: &str| !line.contains("[OPTIMIZED]") && !line.contains("[FTRACE]");
     assert!(
-        probes.contains("[OPTIMIZED]") && probes.lines().any(is_breakpoint),
+        probes.contains("[OPTIMIZED]") == IS_X86 && probes.lines().any(is_breakpoint),
         "{probes}"
     );
     PATCHES.iter().for_each(|(_, undo)| tracing(undo));
@@ -80,7 +80,11 @@ pub(super) fn the_kernels_own_patches_are_no_findings() {
 }
 
 pub(super) fn a_kernel_that_never_stops_patching_itself_raises_no_alarm() {
-    const MORE: [(&str, &str); 3] = [
+    const MORE: [(&str, &str); 4] = [
+        (
+            "podman run --rm --network=none --rootfs /srv/root:O /busybox true",
+            "",
+        ),
         (
             "bpftrace -c /bin/true -e 'kfunc:vfs_read, kprobe:vfs_write, kretprobe:vfs_open,
                 tracepoint:sched:sched_switch { @ = count() }' >/dev/null",
@@ -95,9 +99,11 @@ pub(super) fn a_kernel_that_never_stops_patching_itself_raises_no_alarm() {
             "echo 0 >events/kvm/enable",
         ),
     ];
-    enrol_a_module();
+    enrol_modules();
     tracing(PREPARE);
-    let _often = configured("kernel_watch.every = '1s'");
+    sh("mkdir /srv/root; cp /usr/bin/busybox /srv/root
+        cp /usr/share/binauth/profiles/container-host.toml /etc/binauth/conf.d/");
+    let _often = configured("kernel_watch.every = '1s'\nprofile.container.images = 'any'");
     // Also with a baseline that is taken in the midst of it.
     sh(&format!(
         "systemctl stop binauthd; rm -rf /sys/fs/bpf/binauth/watch-*; {RESTART}"
@@ -111,7 +117,7 @@ pub(super) fn a_kernel_that_never_stops_patching_itself_raises_no_alarm() {
             let workers: Vec<_> = workers.collect();
             while !workers.iter().all(|worker| worker.is_finished()) {
                 let report = binauth!("kernel", "check", "--json").succeeds().json();
-                complete += usize::from(areas(&report, "not_watched").len() == 3);
+                complete += usize::from(areas(&report, "not_watched") == NEVER_WATCHED);
             }
         });
         assert_clean();

@@ -1,15 +1,15 @@
-//! The few instructions that x86 kernels patch in and out.
+//! x86-64.
 
-use super::view::{number, relative};
+use super::{Displaced, Instruction};
+use crate::watch::view::{number, relative};
 
-pub(super) const BREAKPOINT: u8 = 0xcc;
-pub(super) const CALL: u8 = 0xe8;
-pub(super) const JUMP: u8 = 0xe9;
-pub(super) const NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0, 0];
-/// `lock`, and the prefix that replaces it while there is one CPU.
-pub(super) const LOCK_PREFIXES: [u8; 2] = [0xf0, 0x3e];
-/// The longest of them.
-pub(super) const MAX_LEN: usize = 6;
+pub(in crate::watch) const BREAKPOINT: u8 = 0xcc;
+pub(in crate::watch) const CALL: u8 = 0xe8;
+pub(in crate::watch) const JUMP: u8 = 0xe9;
+/// What is at an ftrace site that is not in use.
+pub(in crate::watch) const NOP: [u8; 5] = [0x0f, 0x1f, 0x44, 0, 0];
+/// The most that comes before a function's ftrace site: a landing pad.
+pub(in crate::watch) const PROLOGUE: u64 = 4;
 
 /// Functions whose static calls are replaced by what they do.
 const INLINED: [(&str, [u8; 5]); 3] = [
@@ -21,20 +21,8 @@ const INLINED: [(&str, [u8; 5]); 3] = [
     ),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Instruction {
-    Nop,
-    Call(u64),
-    Jump(u64),
-    /// With the opcode that holds its condition.
-    Branch(u8, u64),
-    Return,
-    /// In place of a call of the function with this symbol.
-    Inlined(&'static str),
-}
-
 /// The instruction at the start of `bytes`, which are at `address`, and its length.
-pub(super) fn decode(address: u64, bytes: &[u8]) -> Option<(Instruction, u8)> {
+pub(in crate::watch) fn decode(address: u64, bytes: &[u8]) -> Option<(Instruction, u8)> {
     let target = |length: u64| relative(address.wrapping_add(length), number(bytes, length - 4));
     Some(match *bytes {
         [0x66, 0x90, ..] => (Instruction::Nop, 2),
@@ -57,12 +45,29 @@ pub(super) fn decode(address: u64, bytes: &[u8]) -> Option<(Instruction, u8)> {
     })
 }
 
+/// Every call reaches its target without one.
+pub(in crate::watch) fn veneer_target(_address: u64, _code: [u32; 3]) -> Option<u64> {
+    None
+}
+
+/// Puts back what a kprobe has replaced at the start of `code`, which is from `address`.
+pub(in crate::watch) fn undo_probe(probe: &Displaced, address: u64, code: &mut [u8]) {
+    let target = relative(address.wrapping_add(5), number(code, 1));
+    match code {
+        [first @ BREAKPOINT, ..] => *first = probe.original[0],
+        [JUMP, _, _, _, _, ..] if target == probe.detour => {
+            code[..5].copy_from_slice(&probe.original);
+        }
+        _ => {}
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::{collection::vec, prelude::*};
     use test_support::seeded;
 
-    use super::{Instruction::*, *};
+    use super::{super::MAX_LEN, Instruction::*, *};
 
     #[test]
     fn targets_count_from_the_next_instruction() {
