@@ -167,6 +167,7 @@ layout! {
     Features::RAW_MEMORY.union(Features::SEAL) => {
         lockdown_memory: "LOCKDOWN_DEV_MEM",
         lockdown_ports: "LOCKDOWN_IOPORT",
+        lockdown_registers: "LOCKDOWN_MSR",
         lockdown_core: "LOCKDOWN_KCORE",
         lockdown_kprobes: "LOCKDOWN_KPROBES",
         lockdown_perf: "LOCKDOWN_PERF",

@@ -59,10 +59,30 @@ fn kernel_read_file(context: LsmContext) -> i32 {
     if lock_refuses(hook) {
         return Verdict::Deny.errno();
     }
-    if !profile::current().has(Features::KERNEL) {
+    let (file, is_read_whole) = (context.pointer::<File>(0), context.number(2) as u8 != 0);
+    if !profile::current().has(Features::KERNEL)
+        || is_read_whole && is_kernel_in_memory(file.untyped(), purpose)
+    {
         return 0;
     }
-    check::code::<HASHING>(context.pointer::<File>(0), hook).errno()
+    check::code::<HASHING>(file, hook).errno()
+}
+
+/// kexec-tools hands over a copy in a memfd. That can be written at any time, so what counts is
+/// what the kernel has read of it.
+#[inline(always)]
+fn is_kernel_in_memory(file: Untyped<File>, purpose: u32) -> bool {
+    purpose == constant!(reading_kexec_image) && file.is_memfd()
+}
+
+#[lsm(hook = "kernel_post_read_file")]
+fn kernel_post_read_file(context: LsmContext) -> i32 {
+    let file = context.pointer::<File>(0).untyped();
+    if !is_kernel_in_memory(file, context.number(3) as u32) {
+        return 0;
+    }
+    let buffer = context.pointer::<u8>(1).untyped();
+    check_buffer(file, Hook::Kexec, buffer, context.number(2))
 }
 
 /// `kexec_load` takes an image that its caller has taken apart, so there is nothing to compare.
@@ -94,22 +114,22 @@ fn kernel_post_load_data(context: LsmContext) -> i32 {
     if lock_refuses(Hook::Module) {
         return Verdict::Deny.errno();
     }
+    let buffer = context.pointer::<u8>(0).untyped();
+    check_buffer(file_being_loaded(), Hook::Module, buffer, context.number(1))
+}
+
+/// `file` is what an event names.
+#[inline(always)]
+fn check_buffer(file: Untyped<File>, hook: Hook, buffer: Untyped<u8>, size: u64) -> i32 {
     let profile = profile::current();
     if !profile.has(Features::KERNEL) {
         return 0;
     }
-    let file = file_being_loaded();
-    let mut finding = Finding::new(
-        Target::plain(file.inode(), file.dentry(), profile),
-        Hook::Module,
-    );
-    let result = judge_buffer(
-        context.pointer::<u8>(0).untyped(),
-        context.number(1),
-        &mut finding,
-    );
+    let mut finding = Finding::new(Target::plain(file.inode(), file.dentry(), profile), hook);
+    buffer::sha256_of_buffer(buffer, size, &mut finding.digest);
+    let result = judge_buffer(&finding);
     if result == Reason::Enrolled {
-        report::count(|counters| &mut counters.walked[Hook::Module as usize]);
+        report::count(|counters| &mut counters.walked[hook as usize]);
         report::measure(&finding);
         usage::note_file(&finding);
     }
@@ -118,16 +138,10 @@ fn kernel_post_load_data(context: LsmContext) -> i32 {
     report::conclude(&mut finding, result).errno()
 }
 
-#[inline(always)]
-fn judge_buffer(buffer: Untyped<u8>, size: u64, finding: &mut Finding) -> Reason {
-    buffer::sha256_of_buffer(buffer, size, &mut finding.digest);
-    judge_module(finding)
-}
-
 #[inline(never)]
-fn judge_module(finding: &Finding) -> Reason {
+fn judge_buffer(finding: &Finding) -> Reason {
     let subject = Subject {
-        location: Location::MODULE,
+        location: Location::KERNEL_BUFFER,
         trust: Trust::CACHED,
         profile: finding.target.profile,
         ..Subject::UNKNOWN
@@ -193,7 +207,9 @@ fn locked_down(context: LsmContext) -> i32 {
     if self_test::is_running(Test::Lockdown) {
         return self_test::answer(act.into()).errno();
     }
-    let is_raw = act == constant!(lockdown_memory) || act == constant!(lockdown_ports);
+    let is_raw = act == constant!(lockdown_memory)
+        || act == constant!(lockdown_ports)
+        || act == constant!(lockdown_registers);
     let shows_the_key = act == constant!(lockdown_core)
         || act == constant!(lockdown_kprobes)
         || act == constant!(lockdown_perf);

@@ -35,6 +35,7 @@ const OPTIONAL: &[(&str, &str, Features)] = {
     &[
         ("exec_check", "bprm_creds_for_exec", F::EXEC_CHECK),
         ("kernel_read_file", "kernel_read_file", F::KERNEL),
+        ("kernel_post_read_file", "kernel_post_read_file", F::KERNEL),
         ("kernel_load_data", "kernel_load_data", F::KERNEL),
         ("kernel_post_load_data", "kernel_post_load_data", F::KERNEL),
         ("task_prctl", "task_prctl", F::BY_PROGRAM),

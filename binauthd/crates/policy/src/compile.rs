@@ -216,10 +216,10 @@ impl Compiler<'_> {
             compiled.places.push((Location::roaming_sized(size), place));
             compiled.grant(Location::ROAMING, digest, self.grants(record, run));
         }
-        if features.has_any(Features::KERNEL) && module::is_module(record.path.as_path()) {
+        if features.has_any(Features::KERNEL) && module::is_kernel_code(record.path.as_path()) {
             let buffer = record.expanded.as_deref().unwrap_or(&record.sha256);
             compiled.grant(
-                Location::MODULE,
+                Location::KERNEL_BUFFER,
                 buffer.words(),
                 self.grants(record, Grant::RUN),
             );

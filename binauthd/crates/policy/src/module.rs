@@ -14,6 +14,12 @@ pub fn is_module(path: &Path) -> bool {
         .any(|suffix| path.ends_with(suffix.as_bytes()))
 }
 
+/// A module, or a kernel's image as distributions name it.
+pub fn is_kernel_code(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    is_module(path) || name.starts_with(b"vmlinuz") || name.starts_with(b"vmlinux")
+}
+
 /// A kind of kernel interface that a rootkit needs and a driver does not.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]

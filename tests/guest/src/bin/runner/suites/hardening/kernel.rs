@@ -4,6 +4,7 @@ use std::fs::{self, File};
 
 use guest_tests::RUNNER;
 use rustix::{
+    fs::SealFlags,
     io::{Errno, Result},
     system::{delete_module, finit_module, init_module},
 };
@@ -103,14 +104,30 @@ pub(super) fn only_enrolled_kernels_are_kexeced() {
     );
     enroll("initrd");
     assert_eq!(load(), Ok(()));
+
+    // As kexec-tools passes it.
+    let from_memory = |image: &[u8]| {
+        let image = memfd(image, SealFlags::empty());
+        let reopened = File::open(path_of(&image)).unwrap();
+        load_kexec_files(&reopened, &File::open("initrd").unwrap())
+    };
+    let mut image = fs::read("vmlinuz").unwrap();
+    assert_eq!(from_memory(&image), Ok(()));
+    image[1 << 20] ^= 1;
+    assert_eq!(from_memory(&image), Err(Errno::PERM));
 }
 
 pub(super) fn tracing_programs_and_raw_memory_can_be_closed() {
     const HARDENED: &str = "[profile.host]\nbpf = 'listed'\nraw_memory = 'closed'";
+    install_the_msr_driver();
     let works = || {
         let has_memory = File::open("/dev/mem").is_ok();
         if let Some(port) = ask_for_a_port() {
             assert_eq!(port.is_ok(), has_memory);
+            // Writes back what is in MSR_SYSCALL_MASK.
+            let register = "modprobe msr; dd if=/dev/cpu/0/msr of=/dev/cpu/0/msr bs=8 count=1 \
+                iflag=skip_bytes oflag=seek_bytes conv=notrunc skip=$((0xc0000084)) seek=$((0xc0000084))";
+            assert_eq!(try_sh(register).code == Some(0), has_memory);
         }
         [load_bpf_program(KPROBE).is_ok(), has_memory]
     };

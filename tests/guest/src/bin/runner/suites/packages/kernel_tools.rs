@@ -46,9 +46,7 @@ pub(super) fn dkms_modules_load_until_they_change() {
 }
 
 pub(super) fn kdumps_initramfs_is_enrolled_as_it_is_made() {
-    let _checked = configured(&format!(
-        "{CHECK_THE_KERNEL}\n[profile.kdump]\nunits = ['kdump-tools.service']\nkernel = 'open'"
-    ));
+    let _checked = configured(CHECK_THE_KERNEL);
     without_refusal("systemctl start kdump-tools").succeeds();
     assert_eq!(sh("cat /sys/kernel/kexec_crash_loaded"), "1");
     let load = || {
