@@ -1,6 +1,6 @@
 //! `cargo xtask vm`: a guest to try things in.
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 
@@ -21,6 +21,9 @@ pub struct Options {
     /// Start from plain Debian, without building the package
     #[arg(long)]
     bare: bool,
+    /// Use this .deb instead of building one
+    #[arg(long, value_name = "FILE", conflicts_with = "bare")]
+    deb: Option<PathBuf>,
     /// Add this Debian package to the image
     #[arg(long = "with", value_name = "PACKAGE")]
     packages: Vec<String>,
@@ -40,8 +43,9 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let platform = options.platform;
+    let build = || package::deb(platform.system.arch);
     let deb = (!options.bare)
-        .then(|| package::deb(platform.system.arch))
+        .then(|| options.deb.clone().map_or_else(build, Ok))
         .transpose()?;
     let mut disk = Image {
         packages: options.packages.clone(),
@@ -65,6 +69,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         count_instructions: options.count_instructions,
         ..Machine::quick(platform)
     };
+    if options.count_instructions {
+        // Or perf would take a sample only at each tick.
+        machine.command_line.push("highres=on".into());
+    }
     machine.command_line.extend_from_slice(&options.append);
 
     eprintln!(
