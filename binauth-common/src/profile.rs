@@ -76,6 +76,25 @@ impl Features {
         .union(Self::PINS)
         .union(Self::SEAL);
 
+    /// Those that the default settings do without. A lean build of the hooks lacks their code, which
+    /// the verifier would take time over even though it is dead.
+    pub const ON_REQUEST: Self = Self::BY_PROGRAM
+        .union(Self::CONTAINERS)
+        .union(Self::ROLES)
+        .union(Self::ANY_LOCATION)
+        .union(Self::WORKSPACES)
+        .union(Self::RAW_MEMORY)
+        .union(Self::RUNS)
+        .union(Self::INSTALLS)
+        .union(Self::ANY_IMAGE)
+        .union(Self::BINDINGS)
+        .union(Self::LOGINS)
+        .union(Self::HOMES)
+        .union(Self::MEASURE)
+        .union(Self::UNCACHED_MOUNTS)
+        .union(Self::ARGUMENTS)
+        .union(Self::LOCK);
+
     #[inline(always)]
     pub const fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)

@@ -66,12 +66,13 @@ fn finish<const ROOM: usize>(
     codes: u32,
 ) {
     let (head, _) = event.parts();
+    // First, while no register holds a pointer to the stack.
+    describe_caller(head);
     head.inode = target.outer.number();
     head.layer = target.layer.0.into();
     head.profile = target.profile.number();
     head.digest = *digest;
     [head.kind, head.hook, head.reason, _] = codes.to_le_bytes();
-    describe_caller(head);
     if let Some(arguments) = event.arguments() {
         copy_arguments(arguments, codes >> 8 & 0xff);
     }

@@ -41,7 +41,7 @@ pub const RECENT: u32 = 4096;
 #[map(name = "binauth_bound")]
 pub static BOUND: Array<u64> = Array::with_max_entries(RECENT, 0);
 
-/// Likewise the marks of recent threads.
+/// Likewise the marks of recent threads and programs.
 #[map(name = "binauth_marked")]
 pub static MARKED: Array<u64> = Array::with_max_entries(RECENT, 0);
 

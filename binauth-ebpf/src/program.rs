@@ -11,7 +11,7 @@ use crate::{
     location,
     maps::{MARKED, RECENT},
     policy::Generation,
-    profile,
+    profile, tag,
     target::Target,
 };
 
@@ -21,17 +21,30 @@ pub fn current() -> Marks {
     let key = kernel::instance(|instance| &instance.tag_key);
     let run = mix(mix(key, task.start(), key), task.execs(), key);
     let thread = u64::from(task.thread()) << 32 | u64::from(Generation::current().0);
-    let name = mix(run, thread, key) << Marks::BITS;
-    let Some(word) = kernel::element(&MARKED, task.thread() % RECENT) else {
+    let name = mix(run, thread, key);
+    remembered(task.thread(), name, || {
+        to_marks(marks_of_caller(profile::current().0))
+    })
+}
+
+/// The marks that are kept under this name, or else those that `find` gives, which are then kept.
+#[inline(always)]
+fn remembered(index: u32, name: u64, find: impl FnOnce() -> Marks) -> Marks {
+    let Some(word) = kernel::element(&MARKED, index % RECENT) else {
         return Marks::NONE;
     };
-    let known = word.get() ^ name;
-    if known >> Marks::BITS == 0 {
+    let known = word.get() ^ name << Marks::BITS;
+    if name != tag::NONE && known >> Marks::BITS == 0 {
         return Marks(known as u8);
     }
-    let marks = of(task.untyped(), profile::current());
-    word.set(name | u64::from(marks.0));
+    let marks = find();
+    word.set(name << Marks::BITS | u64::from(marks.0));
     marks
+}
+
+#[inline(always)]
+fn to_marks(bits: u32) -> Marks {
+    Marks(bits as u8 % (1 << Marks::BITS))
 }
 
 #[inline(always)]
@@ -41,21 +54,36 @@ pub fn of(task: Untyped<Task>, profile: Profile) -> Marks {
 
 #[inline(always)]
 pub fn of_file(file: Untyped<File>, profile: Profile) -> Marks {
-    Marks(marks_of_file(file, profile.0) as u8 % (1 << Marks::BITS))
+    to_marks(marks_of_file(file, profile.0, tag::NONE))
 }
 
 verified_once! {
-    fn marks_of_file(file: Untyped<File>, profile: u32) -> u32 {
+    fn marks_of_caller(profile: u32) -> u32 {
+        let memory = kernel::current_task().memory().non_null();
+        let Some(file) = memory.and_then(|memory| memory.exe().non_null()) else { return 0 };
+        marks_of_file(file.untyped(), profile, tag::compute(file))
+    }
+}
+
+verified_once! {
+    /// With the file's tag, the answer is kept for the next process that runs it.
+    fn marks_of_file(file: Untyped<File>, profile: u32, tag: u64) -> u32 {
         let target = Target::of(file, Profile(profile));
         // Nothing can write a program that runs, so a cached digest is the one that was executed.
         let mut digest = kernel::no_digest();
         let entry = cache::find(target.inode);
-        if !entry.is_some_and(|entry| entry.load_digest(entry.version().get(), &mut digest)) {
+        let name = if entry.is_some_and(|entry| entry.load_digest(entry.version().get(), &mut digest)) {
+            tag::narrow(tag, digest[0], profile.into())
+        } else {
             digest = kernel::no_digest();
-        }
-        let mut location = Location::NOWHERE;
-        location::locate(target.dentry, target.device(), &mut location);
-        marks_at(location.0, location.1, &digest) | marks_at(Location::ANYWHERE.0, Location::ANYWHERE.1, &digest)
+            tag::NONE
+        };
+        let marks = remembered((name >> 32) as u32, name, || {
+            let mut location = Location::NOWHERE;
+            location::locate(target.dentry, target.device(), &mut location);
+            to_marks(marks_at(location.0, location.1, &digest) | marks_at(Location::ANYWHERE.0, Location::ANYWHERE.1, &digest))
+        });
+        marks.0.into()
     }
 }
 

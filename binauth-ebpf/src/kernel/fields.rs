@@ -152,6 +152,7 @@ fields! {
     Typed<Memory> {
         heap_end: u64 = memory_heap_end,
         arguments: u64 = memory_arguments,
+        exe: Typed<File> = memory_exe,
     }
     Typed<Registers> {
         call: u32 = registers_call,

@@ -1,13 +1,19 @@
 //! Builds the BPF programs, which need `bpf-linker` and the source of `core`.
 
 use std::{
-    env, fs,
+    env, fs, io,
     path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
 
 const TARGET: &str = "bpfel-unknown-none";
 const FIX: &str = "run `cargo xtask setup` in a checkout of binauth";
+/// Each with its program and that one's features.
+const OBJECTS: [(&str, &str, &str); 3] = [
+    ("binauth-ebpf.o", "binauth-ebpf", ""),
+    ("binauth-lean.o", "binauth-ebpf", "lean"),
+    ("binauth-watch.o", "binauth-watch", ""),
+];
 
 fn main() -> ExitCode {
     match build() {
@@ -34,35 +40,37 @@ fn build() -> Result<(), String> {
         "-Cdebuginfo=2".into(),
         "-Clink-arg=--btf".into(),
     ];
-    let status = Command::new(variable("CARGO")?)
-        .current_dir("../../../binauth-ebpf")
-        .args([
-            "build",
-            "--release",
-            "--locked",
-            "-Zbuild-std=core",
-            "--target",
-            TARGET,
-        ])
-        .arg("--target-dir")
-        .arg(&target_dir)
-        .env("RUSTC_BOOTSTRAP", "1")
-        .env("__CARGO_TESTS_ONLY_SRC_ROOT", core_source()?)
-        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
-        .env("CARGO_INCREMENTAL", "0")
-        // Set by clippy, which checks the BPF crate by itself.
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .status()
-        .map_err(|error| format!("cannot run cargo: {error}"))?;
-    if !status.success() {
-        return Err("the BPF programs failed to build".into());
-    }
-    for name in ["binauth-ebpf", "binauth-watch"] {
-        let object = target_dir.join(TARGET).join("release").join(name);
-        fs::copy(&object, out.join(name).with_extension("o"))
-            .map_err(|error| format!("cannot copy {}: {error}", object.display()))?;
+    // Builds for other profiles and architectures share that directory, and its files' names.
+    let _turn = take_turn(&target_dir).map_err(|error| format!("{}: {error}", target_dir.display()))?;
+    let built = target_dir.join(TARGET).join("release");
+    for (name, program, features) in OBJECTS {
+        let status = Command::new(variable("CARGO")?)
+            .current_dir("../../../binauth-ebpf")
+            .args(["build", "--release", "--locked", "-Zbuild-std=core"])
+            .args(["--target", TARGET, "--bin", program, "--features", features])
+            .arg("--target-dir")
+            .arg(&target_dir)
+            .env("RUSTC_BOOTSTRAP", "1")
+            .env("__CARGO_TESTS_ONLY_SRC_ROOT", core_source()?)
+            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+            .env("CARGO_INCREMENTAL", "0")
+            // Set by clippy, which checks the BPF crate by itself.
+            .env_remove("RUSTC_WORKSPACE_WRAPPER")
+            .status()
+            .map_err(|error| format!("cannot run cargo: {error}"))?;
+        if !status.success() {
+            return Err("the BPF programs failed to build".into());
+        }
+        fs::copy(built.join(program), out.join(name))
+            .map_err(|error| format!("cannot copy {program}: {error}"))?;
     }
     Ok(())
+}
+
+fn take_turn(directory: &Path) -> io::Result<fs::File> {
+    fs::create_dir_all(directory)?;
+    let lock = fs::File::create(directory.join("turn.lock"))?;
+    lock.lock().map(|()| lock)
 }
 
 fn variable(name: &str) -> Result<String, String> {

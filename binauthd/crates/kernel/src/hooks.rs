@@ -93,6 +93,7 @@ impl Hooks {
         let capacity = (rules + MIN_RULES / 2).next_power_of_two().max(MIN_RULES);
         let mut object = Object::load(&layout, instance, Some(&pins), capacity as u32)?;
         let core = groups::core(&layout);
+        object.verify_ahead(features, &layout);
         object.verify(&core)?;
         let (mut verified, mut failed) = (Vec::new(), Vec::new());
         for group in Group::wanted(features) {

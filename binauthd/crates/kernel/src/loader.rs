@@ -1,11 +1,14 @@
 //! The compiled hooks: loading their maps, passing the verifier, and attaching.
 
+use std::{sync::Mutex, thread};
+
 use aya::{
     Btf, Ebpf, EbpfLoader, Endianness, VerifierLogLevel,
     maps::Map,
     programs::{Lsm, ProgramError, links::FdLink},
 };
 use binauth_common::{profile::Features, state::Instance};
+use binauth_host::sync::lock;
 use bytemuck::Zeroable;
 
 use crate::{
@@ -15,7 +18,12 @@ use crate::{
     sys::Plain,
 };
 
+/// About as many as there are large programs.
+const MAX_VERIFIERS: usize = 8;
+
 static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-ebpf.o"));
+/// The same without [`Features::ON_REQUEST`].
+static LEAN: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-lean.o"));
 
 pub(crate) struct Object {
     ebpf: Ebpf,
@@ -36,6 +44,7 @@ pub fn verify(wanted: Features) -> Result<Vec<GroupStatus>, KernelError> {
         ..Instance::zeroed()
     };
     let mut object = Object::load(&layout, instance, None, 1)?;
+    object.verify_ahead(features, &layout);
     object.verify(&groups::core(&layout))?;
     let status = |group| match object.verify_group(group, &layout) {
         Ok(()) => GroupStatus::working(group),
@@ -53,6 +62,7 @@ impl Object {
         rule_capacity: u32,
     ) -> Result<Self, KernelError> {
         let cache_capacity = instance.cache_capacity as u32;
+        let needs_all = Features(instance.features).has_any(Features::ON_REQUEST);
         let (offsets, instance) = (Plain(layout.offsets), Plain(instance));
         let mut loader = EbpfLoader::new();
         loader
@@ -85,7 +95,7 @@ impl Object {
             }
         }
         Ok(Self {
-            ebpf: loader.load(OBJECT).map_err(Box::new)?,
+            ebpf: loader.load(if needs_all { OBJECT } else { LEAN }).map_err(Box::new)?,
             hook_types: Btf::parse(&layout.hook_types, Endianness::default())
                 .map_err(|error| KernelError::Btf(error.to_string()))?,
             verified: Vec::new(),
@@ -95,6 +105,29 @@ impl Object {
 
     pub(crate) fn take_map(&mut self, name: &'static str) -> Result<Map, KernelError> {
         self.ebpf.take_map(name).ok_or(KernelError::Missing(name))
+    }
+
+    /// Verifies the programs for these features on all cores, since the boot waits for that. One
+    /// that fails is tried again when it is asked for, which gives the reason.
+    pub(crate) fn verify_ahead(&mut self, features: Features, layout: &KernelLayout) {
+        let supported = Group::wanted(features).filter(|group| group.require_support(layout).is_ok());
+        let mut wanted = groups::core(layout);
+        wanted.extend(supported.flat_map(|group| group.programs(layout)));
+        let (queue, types) = (Mutex::new(self.ebpf.programs_mut()), &self.hook_types);
+        let verify = |(name, program): (&str, &mut aya::programs::Program)| {
+            let wanted = wanted.iter().find(|it| it.name == name)?;
+            let program: &mut Lsm = program.try_into().ok()?;
+            program.load(wanted.hook, types).ok().map(|()| wanted.name)
+        };
+        let next = || lock(&queue).next();
+        let work = || Vec::from_iter(std::iter::from_fn(next).filter_map(verify));
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        thread::scope(|scope| {
+            let start = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
+            let helpers: Vec<_> = (1..cores.min(MAX_VERIFIERS)).filter_map(start).collect();
+            self.verified.extend(work());
+            (self.verified).extend(helpers.into_iter().flat_map(|it| it.join()).flatten());
+        });
     }
 
     pub(crate) fn verify_group(
