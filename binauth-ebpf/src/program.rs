@@ -71,9 +71,11 @@ verified_once! {
         let target = Target::of(file, Profile(profile));
         // Nothing can write a program that runs, so a cached digest is the one that was executed.
         let mut digest = kernel::no_digest();
-        let entry = cache::find(target.inode);
-        let name = if entry.is_some_and(|entry| entry.load_digest(entry.version().get(), &mut digest)) {
-            tag::narrow(tag, digest[0], profile.into())
+        let name = if let Some(entry) = cache::find(target.inode)
+            && let version = entry.version().get()
+            && entry.load_digest(version, &mut digest)
+        {
+            tag::narrow(tag, version, profile.into())
         } else {
             digest = kernel::no_digest();
             tag::NONE

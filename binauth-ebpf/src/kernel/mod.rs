@@ -56,7 +56,8 @@ pub fn instance(field: impl FnOnce(&Instance) -> &u64) -> u64 {
 /// Whether any of these is on. The verifier drops the code of those that are off.
 #[inline(always)]
 pub fn has(any_of: Features) -> bool {
-    let is_built = !cfg!(feature = "lean") || any_of.without(Features::ON_REQUEST) != Features::NONE;
+    let is_built =
+        !cfg!(feature = "lean") || any_of.without(Features::ON_REQUEST) != Features::NONE;
     is_built && Features(instance(|instance| &instance.features)).has_any(any_of)
 }
 

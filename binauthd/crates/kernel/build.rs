@@ -41,7 +41,8 @@ fn build() -> Result<(), String> {
         "-Clink-arg=--btf".into(),
     ];
     // Builds for other profiles and architectures share that directory, and its files' names.
-    let _turn = take_turn(&target_dir).map_err(|error| format!("{}: {error}", target_dir.display()))?;
+    let _turn =
+        take_turn(&target_dir).map_err(|error| format!("{}: {error}", target_dir.display()))?;
     let built = target_dir.join(TARGET).join("release");
     for (name, program, features) in OBJECTS {
         let status = Command::new(variable("CARGO")?)

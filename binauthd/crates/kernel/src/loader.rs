@@ -95,7 +95,9 @@ impl Object {
             }
         }
         Ok(Self {
-            ebpf: loader.load(if needs_all { OBJECT } else { LEAN }).map_err(Box::new)?,
+            ebpf: loader
+                .load(if needs_all { OBJECT } else { LEAN })
+                .map_err(Box::new)?,
             hook_types: Btf::parse(&layout.hook_types, Endianness::default())
                 .map_err(|error| KernelError::Btf(error.to_string()))?,
             verified: Vec::new(),
@@ -110,7 +112,8 @@ impl Object {
     /// Verifies the programs for these features on all cores, since the boot waits for that. One
     /// that fails is tried again when it is asked for, which gives the reason.
     pub(crate) fn verify_ahead(&mut self, features: Features, layout: &KernelLayout) {
-        let supported = Group::wanted(features).filter(|group| group.require_support(layout).is_ok());
+        let supported =
+            Group::wanted(features).filter(|group| group.require_support(layout).is_ok());
         let mut wanted = groups::core(layout);
         wanted.extend(supported.flat_map(|group| group.programs(layout)));
         let (queue, types) = (Mutex::new(self.ebpf.programs_mut()), &self.hook_types);

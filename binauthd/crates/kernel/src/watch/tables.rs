@@ -30,7 +30,7 @@ pub(super) fn of_kernel(view: View<'_>, landmarks: &Landmarks) -> Seen<Vec<Site>
     let count = |start, end, size| Ok(view.get(end)?.wrapping_sub(start) / size);
     let keys = view.get("__start___jump_table")?;
     collector.static_keys(keys, count(keys, "__stop___jump_table", JUMP_ENTRY)?)?;
-    if patches_static_calls(view) {
+    if view.patches_static_calls() {
         let calls = view.get("__start_static_call_sites")?;
         collector.static_calls(calls, count(calls, "__stop_static_call_sites", CALL_ENTRY)?)?;
         // Were their symbols missing, the first tracepoint to be used would be a finding.
@@ -44,10 +44,6 @@ pub(super) fn of_kernel(view: View<'_>, landmarks: &Landmarks) -> Seen<Vec<Site>
     collector.finish(landmarks)
 }
 
-fn patches_static_calls(view: View<'_>) -> bool {
-    view.has("module.static_call_sites")
-}
-
 pub(super) fn of_module(view: View<'_>, module: &Module) -> Seen<Vec<Site>> {
     let mut collector = Collector::new(view, module.code.clone());
     let table = |name| view.field::<u64>(module.address, name);
@@ -56,7 +52,7 @@ pub(super) fn of_module(view: View<'_>, module: &Module) -> Seen<Vec<Site>> {
         table("module.jump_entries")?,
         count("module.num_jump_entries")?,
     )?;
-    if patches_static_calls(view) {
+    if view.patches_static_calls() {
         collector.static_calls(
             table("module.static_call_sites")?,
             count("module.num_static_call_sites")?,

@@ -110,11 +110,16 @@ impl View<'_> {
         Ok(structures.collect())
     }
 
+    pub(super) fn patches_static_calls(self) -> bool {
+        self.has("module.static_call_sites")
+    }
+
     fn is_patching(self) -> Seen<bool> {
         let owner = self
             .get("mutex.owner")
             .or(self.get("mutex.rtmutex.owner"))?;
-        for lock in PATCH_LOCKS {
+        let is_needed = |lock: &&str| *lock != "static_call_mutex" || self.patches_static_calls();
+        for lock in PATCH_LOCKS.into_iter().filter(is_needed) {
             if self.value::<u64>(self.get(lock)? + owner)? != 0 {
                 return Ok(true);
             }

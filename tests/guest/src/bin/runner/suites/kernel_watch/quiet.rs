@@ -15,8 +15,10 @@ const PATCHES: [(&str, &str); 6] = [
         "for group in kmem ext4 9p; do echo 0 >events/$group/enable; done",
     ),
     (
-        "sysctl -q kernel.sched_schedstats=1; echo full >/sys/kernel/debug/sched/preempt",
-        "sysctl -q kernel.sched_schedstats=0; echo lazy >/sys/kernel/debug/sched/preempt ||
+        "sysctl -q kernel.sched_schedstats=1
+        [ $(arch) = aarch64 ] || echo full >/sys/kernel/debug/sched/preempt",
+        "sysctl -q kernel.sched_schedstats=0
+        [ $(arch) = aarch64 ] || echo lazy >/sys/kernel/debug/sched/preempt ||
             echo voluntary >/sys/kernel/debug/sched/preempt",
     ),
     (
