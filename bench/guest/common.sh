@@ -57,9 +57,9 @@ our_maps() {
         ours && /memlock/ { print id, type, $NF + 0 }'
 }
 
-# Waits until the daemon has finished its background hashing.
+# Waits until the daemon has finished its background hashing, and the kernel watch has its baseline.
 settle() {
-    sleep 11
+    sleep 21
     until
         before=$(daemon_busy)
         sleep 2

@@ -23,3 +23,26 @@ for size in 5000 50000 500000; do
     done
     refuses_a_stranger || fail "binauth is not enforcing"
 done
+
+# peak WORK COMMAND...: the most memory that the daemon and the command each took.
+peak() {
+    work=$1
+    shift
+    echo 5 >/proc/"$(daemon)"/clear_refs
+    python3 -c 'import resource, subprocess, sys
+subprocess.run(sys.argv[2:], stdout=subprocess.DEVNULL, check=True)
+print("sample", sys.argv[1], "command", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)' \
+        "$work" "$@" || fail "$work failed"
+    echo "sample $work daemon $(awk '/^VmHWM/ { print $2 }' /proc/"$(daemon)"/status)"
+}
+
+install -D /opt/bench/noop package/usr/bin/packaged
+mkdir package/DEBIAN
+printf '%s\n' 'Package: packaged' 'Version: 1' 'Architecture: all' 'Maintainer: Test <test@example.org>' \
+    'Description: a test' >package/DEBIAN/control
+dpkg-deb --build package /tmp/package.deb >/dev/null
+peak apt apt-get install --yes /tmp/package.deb
+packaged || fail "the package's program is refused"
+peak list binauth list
+# The format that has the most to hold.
+peak export binauth export --format cyclonedx

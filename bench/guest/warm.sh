@@ -23,15 +23,37 @@ wanted() {
     case " $CONTENDERS " in *" $1 "*) ;; *) return 1 ;; esac
 }
 
-prepare
+# Where things lie in memory changes a spawn's cost by more than binauth does.
+sysctl --quiet kernel.randomize_va_space=0
+export PYTHONHASHSEED=0
 # Builds must not wait for the disk.
 cp -r /srv/build /dev/shm/build
 cd /dev/shm/build || exit
 export TMPDIR=/dev/shm
 make >/dev/null
+/srv/stranger || fail "something enforces already"
+sleep 30
+workloads none
+
+systemctl start binauthd
+refuses_a_stranger || fail "binauth is not enforcing"
 settle
 workloads binauth
 binauth export --format fapolicyd >/etc/fapolicyd/fapolicyd.trust
+
+if wanted logged; then
+    echo 'profile.host.log = "runs"' >/etc/binauth/conf.d/logged.toml
+    binauth reload >/dev/null
+    settle
+    workloads logged
+    binauth events --runs | grep /opt/bench/noop >/dev/null || fail "runs are not logged"
+    # The daemon takes runs in batches, which a median leaves out.
+    before=$(daemon_busy)
+    for _ in $(seq 2000); do /opt/bench/noop; done
+    binauth events --runs --path /none >/dev/null
+    echo "sample daemon-per-run logged $((($(daemon_busy) - before) / 2000))"
+    rm /etc/binauth/conf.d/logged.toml
+fi
 
 # Every optional setting on. The shell has read all of this block before it may read no more.
 if wanted hardened; then
@@ -71,7 +93,7 @@ if wanted uncached; then
 fi
 
 stop_binauth
-workloads none
+sample noop detached spawn /opt/bench/noop
 
 if wanted fapolicyd; then
     systemctl unmask fapolicyd 2>/dev/null

@@ -5,7 +5,9 @@ use crate::{
     samples::Results,
 };
 
-const COLOURS: [&str; CONTENDERS.len()] = ["#0072b2", "#56b4e9", "#009e73", "#d55e00", "#999999"];
+const COLOURS: [&str; CONTENDERS.len()] = [
+    "#0072b2", "#cc79a7", "#56b4e9", "#009e73", "#d55e00", "#999999",
+];
 const LEFT: f64 = 190.0;
 const TOP: f64 = 70.0;
 const BAR: f64 = 12.0;
@@ -48,7 +50,7 @@ pub fn overhead_chart(results: &Results) -> String {
         "Warm overhead over no enforcement, in instructions (logarithmic; shorter is better)",
     );
     for (index, ((_, title), colour)) in CONTENDERS.iter().zip(COLOURS).enumerate() {
-        let left = LEFT + 118.0 * index as f64;
+        let left = LEFT + 98.0 * index as f64;
         svg += &(bar(left, 26.0, BAR, colour) + &text(left + 16.0, 36.0, "start", title));
     }
     for percent in (FIRST..=LAST).map(|exponent| 10f64.powi(exponent)) {

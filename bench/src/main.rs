@@ -19,11 +19,11 @@ use crate::{samples::Results, sections::Section};
 struct Options {
     /// The sections to run; by default, all. Earlier results of the others are kept
     sections: Vec<Section>,
-    #[arg(long, default_value_t = Platform::DEBIAN12_6_12, value_enum)]
+    #[arg(long, default_value_t = Platform::MAIN, value_enum)]
     platform: Platform,
     /// Whom to measure beside binauth and no enforcement
-    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "hardened,uncached,fapolicyd,ima")]
-    #[arg(value_parser = ["hardened", "uncached", "fapolicyd", "ima"])]
+    #[arg(long, value_delimiter = ',', num_args = 0.., default_value = "logged,hardened,uncached,fapolicyd,ima")]
+    #[arg(value_parser = ["logged", "hardened", "uncached", "fapolicyd", "ima"])]
     beside: Vec<String>,
     /// Measure this .deb instead of building one
     #[arg(long, value_name = "FILE")]

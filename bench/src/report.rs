@@ -2,24 +2,25 @@
 
 use crate::samples::Results;
 
-/// Name, description, and the target for binauth's overhead in percent.
-pub const WORKS: [(&str, &str, f64); 12] = [
-    ("noop", "spawn a no-op", 1.7),
-    ("big", "spawn a 40 MB no-op", 1.7),
-    ("ls", "ls /", 1.7),
-    ("sh", "sh /dev/null", 1.7),
-    ("perl", "perl app.pl", 2.0),
-    ("python", "python3 app.py", 2.0),
-    ("libraries", "load 278 libraries", 1.7),
-    ("gcc", "gcc hw.c", 0.3),
-    ("make", "make, four files", 0.3),
-    ("mmap", "executable mmap + munmap", 10.0),
-    ("open-read", "open for reading", 4.0),
-    ("open-write", "open for writing", 6.0),
+/// Name, description, and the target for binauth's overhead.
+pub const WORKS: [(&str, &str, &str); 12] = [
+    ("noop", "spawn a no-op", "IMA's"),
+    ("big", "spawn a 40 MB no-op", "IMA's"),
+    ("ls", "ls /", "IMA's"),
+    ("sh", "sh /dev/null", "IMA's"),
+    ("perl", "perl app.pl", "2%"),
+    ("python", "python3 app.py", "2%"),
+    ("libraries", "load 278 libraries", "0.5%"),
+    ("gcc", "gcc hw.c", "0.3%"),
+    ("make", "make, four files", "0.3%"),
+    ("mmap", "executable mmap + munmap", "10%"),
+    ("open-read", "open for reading", "4%"),
+    ("open-write", "open for writing", "6%"),
 ];
 
-pub const CONTENDERS: [(&str, &str); 5] = [
+pub const CONTENDERS: [(&str, &str); 6] = [
     ("binauth", "binauth"),
+    ("logged", "runs logged"),
     ("hardened", "all settings on"),
     ("ima", "IMA, measuring"),
     ("fapolicyd", "fapolicyd"),
@@ -33,6 +34,7 @@ pub fn tables(results: &Results) -> String {
             "Warm overhead, in instructions",
             instructions(results),
         ),
+        ("instructions", "A no-op, further", no_op(results)),
         (
             "wall",
             "Warm cost by the wall clock, as a multiple of none",
@@ -41,6 +43,7 @@ pub fn tables(results: &Results) -> String {
         ("contention", "Two CPUs", contention(results)),
         ("service", "The service", service(results)),
         ("scale", "Scale", scale(results)),
+        ("scale", "Peak memory at 500,000 records", peaks(results)),
         ("packages", "Packages", packages(results)),
         ("installer", "Installers", installer(results)),
         ("containers", "Containers", containers(results)),
@@ -103,15 +106,28 @@ fn instructions(results: &Results) -> Vec<Row> {
             };
             Some(overhead(results.ratio(section, work, contender)?) + &spread)
         });
-        row(
-            &[title, &format!("{target}%")],
-            [none].into_iter().chain(cells),
-        )
+        row(&[title, target], [none].into_iter().chain(cells))
     });
     [row(&["Work", "Target", "None"], titles())]
         .into_iter()
         .chain(rows)
         .collect()
+}
+
+fn no_op(results: &Results) -> Vec<Row> {
+    let drift = results.ratio("instructions", "noop", "detached");
+    let logging = results.get("instructions", "daemon-per-run", "logged");
+    vec![
+        row(&["Measure", "Result"], []),
+        row(
+            &["After the hooks were detached, over before they were attached"],
+            [drift.map(overhead)],
+        ),
+        row(
+            &["The daemon's work for a logged run"],
+            [logging.map(|it| format!("{:.0}", it.median))],
+        ),
+    ]
 }
 
 fn wall(results: &Results) -> Vec<Row> {
@@ -248,6 +264,19 @@ fn scale(results: &Results) -> Vec<Row> {
     ]
 }
 
+fn peaks(results: &Results) -> Vec<Row> {
+    let line = |title, work| {
+        let peak = |process| Some(mebibytes(results.get("scale", work, process)?.median));
+        row(&[title, "150 MiB"], ["command", "daemon"].map(peak))
+    };
+    vec![
+        row(&["Work", "Target", "The command", "The daemon"], []),
+        line("An apt transaction", "apt"),
+        line("list", "list"),
+        line("export, as CycloneDX", "export"),
+    ]
+}
+
 fn packages(results: &Results) -> Vec<Row> {
     let line = |title, section, unit| {
         let none = (results.get(section, "install", "none"))
@@ -276,34 +305,31 @@ fn installer(results: &Results) -> Vec<Row> {
 }
 
 fn containers(results: &Results) -> Vec<Row> {
-    let works = [
-        ("start-crun", "podman run, on crun", "2%"),
-        ("start-runc", "podman run, on runc", "2%"),
-        ("exec-crun", "spawn a no-op inside, on crun", "2.5%"),
-        ("exec-runc", "spawn a no-op inside, on runc", "2.5%"),
-    ];
-    let rows = works.map(|(work, title, target)| {
-        let none = (results.get("containers", work, "none"))
-            .map(|none| format!("{:.0} ±{:.2}%", none.median, none.spread()));
-        let added = results.ratio("containers", work, "binauth").map(overhead);
-        row(&[title, target], [none, added])
-    });
-    let by_daemon = ["crun", "runc"].map(|runtime| {
-        let cost = results.get("containers", &format!("daemon-{runtime}"), "binauth");
-        let title = format!("the daemon's part of a start, on {runtime}");
-        row(
-            &[&title, "", ""],
-            [cost.map(|cost| format!("{:.0}", cost.median))],
-        )
-    });
-    [row(
-        &["Work, in instructions", "Target", "None", "binauth"],
+    let get = |work: &str, part| Some(results.get("containers", work, part)?.median);
+    let mut rows = vec![row(
+        &["Work", "Target", "None", "binauth", "Hooks", "Daemon"],
         [],
-    )]
-    .into_iter()
-    .chain(rows)
-    .chain(by_daemon)
-    .collect()
+    )];
+    for runtime in ["crun", "runc"] {
+        for (work, title) in [("start", ""), ("crowded", ", beside 200 containers")] {
+            let work = format!("{work}-{runtime}");
+            let [none, hooks, daemon] = ["none", "hooks", "daemon"].map(|part| get(&work, part));
+            let added = || Some(overhead(1.0 + (hooks? + daemon?) / none?));
+            let part = |count: Option<f64>| Some(format!("{:.1} M", count? / 1e6));
+            rows.push(row(
+                &[&format!("podman run, on {runtime}{title}"), "1%"],
+                [none.map(millions), added(), part(hooks), part(daemon)],
+            ));
+        }
+        let work = format!("exec-{runtime}");
+        let none = get(&work, "none").map(|count| format!("{count:.0}"));
+        let added = results.ratio("containers", &work, "binauth").map(overhead);
+        rows.push(row(
+            &[&format!("spawn a no-op inside, on {runtime}"), "2.5%"],
+            [none, added],
+        ));
+    }
+    rows
 }
 
 fn fleet(results: &Results) -> Vec<Row> {

@@ -63,7 +63,7 @@ impl Section {
     fn image(self) -> Image {
         let (packages, script) = match self {
             Self::Containers => (
-                "podman crun runc",
+                "podman crun runc bpftool busybox-static",
                 "mkdir -p /opt/bench /srv/build; cp /bin/true /opt/bench/noop",
             ),
             Self::Installer => ("python3-venv python3-setuptools-whl", "mkdir /srv/build"),
@@ -105,7 +105,9 @@ impl Section {
                 // The wall clock is noisy, so it needs more batches.
                 let rounds = if self == Self::Wall { 4 } else { 1 };
                 let settings = format!("ROUNDS={rounds} CONTENDERS='{}'", beside.join(" "));
-                fresh_guest()?.run(&machine, &script(&settings, WARM))
+                let mut guest = fresh_guest()?;
+                guest.run(&machine, &script("", "prepare; systemctl disable binauthd"))?;
+                guest.run(&machine, &script(&settings, WARM))
             }
             Self::Contention => fresh_guest()?.run(&machine, &script("", CONTENTION)),
             Self::Installer => fresh_guest()?.run(&machine, &script("", INSTALLER)),
@@ -134,7 +136,7 @@ impl Section {
                 .into_iter()
                 .map(|contender| {
                     let mut guest = fresh_guest()?;
-                    let repository = fixture::fifty_packages()?.join(".");
+                    let repository = fixture::build("fifty", platform)?.join(".");
                     Command::new("cp")
                         .arg("--recursive")
                         .args([repository, guest.share()])

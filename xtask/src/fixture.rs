@@ -13,10 +13,10 @@ use crate::{
     setup, workspace,
 };
 
-/// Everyday tools and the libraries that they need beyond the base image.
+/// Everyday tools of Debian 13, and the libraries that they need beyond the base image.
 pub const FIFTY_PACKAGES: &str = "bc bzip2 cron cron-daemon-common diffstat dos2unix ed file gawk \
-    htop iproute2 jq less libbpf1 libcap2-bin libelf1 libevent-core-2.1-7 libjq1 libmagic-mgc \
-    libmagic1 libmnl0 libmpfr6 libnl-3-200 libnl-genl-3-200 libonig5 libpopt0 libsigsegv2 \
+    htop iproute2 jq less libbpf1 libcap2-bin libelf1t64 libevent-core-2.1-7t64 libjemalloc2 libjq1 \
+    liblsof0 libmagic-mgc libmagic1t64 libmnl0 libmpfr6 libonig5 libpopt0 libsigsegv2 \
     libunwind8 libutempter0 libxtables12 logrotate lsof make nano ncdu netcat-openbsd patch psmisc \
     pv rsync socat sqlite3 strace time tmux tree unzip wget xz-utils zip";
 
@@ -55,10 +55,4 @@ pub fn build(name: &str, platform: Platform) -> Result<PathBuf> {
                 .run()
         },
     )
-}
-
-/// Debian 12's own builds of [`FIFTY_PACKAGES`]. A guest that has this directory's content in /share
-/// sees them after `sh /share/use-repository`.
-pub fn fifty_packages() -> Result<PathBuf> {
-    build("fifty", Platform::DEBIAN12_6_12)
 }

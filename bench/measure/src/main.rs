@@ -13,7 +13,7 @@ use std::{
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 
 const BATCHES: usize = 5;
-const BATCH_TIME: Duration = Duration::from_millis(30);
+const BATCH_TIME: Duration = Duration::from_millis(60);
 /// Slow operations get fewer batches.
 const TOTAL_TIME: Duration = Duration::from_millis(1500);
 /// One this slow is hashing at every run, so its first run is as good as any.
