@@ -20,6 +20,7 @@ mod measure;
 mod measurer;
 mod metrics;
 mod modified;
+mod mounts;
 mod notices;
 mod outlets;
 mod poll;

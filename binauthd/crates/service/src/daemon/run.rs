@@ -6,10 +6,7 @@ use anyhow::Context;
 use binauth_host::{clock::Wakeups, config, filesystems::MOUNT_TABLE, sys::release_free_memory};
 use binauth_kernel::{Ring, RunningKernel};
 use binauth_policy::{paths, text::counted};
-use rustix::{
-    event::{PollFd, PollFlags},
-    process::{Signal, getpid, kill_process},
-};
+use rustix::process::{Signal, getpid, kill_process};
 use sd_notify::NotifyState;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -30,7 +27,7 @@ use super::{
     logging::Log,
     measure,
     measurer::Measurer,
-    metrics,
+    metrics, mounts,
     notices::{self, tell_systemd},
     outlets::Outlets,
     poll, server, startup, status,
@@ -91,7 +88,7 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
         log,
     ));
     spawn(&daemon, "mounts", move |daemon| {
-        follow_mounts(&daemon.enforcer, &mount_table, &wakeups)
+        mounts::follow(&daemon.enforcer, &mount_table, &wakeups)
     })?;
     spawn_workers(&daemon, inboxes)?;
     daemon.installs.resume(&daemon.enforcer.state());
@@ -234,19 +231,5 @@ fn periodic_check(daemon: &Daemon) {
     if has_gained_hooks || before.storage.awaits_tpm && fallback::has_tpm_answered() {
         info!("the fault has passed; restarting");
         let _ = kill_process(getpid(), Signal::TERM);
-    }
-}
-
-/// After a sleep, catching up with the mounts also replaces the cache.
-fn follow_mounts(enforcer: &Handle, mount_table: &File, wakeups: &Wakeups) {
-    loop {
-        let mut sources = [
-            PollFd::new(mount_table, PollFlags::PRI),
-            PollFd::new(wakeups, PollFlags::IN),
-        ];
-        if rustix::event::poll(&mut sources, None).is_ok() {
-            wakeups.clear();
-            enforcer.follow_mounts();
-        }
     }
 }
