@@ -1,7 +1,7 @@
 //! Translates between absolute paths and places on filesystems.
 
 use std::{
-    collections::{BTreeSet, HashMap},
+    collections::HashMap,
     ffi::OsStr,
     fmt,
     os::unix::ffi::OsStrExt,
@@ -118,7 +118,9 @@ fn unescape(field: &[u8]) -> PathBuf {
 /// A mount table.
 #[derive(Clone, Debug, Default)]
 pub struct Mounts {
+    /// Also has each directory above a mount point, so that a search can end early.
     by_point: HashMap<Box<[u8]>, Vec<Mount>>,
+    root: Option<Mount>,
 }
 
 impl Mounts {
@@ -128,9 +130,16 @@ impl Mounts {
             .split(|&byte| byte == b'\n')
             .filter_map(Mount::parse)
         {
-            let point = mount.point.as_os_str().as_bytes().into();
-            mounts.by_point.entry(point).or_default().push(mount);
+            let point = mount.point.as_os_str().as_bytes();
+            for end in memchr::memrchr_iter(b'/', point) {
+                if mounts.by_point.contains_key(&point[..end]) {
+                    break;
+                }
+                mounts.by_point.insert(point[..end].into(), Vec::new());
+            }
+            mounts.by_point.entry(point.into()).or_default().push(mount);
         }
+        mounts.root = mounts.find_root().cloned();
         mounts
     }
 
@@ -144,7 +153,7 @@ impl Mounts {
         self.descend(path, |_, _| {})
     }
 
-    fn root(&self) -> Option<&Mount> {
+    fn find_root(&self) -> Option<&Mount> {
         let roots = self.by_point.get(&b"/"[..])?;
         let is_stacked = |mount: &Mount| {
             roots
@@ -156,13 +165,12 @@ impl Mounts {
 
     /// As [`Self::holding`], and calls `cross` with each mount on the way and the one on top of it.
     fn descend(&self, path: &Path, mut cross: impl FnMut(&Mount, &Mount)) -> Option<&Mount> {
-        let mut current = self.root()?;
+        let mut current = self.root.as_ref()?;
         let bytes = path.as_os_str().as_bytes();
         for end in (1..bytes.len()).filter(|&index| bytes[index] == b'/') {
-            let here = self
-                .by_point
-                .get(&bytes[..end])
-                .map_or(&[][..], Vec::as_slice);
+            let Some(here) = self.by_point.get(&bytes[..end]) else {
+                break;
+            };
             for _ in here {
                 if let Some(above) = here.iter().find(|mount| mount.parent == current.id) {
                     cross(current, above);
@@ -181,7 +189,7 @@ impl Mounts {
     /// mounts, so it holds from the moment of a mount.
     pub(crate) fn host_place_of(&self, path: &Path) -> Option<FilePlace> {
         Some(FilePlace {
-            device: self.root()?.device,
+            device: self.root.as_ref()?.device,
             path: path.into(),
         })
     }
@@ -192,7 +200,7 @@ impl Mounts {
         let mut places: Vec<_> = self.host_place_of(path).into_iter().collect();
         let mut add = |mount: &Mount| {
             // Most records are on a whole root filesystem, where the host place is the true one.
-            if mount.root != mount.point
+            if mount.root.as_os_str() != mount.point.as_os_str()
                 || places.first().is_none_or(|it| it.device != mount.device)
             {
                 places.extend(mount.place_of(path).filter(|place| !places.contains(place)));
@@ -236,18 +244,15 @@ impl Mounts {
 
     /// The outermost mount points below which `other` may place files differently.
     pub fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a Path> {
-        let (ours, theirs) = (
-            self.iter().collect::<BTreeSet<_>>(),
-            other.iter().collect::<BTreeSet<_>>(),
-        );
-        let changed = ours
-            .symmetric_difference(&theirs)
-            .map(|mount| mount.point.as_path());
-        let mut points: Vec<_> = changed
-            .into_iter()
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect();
+        let only_in = |ours: &'a Self, theirs: &'a Self| {
+            let changed = ours
+                .by_point
+                .iter()
+                .filter(|&(at, here)| theirs.by_point.get(at) != Some(here));
+            changed.filter_map(|(_, here)| Some(here.first()?.point.as_path()))
+        };
+        let mut points: Vec<_> = only_in(self, other).chain(only_in(other, self)).collect();
+        points.sort();
         points.dedup_by(|inner, outer| inner.starts_with(outer));
         points
     }

@@ -1,10 +1,6 @@
 //! The programs that the configuration singles out, by the paths of their records.
 
-use std::{
-    collections::BTreeMap,
-    os::unix::ffi::OsStrExt,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 
 use binauth_common::{
     profile::Features,
@@ -12,7 +8,10 @@ use binauth_common::{
 };
 use serde::Deserialize;
 
-use crate::{AbsolutePath, RawPath};
+use crate::{
+    AbsolutePath, RawPath,
+    path_pattern::{Candidate, PathPattern},
+};
 
 /// `[interpreters]`: programs to treat like the usual ones of each language.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -53,9 +52,9 @@ const USUAL_BPF_LOADER: &str = "/usr/lib/systemd/systemd";
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Programs {
     /// Patterns that match in container images too.
-    interpreters: Vec<(PathBuf, Marks)>,
-    on_the_host: Vec<(PathBuf, Marks)>,
-    self_copying: Vec<AbsolutePath>,
+    interpreters: Vec<(PathPattern, Marks)>,
+    on_the_host: Vec<(PathPattern, Marks)>,
+    self_copying: Vec<PathPattern>,
 }
 
 impl Programs {
@@ -72,34 +71,41 @@ impl Programs {
             .flat_map(|(&language, paths)| paths.iter().map(move |path| (language, &*path.0)));
         let emulators = EMULATED.split(' ').map(|machine| {
             let path = format!("/usr/bin/qemu-{machine}*");
-            (path.into(), Marks::interpreter(Language::Emulator))
+            (
+                PathPattern::new(path),
+                Marks::interpreter(Language::Emulator),
+            )
         });
         let mut programs = Self {
             interpreters: usual
                 .into_iter()
                 .chain(added)
-                .map(|(language, path)| (path.into(), Marks::interpreter(language)))
+                .map(|(language, path)| (PathPattern::new(path), Marks::interpreter(language)))
                 .chain(emulators)
                 .collect(),
             on_the_host: Vec::new(),
-            self_copying: self_copying.into(),
+            self_copying: self_copying
+                .iter()
+                .map(|it| PathPattern::new(&it.0))
+                .collect(),
         };
         if features.has_any(Features::BPF.union(Features::SEAL)) {
             let loaders = bpf_loaders.iter().map(|path| path.0.clone());
             let loaders = loaders.chain([USUAL_BPF_LOADER.into()]);
             programs
                 .on_the_host
-                .extend(loaders.map(|path| (path, Marks::BPF_LOADER)));
+                .extend(loaders.map(|path| (PathPattern::new(path), Marks::BPF_LOADER)));
         }
         programs.on_the_host.extend([
-            (crate::paths::DAEMON.into(), Marks::DAEMON),
-            (crate::paths::CLI.into(), Marks::CLI),
+            (PathPattern::new(crate::paths::DAEMON), Marks::DAEMON),
+            (PathPattern::new(crate::paths::CLI), Marks::CLI),
         ]);
         programs
     }
 
     pub(crate) fn marks(&self, path: &RawPath, is_in_image: bool) -> Marks {
-        let fits = |(pattern, _): &&(PathBuf, Marks)| matches(pattern, path);
+        let path = Candidate::new(path);
+        let fits = |(pattern, _): &&(PathPattern, Marks)| pattern.matches(path);
         // The last wins, so that the configuration overrides the usual.
         let language = self.interpreters.iter().rfind(fits);
         let on_the_host = if is_in_image {
@@ -115,44 +121,7 @@ impl Programs {
     }
 
     pub(crate) fn copies_itself(&self, path: &RawPath) -> bool {
-        self.self_copying
-            .iter()
-            .any(|pattern| matches(&pattern.0, path))
-    }
-}
-
-/// Each name of `pattern` may hold one `*`.
-fn matches(pattern: &Path, path: &RawPath) -> bool {
-    let pattern = pattern.as_os_str().as_bytes();
-    let Some(star) = memchr::memchr(b'*', pattern) else {
-        return pattern == path.as_bytes();
-    };
-    // Every record is tried against every pattern, and this rules out most pairs.
-    if !path.as_bytes().starts_with(&pattern[..star]) {
-        return false;
-    }
-    let mut names = path.as_bytes().split(|&byte| byte == b'/');
-    let all_match = pattern.split(|&byte| byte == b'/').all(|wanted| {
-        names
-            .next()
-            .is_some_and(|name| match memchr::memchr(b'*', wanted) {
-                Some(star) => name
-                    .strip_prefix(&wanted[..star])
-                    .is_some_and(|rest| rest.ends_with(&wanted[star + 1..])),
-                None => name == wanted,
-            })
-    });
-    all_match && names.next().is_none()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_star_stays_within_one_name() {
-        let fits = |path: &str| matches("/jvm/*-jdk/java*".as_ref(), &path.as_bytes().into());
-        assert!(fits("/jvm/17-jdk/java") && fits("/jvm/-jdk/java17"));
-        assert!(!fits("/jvm/a/17-jdk/java") && !fits("/jvm/17-jdk/java/x") && !fits("/jvm/17-jdk"));
+        let mut patterns = self.self_copying.iter();
+        patterns.any(|pattern| pattern.matches(Candidate::new(path)))
     }
 }

@@ -1,7 +1,7 @@
 //! The stored form of an item: a kind byte, then fields of tag, 32-bit length and bytes. Numbers
 //! are little-endian. `docs/architecture.md` lists the tags; their meanings never change.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use binauth_policy::{
     Digest, Item, Mode, ModeSetting, Origin, Privileges, RawPath, Record, Revert, Scope, State,
@@ -208,7 +208,8 @@ impl<'a> Reader<'a> {
 /// Decodes items, giving the records of one package one shared origin.
 #[derive(Default)]
 pub(super) struct Decoder {
-    origins: HashSet<Arc<Origin>>,
+    /// By their stored form.
+    origins: HashMap<Box<[u8]>, Arc<Origin>>,
 }
 
 impl Decoder {
@@ -265,14 +266,23 @@ impl Decoder {
     }
 
     fn origin(&mut self, reader: &mut Reader<'_>) -> Option<Arc<Origin>> {
+        // It ends the item.
+        let stored = reader.0;
+        if let Some(known) = self.origins.get(stored) {
+            reader.0 = &[];
+            return Some(known.clone());
+        }
         let mut origin = Origin::new(reader.text(tag::ID)?, reader.text(tag::SOURCE)?);
         while let Some(name) = reader.text(tag::NAME) {
             origin.attributes.insert(name, reader.text(tag::VALUE)?);
         }
-        if !self.origins.contains(&origin) {
-            self.origins.insert(origin.clone().into());
-        }
-        self.origins.get(&origin).cloned()
+        reader.0.is_empty().then_some(())?;
+        Some(
+            self.origins
+                .entry(stored.into())
+                .or_insert(origin.into())
+                .clone(),
+        )
     }
 }
 

@@ -25,8 +25,16 @@ impl Copies {
         let in_place = || Index::open(&paths.index(), key);
         let elsewhere = || Index::open_duplicate(&paths.index(), &paths.scratch, key);
         // sled writes as it opens. That needs a writable disk, and could spoil the only good copy.
-        let index = match snapshot {
-            Ok((.., Tail::Clean | Tail::Torn)) => match in_place() {
+        let beside = |policy: &Policy| {
+            let mut index = Index::open_unverified(&paths.index())?;
+            // With the same serial it decides nothing, and the store verifies it later.
+            if index.serial != policy.serial {
+                index.verify(key)?;
+            }
+            Ok(index)
+        };
+        let index = match &snapshot {
+            Ok((_, policy, Tail::Clean | Tail::Torn)) => match beside(policy) {
                 Err(Fault::Io(error)) => elsewhere().unwrap_or(Err(Fault::Io(error))),
                 opened => opened,
             },
@@ -68,14 +76,16 @@ impl Copies {
                 fault => io::Error::other(fault),
             }),
             (Err(fault), _) => {
-                repair = Some(format!(
-                    "the store's sled copy {fault}; recovered from the snapshot"
-                ));
+                repair = Some(index_repaired(&fault));
                 Index::write(&paths.index(), key, policy)
             }
         };
         (snapshot, index, repair)
     }
+}
+
+pub(super) fn index_repaired(fault: &Fault) -> String {
+    format!("the store's sled copy {fault}; recovered from the snapshot")
 }
 
 /// Marks as faulty whichever copy is not known to hold the latest policy.

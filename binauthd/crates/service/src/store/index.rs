@@ -21,14 +21,15 @@ use super::{
 
 /// Sorts before every item.
 const SEAL: &[u8] = b"\0seal";
-/// Exists while sled opens a directory. sled can panic or abort on damaged files, and this outlives
+/// Exists while sled opens or verifies a directory. sled can panic or abort on damaged files, and this outlives
 /// an abort, so that the next start does not try again.
 const OPENING: &str = "opening";
 
 pub(super) struct Index {
     path: PathBuf,
     db: sled::Db,
-    members: Mac,
+    /// Known once the items have been verified.
+    members: Option<Mac>,
     pub(super) serial: u64,
     /// The last field, so that it is dropped, and its files removed, after sled has closed them.
     duplicate: Option<Duplicate>,
@@ -68,6 +69,18 @@ fn await_release(database: &Path) {
     }
 }
 
+/// Runs something that reads the files at `path`, which may be damaged.
+fn guarded<T>(path: &Path, read: impl FnOnce() -> Result<T, Fault>) -> Result<T, Fault> {
+    let marker = path.join(OPENING);
+    if marker.exists() {
+        return Err(Fault::Altered);
+    }
+    File::create(&marker)?;
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(read));
+    fs::remove_file(&marker)?;
+    outcome.unwrap_or(Err(Fault::Altered))
+}
+
 impl Index {
     fn attach(path: &Path) -> io::Result<Self> {
         await_release(&path.join("db"));
@@ -78,7 +91,7 @@ impl Index {
         Ok(Self {
             path: path.into(),
             db: config.open()?,
-            members: Mac::default(),
+            members: Some(Mac::default()),
             serial: 0,
             duplicate: None,
         })
@@ -95,16 +108,26 @@ impl Index {
 
     /// Opens the copy and checks every HMAC.
     pub(super) fn open(path: &Path, key: &Key) -> Result<Self, Fault> {
+        let mut index = Self::open_unverified(path)?;
+        index.verify(key).map(|()| index)
+    }
+
+    /// Its serial is only a claim until [`Self::verify`] has passed.
+    pub(super) fn open_unverified(path: &Path) -> Result<Self, Fault> {
         fs::metadata(path.join("db"))?;
-        let marker = path.join(OPENING);
-        if marker.exists() {
-            return Err(Fault::Altered);
-        }
-        File::create(&marker)?;
-        let verified =
-            panic::catch_unwind(panic::AssertUnwindSafe(|| Self::attach(path)?.verify(key)));
-        fs::remove_file(&marker)?;
-        verified.unwrap_or(Err(Fault::Altered))
+        guarded(path, || {
+            let index = Self::attach(path)?;
+            let seal = index.db.get(SEAL)?.ok_or(Fault::Altered)?;
+            let (version, rest) = seal.split_first_chunk().ok_or(Fault::Altered)?;
+            Fault::check_version(u32::from_le_bytes(*version))?;
+            let serial = u64::from_le_bytes(*rest.first_chunk().ok_or(Fault::Altered)?);
+            let members = None;
+            Ok(Self {
+                members,
+                serial,
+                ..index
+            })
+        })
     }
 
     /// As [`Self::open`], on a duplicate in `scratch`. The outer error is that none could be made.
@@ -137,11 +160,16 @@ impl Index {
         self.duplicate.is_some()
     }
 
-    fn verify(mut self, key: &Key) -> Result<Self, Fault> {
-        let seal = self.db.get(SEAL)?.ok_or(Fault::Altered)?;
-        let (version, rest) = seal.split_first_chunk().ok_or(Fault::Altered)?;
-        Fault::check_version(u32::from_le_bytes(*version))?;
-        self.serial = u64::from_le_bytes(*rest.first_chunk().ok_or(Fault::Altered)?);
+    /// Does nothing the second time.
+    pub(super) fn verify(&mut self, key: &Key) -> Result<(), Fault> {
+        if self.members.is_some() {
+            return Ok(());
+        }
+        guarded(&self.path.clone(), || self.verify_items(key))
+    }
+
+    fn verify_items(&mut self, key: &Key) -> Result<(), Fault> {
+        self.members = Some(Mac::default());
         for bytes in self.db.iter().keys() {
             let bytes = bytes?;
             // sled trims its cache only after many accesses, and iterating makes one for each page.
@@ -151,11 +179,11 @@ impl Index {
                 return Err(Fault::Altered);
             }
         }
-        if seal == self.seal(key) {
-            Ok(self)
-        } else {
-            Err(Fault::Altered)
-        }
+        let is_sealed = self
+            .db
+            .get(SEAL)?
+            .is_some_and(|seal| seal == self.seal(key));
+        is_sealed.then_some(()).ok_or(Fault::Altered)
     }
 
     /// The policy, for when the snapshot has lost it.
@@ -199,11 +227,8 @@ impl Index {
     /// Adds an item to the XOR of all items, or takes it out again, and gives the item's HMAC.
     fn toggle(&mut self, key: &Key, item: &[u8]) -> Mac {
         let mac = key.mac(Purpose::Item, item);
-        for (sum, byte) in self
-            .members
-            .iter_mut()
-            .zip(key.mac(Purpose::Membership, &mac))
-        {
+        let sums = self.members.iter_mut().flatten();
+        for (sum, byte) in sums.zip(key.mac(Purpose::Membership, &mac)) {
             *sum ^= byte;
         }
         mac
@@ -215,7 +240,10 @@ impl Index {
             &self.serial.to_le_bytes(),
         ]
         .concat();
-        let mac = key.mac(Purpose::Seal, &[&head[..], &self.members].concat());
+        let mac = key.mac(
+            Purpose::Seal,
+            &[&head[..], &self.members.unwrap_or_default()].concat(),
+        );
         [&head[..], &mac].concat()
     }
 }

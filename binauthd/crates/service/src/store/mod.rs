@@ -37,6 +37,9 @@ use self::{
 
 pub use self::error::StoreError;
 
+/// With more items than this, the boot does not wait for the second copy to be verified.
+const QUICKLY_VERIFIED: usize = 10_000;
+
 /// Whether a change may fail for lack of room on the disk.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Urgency {
@@ -151,7 +154,7 @@ impl Store {
         paths.note_stored_mode(policy.serial, policy.mode());
         let loss = paths.loss_at(policy.serial);
         paths.note_serial(policy.serial, loss);
-        let store = Self {
+        let mut store = Self {
             overflow,
             loss,
             repairs: repair.into_iter().chain(key::hide(&paths.key)).collect(),
@@ -162,7 +165,19 @@ impl Store {
             index,
             _lock: lock,
         };
+        if policy.items.len() <= QUICKLY_VERIFIED {
+            store.verify_index(&policy);
+        }
         Ok((store, policy))
+    }
+
+    fn verify_index(&mut self, policy: &Policy) {
+        if let Ok(index) = &mut self.index
+            && let Err(fault) = index.verify(&self.key)
+        {
+            self.repairs.push(copies::index_repaired(&fault));
+            self.rebuild_index(policy);
+        }
     }
 
     /// Makes `delta` durable and applies it to `policy`, or does neither.
@@ -242,8 +257,10 @@ impl Store {
         snapshot.append(&self.key, policy.serial + 1, delta)
     }
 
-    /// Brings the disk up to `policy`, if urgent changes have had to go elsewhere.
+    /// Does what was put off: verifying the second copy, and bringing the disk up to `policy` if
+    /// urgent changes have had to go elsewhere.
     pub(crate) fn catch_up(&mut self, policy: &Policy) -> Result<(), StoreError> {
+        self.verify_index(policy);
         if self.overflow.is_some() {
             self.snapshot = Ok(write_snapshot(&self.paths, &self.key, policy)?);
             self.guard.advance(&self.key, policy.serial);

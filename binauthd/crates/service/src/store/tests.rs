@@ -283,3 +283,33 @@ fn the_store_overrules_the_note_and_a_later_note_an_earlier() {
     fixture.reopen();
     assert_eq!(fixture.paths.noted_mode(), Some(audit));
 }
+
+#[test]
+fn a_large_stores_second_copy_is_verified_before_the_first_change() {
+    let Fixture {
+        home: _home, paths, ..
+    } = Fixture::new();
+    let (mut store, mut policy) = Store::open(paths.clone()).unwrap();
+    let files = (0..QUICKLY_VERIFIED).map(|number| Edit::Add(record(&format!("/{number}"), "")));
+    let delta = policy.plan(files).unwrap();
+    store.commit(&mut policy, &delta).unwrap();
+    // Removing it twice leaves it in the seal.
+    let lost = [Item::Record(record("/a", "A"))];
+    let index = store.index.as_mut().unwrap();
+    index
+        .update(&paths.read_key().unwrap(), policy.serial, &lost, [])
+        .unwrap();
+    index
+        .update(&paths.read_key().unwrap(), policy.serial, &lost, [])
+        .unwrap();
+    drop(store);
+
+    let (mut store, mut policy) = Store::open(paths.clone()).unwrap();
+    assert_eq!(store.warnings().count(), 0);
+    let delta = policy.plan([Edit::Add(record("/c", "C"))]).unwrap();
+    store.commit(&mut policy, &delta).unwrap();
+    assert!(store.warnings().any(|it| it.contains("sled copy")));
+    drop(store);
+    fs::remove_file(paths.snapshot()).unwrap();
+    assert!(Store::open(paths).unwrap().1 == policy);
+}
