@@ -7,15 +7,15 @@ use std::{
 
 use binauth_host::os_release::distribution;
 use binauth_policy::{
-    State,
-    software::{Purl, cyclonedx},
-    text::json_line,
+    Record, State,
+    software::{Purl, cyclonedx::Inventory},
+    text::write_json_line,
 };
 use binauth_service::control::Client;
 use binauth_sources::lists::Format;
 use clap::{ValueEnum, builder::PossibleValuesParser};
 
-use super::{exit::Outcome, import::report_omitted, selection::narrow};
+use super::{exit::Outcome, import::report_omitted, selection::belongs_to};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Export {
@@ -39,25 +39,32 @@ fn formats() -> PossibleValuesParser {
 impl Export {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
-        let (mut records, mut bans) = (client.records()?, client.bans()?);
-        records.retain(|record| record.state != State::Retired);
-        narrow(&mut records, self.id.as_ref());
-        let mut out = BufWriter::new(io::stdout().lock());
-        let omitted = if let Ok(format) = Format::from_str(&self.format, true) {
-            // Banned records are left out, since another tool would allow them.
-            let banned: HashSet<_> = bans.iter().collect();
-            records.retain(|record| format == Format::Json || !banned.contains(&record.sha256));
+        let (format, mut bans) = (Format::from_str(&self.format, true).ok(), client.bans()?);
+        let banned: HashSet<_> = bans.iter().copied().collect();
+        bans.retain(|_| self.id.is_none());
+        let suits = |record: &Record| match format {
+            None | Some(Format::Json) => true,
+            // Another tool would allow it.
+            _ if banned.contains(&record.sha256) => false,
             // The tools that go by paths would look for a file inside an archive.
-            records.retain(|record| {
-                matches!(format, Format::Json | Format::Santa) || !record.is_member()
-            });
-            bans.retain(|_| self.id.is_none());
-            format.write(&records, &bans, &mut out)?
+            _ => format == Some(Format::Santa) || !record.is_member(),
+        };
+        let mut is_of_id = belongs_to(self.id.as_ref());
+        let mut is_wanted = |it: &Record| it.state != State::Retired && is_of_id(it) && suits(it);
+        let records = (client.each_record()?)
+            .filter(|record| record.as_ref().map_or(true, &mut is_wanted))
+            .map(|record| Ok(record?));
+        let mut out = BufWriter::new(io::stdout().lock());
+        let omitted = if let Some(format) = format {
+            format.write(records, &bans, &mut out)?
         } else {
+            let inventory = records.collect::<anyhow::Result<Inventory>>()?;
             let host = rustix::system::uname();
-            let inventory =
-                cyclonedx::inventory(&records, &host.nodename().to_string_lossy(), distribution());
-            writeln!(out, "{}", json_line(&inventory)?)?;
+            let name = host.nodename().to_string_lossy();
+            write_json_line(
+                &mut out,
+                &inventory.bill_of_materials(&name, distribution()),
+            )?;
             Vec::new()
         };
         out.flush()?;

@@ -12,7 +12,7 @@ use super::{
     exit::Outcome,
     last_use::LastUses,
     output::{Output, warn},
-    selection::{narrow, select},
+    selection::{belongs_to, select},
     time,
 };
 
@@ -55,9 +55,6 @@ impl List {
     }
 
     fn list_records(&self, client: &Client, output: Output) -> anyhow::Result<()> {
-        let mut records = select(client, &self.paths)?.records;
-        narrow(&mut records, self.id.as_ref());
-        records.retain(|record| !self.temporary || record.is_temporary());
         let first_day = self
             .unused
             .map(|time| time.to_zoned_datetime(TimeZone::UTC).date());
@@ -73,17 +70,27 @@ impl List {
         {
             warn(format_args!("warning: uses are known only since {since}"));
         }
-        for record in &records {
+        let mut is_of_id = belongs_to(self.id.as_ref());
+        let mut print = |record: &Record| {
             let last_used = uses.of(record);
-            if first_day.is_none_or(|first_day| last_used < Some(first_day)) {
-                let day = last_used.map(|day| format!(" (last used on {day})"));
-                output.item(
-                    &Listed { record, last_used },
-                    describe(record) + &day.unwrap_or_default(),
-                )?;
+            if !is_of_id(record)
+                || self.temporary && !record.is_temporary()
+                || first_day.is_some_and(|first_day| last_used >= Some(first_day))
+            {
+                return Ok(());
             }
+            let day = last_used.map(|day| format!(" (last used on {day})"));
+            let text = describe(record) + &day.unwrap_or_default();
+            Ok(output.item(&Listed { record, last_used }, text)?)
+        };
+        if self.paths.is_empty() {
+            client.each_record()?.try_for_each(|record| print(&record?))
+        } else {
+            select(client, &self.paths)?
+                .records
+                .iter()
+                .try_for_each(print)
         }
-        Ok(())
     }
 }
 

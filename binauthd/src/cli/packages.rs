@@ -93,10 +93,11 @@ pub(super) fn settle(
     transaction::reconcile(records, manager, &packages, unstarted, &installed::paths_of)
 }
 
-pub(super) fn follow_diversions(records: &[Record]) -> anyhow::Result<Vec<Edit>> {
+pub(super) fn follow_diversions(client: &Client) -> anyhow::Result<Vec<Edit>> {
+    let records = client.records_beside(&[Manager::Dpkg.name()])?;
     let packages = installed::packages(Manager::Dpkg)?;
     let diversions = Diversions::read(dpkg::DIRECTORY.as_ref())?;
-    transaction::follow_diversions(records, &packages, &diversions, &installed::paths_of)
+    transaction::follow_diversions(&records, &packages, &diversions, &installed::paths_of)
 }
 
 /// Settles earlier transactions, then enrols the installed code that still has no record.

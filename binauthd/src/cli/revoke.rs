@@ -19,7 +19,7 @@ use super::{
     exit::Outcome,
     output::{Output, warn},
     revoked::Revoked,
-    selection::{Selection, narrow, select},
+    selection::{Selection, belongs_to, select},
 };
 
 #[derive(Debug, clap::Args)]
@@ -113,7 +113,7 @@ impl Revoke {
         for path in unmatched {
             warn(format_args!("{path} has no record"));
         }
-        narrow(&mut records, self.id.as_ref());
+        records.retain(belongs_to(self.id.as_ref()));
         if let Some(id) = self.id.as_ref().filter(|_| records.is_empty()) {
             warn(format_args!("{id} has no record"));
         }

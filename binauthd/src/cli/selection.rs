@@ -60,13 +60,15 @@ pub(crate) fn select(client: &Client, paths: &[PathBuf]) -> anyhow::Result<Selec
     Ok(selection)
 }
 
-/// Keeps the records of the software that `id` selects, if one is given, and of the files that it is
+/// Tells the records of the software that `id` selects, if one is given, and of the files that it is
 /// built into.
-pub(crate) fn narrow(records: &mut Vec<Record>, id: Option<&Purl>) {
-    let Some(id) = id else { return };
-    let (id, as_typed) = (Registry::normalised(id), id);
+pub(crate) fn belongs_to(id: Option<&Purl>) -> impl FnMut(&Record) -> bool {
+    let ids = id.map(|id| (Registry::normalised(id), id));
     let mut selected = HashMap::new();
-    records.retain(|record| {
+    move |record| {
+        let Some((id, as_typed)) = &ids else {
+            return true;
+        };
         *selected
             .entry(record.origin.clone())
             .or_insert_with_key(|origin| {
@@ -74,7 +76,7 @@ pub(crate) fn narrow(records: &mut Vec<Record>, id: Option<&Purl>) {
                     .ids()
                     .any(|own| id.selects(own) || as_typed.selects(own))
             })
-    });
+    }
 }
 
 /// Whether the record is not for a package manager or the next bundle to withdraw.

@@ -16,6 +16,8 @@ use binauth_sources::{
 
 use super::{exit::Stop, modules::check_module_imports, output::warn, revoked::Revoked};
 
+const SOURCES: [&str; 3] = [DKMS, KDUMP, snap::SOURCE];
+
 /// For all that is there now, as when a host is first enrolled.
 pub(super) fn all(client: &Client) -> anyhow::Result<Vec<Edit>> {
     let mut found = [host_built::dkms_modules(), host_built::kdump_images()].concat();
@@ -26,7 +28,7 @@ pub(super) fn all(client: &Client) -> anyhow::Result<Vec<Edit>> {
     if found.is_empty() {
         return Ok(Vec::new());
     }
-    update(client, &client.records()?, found)
+    update(client, found)
 }
 
 /// For a snap that snapd is about to mount.
@@ -38,15 +40,16 @@ pub(super) fn snap(client: &Client, snap: &Snap) -> anyhow::Result<Vec<Edit>> {
         )));
     }
     snap.mount()?;
-    update(client, &client.records()?, snap.records()?)
+    update(client, snap.records()?)
 }
 
 /// Enrols what was `found`, and withdraws what such sources have removed since.
-pub(super) fn update(
-    client: &Client,
-    enrolled: &[Record],
-    mut found: Vec<Record>,
-) -> anyhow::Result<Vec<Edit>> {
+pub(super) fn update(client: &Client, mut found: Vec<Record>) -> anyhow::Result<Vec<Edit>> {
+    let mut enrolled = BTreeSet::from_iter(client.records_beside(&SOURCES)?);
+    let paths: Vec<_> = found.iter().map(|new| new.path.clone()).collect();
+    for paths in paths.chunks(1000) {
+        enrolled.extend(client.records_under(paths)?);
+    }
     let paths: BTreeSet<&RawPath> = found.iter().map(|new| &new.path).collect();
     let (same_path, others): (Vec<_>, Vec<_>) = enrolled
         .iter()
@@ -76,7 +79,7 @@ pub(super) fn update(
 }
 
 fn is_ours(record: &Record) -> bool {
-    [DKMS, KDUMP, snap::SOURCE].contains(&&*record.origin.source)
+    SOURCES.contains(&&*record.origin.source)
 }
 
 fn is_gone(record: &Record) -> bool {

@@ -44,6 +44,20 @@ impl Delta {
         self.removed.extend(other.removed);
     }
 
+    /// Joins the change that came next, which may take some of this one back.
+    pub fn follow_with(&mut self, next: &Self) {
+        for item in &next.removed {
+            if !self.added.remove(item) {
+                self.removed.insert(item.clone());
+            }
+        }
+        for item in &next.added {
+            if !self.removed.remove(item) {
+                self.added.insert(item.clone());
+            }
+        }
+    }
+
     pub fn retain(&mut self, keep: impl Fn(&Item) -> bool) {
         self.added.retain(&keep);
         self.removed.retain(&keep);

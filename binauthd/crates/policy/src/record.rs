@@ -1,6 +1,9 @@
 //! A record: permission for one content at one place.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -107,6 +110,19 @@ impl Origin {
             .facts()
             .map(|(name, value)| name.len() + value.len() + 1);
         self.id.len() + self.source.len() + facts.sum::<usize>()
+    }
+}
+
+/// Lets records that are read one by one share their equal origins.
+#[derive(Default)]
+pub struct Origins(HashSet<Arc<Origin>>);
+
+impl Origins {
+    pub fn share(&mut self, origin: &mut Arc<Origin>) {
+        match self.0.get(origin) {
+            Some(shared) => *origin = shared.clone(),
+            None => drop(self.0.insert(origin.clone())),
+        }
     }
 }
 

@@ -3,9 +3,11 @@
 use std::{
     ffi::OsStr,
     fmt::{self, Write},
+    io,
 };
 
 use serde::Serialize;
+use serde_json::{Serializer, ser::Formatter};
 
 /// Shows any bytes on one line, reversibly: controls, backslashes and invalid UTF-8 are escaped.
 pub struct Escaped<'a>(pub &'a [u8]);
@@ -41,10 +43,43 @@ pub fn printable(message: &str) -> String {
 
 /// One line of JSON. Also escapes the controls that JSON allows raw.
 pub fn json_line(value: &impl Serialize) -> serde_json::Result<String> {
-    let json = serde_json::to_string(value)?;
-    Ok(replace_disruptive(&json, |character| {
-        format!("\\u{:04x}", u32::from(character))
-    }))
+    let mut json = Vec::with_capacity(256);
+    value.serialize(&mut Serializer::with_formatter(&mut json, Harmless))?;
+    String::from_utf8(json).map_err(serde::ser::Error::custom)
+}
+
+/// The same with its line break, for a value that is too large to hold as text.
+pub fn write_json_line(mut out: impl io::Write, value: &impl Serialize) -> io::Result<()> {
+    value.serialize(&mut Serializer::with_formatter(&mut out, Harmless))?;
+    writeln!(out)
+}
+
+struct Harmless;
+
+impl Formatter for Harmless {
+    fn write_string_fragment<W>(&mut self, out: &mut W, text: &str) -> io::Result<()>
+    where
+        W: io::Write + ?Sized,
+    {
+        let escape = |character| format!("\\u{:04x}", u32::from(character));
+        out.write_all(replace_disruptive(text, escape).as_bytes())
+    }
+
+    fn write_raw_fragment<W>(&mut self, out: &mut W, json: &str) -> io::Result<()>
+    where
+        W: io::Write + ?Sized,
+    {
+        self.write_string_fragment(out, json)
+    }
+}
+
+/// A JSON array whose elements are made as it is written.
+pub struct Sequence<F>(pub F);
+
+impl<F: Fn() -> I, I: Iterator<Item: Serialize>> Serialize for Sequence<F> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0())
+    }
 }
 
 fn replace_disruptive(text: &str, escape: impl Fn(char) -> String) -> String {

@@ -87,15 +87,15 @@ impl Hook {
                     with_daemon(|client| unlisted::snap(client, &snap))?;
                 }
             }
-            Self::Dkms => with_daemon(|client| {
-                unlisted::update(client, &client.records()?, host_built::dkms_modules())
-            })?,
+            Self::Dkms => {
+                with_daemon(|client| unlisted::update(client, host_built::dkms_modules()))?
+            }
             Self::Kdump { image } => with_daemon(|client| {
                 let made = host_built::kdump_image(&image)
                     .with_context(|| format!("cannot enrol {}", RawPath::from(&*image)))?;
-                unlisted::update(client, &client.records()?, vec![made])
+                unlisted::update(client, vec![made])
             })?,
-            Self::Diverted => with_daemon(|client| packages::follow_diversions(&client.records()?))
+            Self::Diverted => with_daemon(packages::follow_diversions)
                 .context("the renamed file is refused until `binauth enroll --packages`")?,
             Self::Settle {
                 manager,

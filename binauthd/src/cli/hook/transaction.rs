@@ -16,7 +16,7 @@ use binauth_sources::{
     archive::Archive,
     database::Phase,
     host_built, installed,
-    transaction::{DpkgCommand, Incoming, Provenance, Spool, Unstarted, apt::Plan},
+    transaction::{DpkgCommand, IN_TRANSIT, Incoming, Provenance, Spool, Unstarted, apt::Plan},
 };
 use rayon::prelude::*;
 
@@ -173,9 +173,9 @@ pub(super) fn settle(manager: Manager, unstarted: Unstarted) -> anyhow::Result<(
     let Some(client) = daemon()? else {
         return Ok(());
     };
-    let records = client.records()?;
+    let records = client.records_beside(&[manager.name(), IN_TRANSIT])?;
     // DKMS calls no hook of its own when it builds for a new kernel.
-    let built = unlisted::update(&client, &records, host_built::dkms_modules());
+    let built = unlisted::update(&client, host_built::dkms_modules());
     apply(packages::settle(records, manager, unstarted)?)?;
     apply(built?)
 }

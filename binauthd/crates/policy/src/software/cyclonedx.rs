@@ -1,7 +1,8 @@
 //! The inventory as a CycloneDX 1.6 bill of materials: one component per software ID.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{collections::BTreeMap, iter, sync::Arc};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -9,49 +10,92 @@ use super::{
     distribution::Distribution,
     package::{SOURCE_PACKAGE, SOURCE_VERSION, built_using},
 };
-use crate::{Origin, Record};
+use crate::{Digest, Origin, RawPath, Record, text::Sequence};
 
-pub fn inventory(records: &[Record], host_name: &str, host: &Distribution) -> Value {
-    let mut by_id = BTreeMap::<&str, Vec<&Record>>::new();
-    for record in records {
-        for id in record.origin.ids() {
-            by_id.entry(id).or_default().push(record);
-        }
-    }
-    // Scanners choose their advisories by this component.
-    let system = json!({"type": "operating-system", "bom-ref": "os", "name": host.id, "version": host.release});
-    let software = by_id
-        .iter()
-        .map(|(id, records)| component(id, records, host));
-    json!({
-        "bomFormat": "CycloneDX",
-        "specVersion": "1.6",
-        "version": 1,
-        "metadata": {
-            "tools": {"components": [{"type": "application", "name": "binauth", "version": env!("CARGO_PKG_VERSION")}]},
-            "component": {"type": "device", "name": host_name},
-        },
-        "components": std::iter::once(system).chain(software).collect::<Vec<_>>(),
-    })
+#[derive(Default)]
+pub struct Inventory(BTreeMap<String, Software>);
+
+#[derive(Default)]
+struct Software {
+    /// None for software that is only built into others. Its files are those others.
+    origin: Option<Arc<Origin>>,
+    files: Vec<(RawPath, Digest)>,
 }
 
-/// The files of software that is only built into others are those others.
-fn component(id: &str, records: &[&Record], host: &Distribution) -> Value {
-    let own = records.iter().find(|record| record.origin.id == id);
-    let built_in = Origin::new(id, "");
-    let origin = own.map_or(&built_in, |record| &record.origin);
-    let files: BTreeSet<_> = records
-        .iter()
-        .map(|record| (&record.path, record.sha256))
-        .collect();
-    let files = files.into_iter().map(|(path, sha256)| {
-        let name = if path.is_empty() {
-            sha256.to_string()
-        } else {
-            path.to_string()
+/// An object, and its list of components, which may be too long for a [`Value`].
+#[derive(Serialize)]
+struct Parent<T> {
+    #[serde(flatten)]
+    own: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    components: Option<T>,
+}
+
+impl FromIterator<Record> for Inventory {
+    fn from_iter<I: IntoIterator<Item = Record>>(records: I) -> Self {
+        let mut by_id = BTreeMap::<_, Software>::new();
+        for Record {
+            path,
+            sha256,
+            origin,
+            ..
+        } in records
+        {
+            for id in origin.ids() {
+                let software = by_id.entry(id.to_owned()).or_default();
+                software.files.push((path.clone(), sha256));
+                if id == origin.id {
+                    software.origin.get_or_insert_with(|| origin.clone());
+                }
+            }
+        }
+        for software in by_id.values_mut() {
+            software.files.sort_unstable();
+            software.files.dedup();
+        }
+        Self(by_id)
+    }
+}
+
+impl Inventory {
+    pub fn bill_of_materials(&self, host_name: &str, host: &Distribution) -> impl Serialize {
+        // Scanners choose their advisories by this component.
+        let system = move || Parent {
+            own: json!({"type": "operating-system", "bom-ref": "os", "name": host.id, "version": host.release}),
+            components: None,
         };
-        json!({"type": "file", "name": name, "hashes": [{"alg": "SHA-256", "content": sha256}]})
-    });
+        let software = move || {
+            self.0.iter().map(move |(id, software)| Parent {
+                own: component(id, software.origin.as_deref(), host),
+                components: Some(Sequence(|| software.files.iter().map(file))),
+            })
+        };
+        let own = json!({
+            "bomFormat": "CycloneDX",
+            "specVersion": "1.6",
+            "version": 1,
+            "metadata": {
+                "tools": {"components": [{"type": "application", "name": "binauth", "version": env!("CARGO_PKG_VERSION")}]},
+                "component": {"type": "device", "name": host_name},
+            },
+        });
+        let components = Some(Sequence(move || iter::once(system()).chain(software())));
+        Parent { own, components }
+    }
+}
+
+fn file((path, sha256): &(RawPath, Digest)) -> Value {
+    let name = if path.is_empty() {
+        sha256.to_string()
+    } else {
+        path.to_string()
+    };
+    json!({"type": "file", "name": name, "hashes": [{"alg": "SHA-256", "content": sha256}]})
+}
+
+fn component(id: &str, own: Option<&Origin>, host: &Distribution) -> Value {
+    let built_in = Origin::new(id, "");
+    let origin = own.unwrap_or(&built_in);
     let properties = origin
         .facts()
         .map(|(name, value)| json!({"name": format!("binauth:{name}"), "value": value}));
@@ -59,7 +103,6 @@ fn component(id: &str, records: &[&Record], host: &Distribution) -> Value {
         "type": if own.is_some() { "application" } else { "library" },
         "name": origin.id,
         "properties": properties.into_iter().collect::<Vec<_>>(),
-        "components": files.into_iter().collect::<Vec<_>>(),
     });
     let Ok(mut id) = origin.id.parse::<Purl>() else {
         return component;
@@ -145,7 +188,8 @@ mod tests {
             record("/opt/tool", "y"),
             of(tool, "/opt/go"),
         ];
-        let inventory = inventory(&records, "host", &debian);
+        let inventory = Inventory::from_iter(records.clone());
+        let inventory = json!(inventory.bill_of_materials("host", &debian));
         let library = &inventory["components"][2];
         assert_eq!(
             (&library["name"], &library["version"]),

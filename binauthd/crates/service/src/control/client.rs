@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use binauth_policy::{Digest, Edit, Item, Policy, RawPath, Record, paths};
+use binauth_policy::{Digest, Edit, Item, Origins, Policy, RawPath, Record, paths};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -46,6 +46,13 @@ const NO_BODY: [(); 0] = [];
 fn first<T>(items: &mut impl Iterator<Item = Result<T, ClientError>>) -> Result<T, ClientError> {
     let silence = || Err(ClientError::Failed("binauthd gave no answer".into()));
     items.next().unwrap_or_else(silence)
+}
+
+fn as_record(item: Result<Item, ClientError>) -> Option<Result<Record, ClientError>> {
+    match item {
+        Ok(Item::Record(record)) => Some(Ok(record)),
+        other => other.err().map(Err),
+    }
 }
 
 pub struct Client {
@@ -155,7 +162,23 @@ impl Client {
     }
 
     pub fn items(&self) -> Result<Vec<Item>, ClientError> {
-        self.list(&Request::Items { records: true })
+        self.each_item(None)?.collect()
+    }
+
+    fn each_item(
+        &self,
+        beside: Option<Vec<String>>,
+    ) -> Result<impl Iterator<Item = Result<Item, ClientError>> + use<>, ClientError> {
+        let mut origins = Origins::default();
+        let mut share = move |mut item: Item| {
+            if let Item::Record(record) | Item::ImageFile(record) = &mut item {
+                origins.share(&mut record.origin);
+            }
+            item
+        };
+        let records = true;
+        let items = self.each(&Request::Items { records, beside })?;
+        Ok(items.map(move |item| item.map(&mut share)))
     }
 
     /// A copy of the policy to assess files against. Its serial is not set.
@@ -167,11 +190,21 @@ impl Client {
     }
 
     pub fn records(&self) -> Result<Vec<Record>, ClientError> {
-        let records = self.items()?.into_iter().filter_map(|item| match item {
-            Item::Record(record) => Some(record),
-            _ => None,
-        });
-        Ok(records.collect())
+        self.each_record()?.collect()
+    }
+
+    /// In order, and without holding them all.
+    pub fn each_record(
+        &self,
+    ) -> Result<impl Iterator<Item = Result<Record, ClientError>> + use<>, ClientError> {
+        Ok(self.each_item(None)?.filter_map(as_record))
+    }
+
+    /// At least all the records of the paths that have one from any of these sources.
+    pub fn records_beside(&self, sources: &[&str]) -> Result<Vec<Record>, ClientError> {
+        let sources = sources.iter().copied().map(String::from).collect();
+        let items = self.each_item(Some(sources))?;
+        items.filter_map(as_record).collect()
     }
 
     /// The records at or below these paths, each once.
@@ -182,19 +215,20 @@ impl Client {
     }
 
     pub fn bans(&self) -> Result<Vec<Digest>, ClientError> {
-        let bans = self
-            .list(&Request::Items { records: false })?
-            .into_iter()
-            .filter_map(|item| match item {
-                Item::Ban(digest) => Some(digest),
-                _ => None,
-            });
+        let items = self.policy_without_records()?.items;
+        let bans = items.into_iter().filter_map(|item| match item {
+            Item::Ban(digest) => Some(digest),
+            _ => None,
+        });
         Ok(bans.collect())
     }
 
     /// The policy's bans, documents and mode. Its serial is not set.
     pub fn policy_without_records(&self) -> Result<Policy, ClientError> {
-        let items = self.list(&Request::Items { records: false })?;
+        let items = self.list(&Request::Items {
+            records: false,
+            beside: None,
+        })?;
         Ok(Policy {
             serial: 0,
             items: items.into_iter().collect(),

@@ -65,6 +65,9 @@ pub enum Request {
     /// Yields the policy's items, or all but its records.
     Items {
         records: bool,
+        /// Only the records of the paths that have one from any of these sources.
+        #[serde(default)]
+        beside: Option<Vec<String>>,
     },
     /// Yields the paths of the files that administration needs and the policy refuses.
     RefusedEssentials,

@@ -123,10 +123,7 @@ impl<K: Kernel> Enforcer<K> {
                 seconds / 1_000_000_000
             );
         }
-        published.update(self.adopt(next.clone()), |policy| {
-            policy.apply(delta);
-            policy.serial = serial;
-        });
+        published.update(self.adopt(next.clone()), delta, serial);
         updated
             .and(sealed)
             .context("the change is stored, and binauthd keeps trying to apply it")

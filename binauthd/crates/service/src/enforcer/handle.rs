@@ -13,7 +13,7 @@ use anyhow::Context;
 use binauth_kernel::{Canary, SharedProber};
 use binauth_policy::Policy;
 
-use super::{Action, Change, State, commit::Outcome, published::Published};
+use super::{Action, Change, State, commit::Outcome, listing::Listing, published::Published};
 use crate::{
     control::protocol::{Options, Summary},
     history::{Actor, History},
@@ -52,6 +52,11 @@ impl Handle {
     /// No change completes while this is held, so do no I/O with it, and do not take it twice.
     pub(crate) fn policy(&self) -> RwLockReadGuard<'_, Policy> {
         self.published.policy()
+    }
+
+    /// The items as they are now, for a reader who may be slow.
+    pub(crate) fn items(&self) -> Listing {
+        Listing::new(self.published.clone())
     }
 
     fn send<T>(&self, command: impl FnOnce(Sender<T>) -> Command) -> Receiver<T> {

@@ -7,6 +7,7 @@ mod commit;
 mod environment;
 mod essentials;
 mod handle;
+mod listing;
 mod lockout;
 mod owner;
 mod plan;

@@ -1,11 +1,11 @@
 //! IMA's `ascii_runtime_measurements`.
 
-use std::io::{self, Write};
+use std::io::Write;
 
 use binauth_policy::{Digest, RawPath, Record};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
-use super::{List, MALFORMED, OTHER_ALGORITHM, Omitted, Parsed, parse_digest};
+use super::{List, MALFORMED, OTHER_ALGORITHM, Omitted, Parsed, export::Records, parse_digest};
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
     list.each_line(text, |list, line| {
@@ -52,13 +52,14 @@ pub(super) fn measured_name(path: &[u8]) -> Vec<u8> {
 }
 
 pub(super) fn write(
-    records: &[&Record],
+    records: Records<'_>,
     out: &mut dyn Write,
-    omitted: &mut Vec<Omitted>,
-) -> io::Result<()> {
-    for Record { path, sha256, .. } in records {
+    omit: impl Fn(Omitted),
+) -> anyhow::Result<()> {
+    for record in records {
+        let Record { path, sha256, .. } = &record?;
         if path.as_bytes().iter().any(|byte| b"\r\n".contains(byte)) {
-            omitted.push(Omitted::new(path, "its path holds a line break"));
+            omit(Omitted::new(path, "its path holds a line break"));
             continue;
         }
         write!(

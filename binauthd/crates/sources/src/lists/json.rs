@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use binauth_policy::{
-    Digest, InvalidRecord, JsonRecord, Record,
-    text::{Escaped, json_line},
+    Digest, InvalidRecord, JsonRecord,
+    text::{Escaped, write_json_line},
 };
 use binauth_trust::bundle;
 use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::{List, MALFORMED, NOT_A_FILE, parse_digest};
+use super::{List, MALFORMED, NOT_A_FILE, export::Records, parse_digest};
 
 const BAD_KEY: &str = "a key is unknown, repeated or missing, or has a wrong value";
 const BESIDE_BAN: &str = "a ban has no other key; this one holds for everyone, everywhere";
@@ -82,15 +82,15 @@ fn parse(list: &mut List, text: &str) -> Result<(), Flaw> {
 }
 
 pub(super) fn write(
-    records: &[Record],
+    records: Records<'_>,
     bans: &[Digest],
     out: &mut dyn Write,
 ) -> anyhow::Result<()> {
     for record in records {
-        writeln!(out, "{}", json_line(record)?)?;
+        write_json_line(&mut *out, &record?)?;
     }
     for &banned in bans {
-        writeln!(out, "{}", json_line(&Ban { banned })?)?;
+        write_json_line(&mut *out, &Ban { banned })?;
     }
     Ok(())
 }

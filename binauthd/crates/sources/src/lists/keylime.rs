@@ -4,11 +4,14 @@ use std::{collections::BTreeMap, io::Write};
 
 use anyhow::Context;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use binauth_policy::{Record, text::Escaped};
-use serde::Deserialize;
+use binauth_policy::{
+    Digest,
+    text::{Escaped, Sequence, write_json_line},
+};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{List, first_word, ima, is_empty};
+use super::{List, export::Records, first_word, ima, is_empty};
 
 /// These describe the policy, the envelope or the form of IMA's log, and decide nothing.
 const DESCRIPTIVE_KEYS: [&str; 5] = ["meta", "release", "ima", "payloadType", "signatures"];
@@ -73,26 +76,41 @@ fn decode(payload: &str) -> anyhow::Result<Vec<u8>> {
         .context("its payload is not base64")
 }
 
-pub(super) fn write(records: &[&Record], out: &mut dyn Write) -> anyhow::Result<()> {
-    let mut digests = BTreeMap::<_, Vec<_>>::new();
-    for record in records {
-        let name =
-            String::from_utf8_lossy(&ima::measured_name(record.path.as_bytes())).into_owned();
-        digests.entry(name).or_default().push(record.sha256);
+/// Names and their digests, in order. As a map, they would take several times the memory.
+struct Digests(Vec<(Box<str>, Digest)>);
+
+impl Serialize for Digests {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let files = self.0.chunk_by(|a, b| a.0 == b.0);
+        serializer.collect_map(files.map(|file| {
+            (
+                &file[0].0,
+                Sequence(move || file.iter().map(|(_, digest)| digest)),
+            )
+        }))
     }
-    let policy = json!({
+}
+
+pub(super) fn write(records: Records<'_>, out: &mut dyn Write) -> anyhow::Result<()> {
+    #[derive(Serialize)]
+    struct Written {
+        digests: Digests,
+        #[serde(flatten)]
+        rest: serde_json::Value,
+    }
+
+    let name = |path: &[u8]| String::from_utf8_lossy(&ima::measured_name(path)).into();
+    let files = records.map(|record| record.map(|it| (name(it.path.as_bytes()), it.sha256)));
+    let mut digests = Digests(files.collect::<anyhow::Result<_>>()?);
+    digests.0.sort_unstable();
+    let rest = json!({
         "meta": {"version": 1, "generator": 0},
         "release": 0,
-        "digests": digests,
         "excludes": [],
         "keyrings": {},
         "ima": {"ignored_keyrings": [], "log_hash_alg": "sha1", "dm_policy": null},
         "ima-buf": {},
         "verification-keys": "",
     });
-    Ok(writeln!(
-        out,
-        "{}",
-        binauth_policy::text::json_line(&policy)?
-    )?)
+    Ok(write_json_line(out, &Written { digests, rest })?)
 }

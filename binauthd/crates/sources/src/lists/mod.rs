@@ -1,6 +1,7 @@
 //! Other tools' allowlists, and our own, read and written.
 
 mod directory;
+mod export;
 mod fapolicyd;
 mod fapolicyd_rules;
 mod fapolicyd_state;
@@ -16,14 +17,10 @@ mod staged;
 #[cfg(test)]
 mod tests;
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    path::Path,
-};
+use std::{fs::File, io::Read, path::Path};
 
 use anyhow::Context;
-use binauth_policy::{Digest, RawPath, Record};
+use binauth_policy::RawPath;
 
 pub use self::list::{List, Omitted};
 use self::{
@@ -74,51 +71,5 @@ impl List {
             Format::Json => json::read(&without_comments(text), self),
         });
         parsed.with_context(|| format!("cannot read {} as {}", self.file, self.format.name()))
-    }
-}
-
-impl Format {
-    /// Writes what the format can express, and returns the rest.
-    pub fn write(
-        self,
-        records: &[Record],
-        bans: &[Digest],
-        out: &mut dyn Write,
-    ) -> anyhow::Result<Vec<Omitted>> {
-        // Another tool would allow them for ever.
-        let is_left_out = |record: &&Record| self != Self::Json && record.is_temporary();
-        let temporary = records.iter().filter(is_left_out);
-        let mut omitted: Vec<_> = temporary
-            .map(|record| Omitted::new(&record.path, "it is temporary"))
-            .collect();
-        let lasting: Vec<_> = records
-            .iter()
-            .filter(|record| !is_left_out(record))
-            .cloned()
-            .collect();
-        let records = &lasting[..];
-        let mut with_path = || {
-            let pathless = records.iter().filter(|record| record.path.is_empty());
-            omitted.extend(pathless.map(|record| Omitted::new(record.sha256, "it has no path")));
-            omitted.extend(
-                bans.iter()
-                    .map(|ban| Omitted::new(ban, "the format cannot express a ban")),
-            );
-            let mut located: Vec<_> = records
-                .iter()
-                .filter(|record| !record.path.is_empty())
-                .collect();
-            located.dedup_by_key(|record| (&record.path, record.sha256));
-            located
-        };
-        match self {
-            Self::Sha256sum => sha256sum::write(&with_path(), out)?,
-            Self::Fapolicyd => fapolicyd::write(&with_path(), out, &mut omitted)?,
-            Self::Keylime => keylime::write(&with_path(), out)?,
-            Self::Ima => ima::write(&with_path(), out, &mut omitted)?,
-            Self::Santa => santa::write(records, bans, out)?,
-            Self::Json => json::write(records, bans, out)?,
-        }
-        Ok(omitted)
     }
 }

@@ -6,13 +6,13 @@ use std::{
 };
 
 use binauth_policy::{
-    Digest, Record,
-    text::{Escaped, json_line},
+    Digest,
+    text::{Escaped, Sequence, write_json_line},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{List, MALFORMED, is_empty, parse_digest};
+use super::{List, MALFORMED, export::Records, is_empty, parse_digest};
 
 #[derive(Deserialize)]
 struct Rules {
@@ -93,20 +93,25 @@ fn is_allowing(policy: &str) -> Option<bool> {
 }
 
 pub(super) fn write(
-    records: &[Record],
+    records: Records<'_>,
     bans: &[Digest],
     out: &mut dyn Write,
 ) -> anyhow::Result<()> {
-    let allowed = records
-        .iter()
-        .map(|record| (record.sha256, ("ALLOWLIST", &*record.origin.id)));
-    let blocked = bans.iter().map(|&ban| (ban, ("BLOCKLIST", "")));
-    let rules = allowed.chain(blocked).collect::<BTreeMap<_, _>>().into_iter().map(|(digest, (policy, id))| {
-        json!({"identifier": digest, "policy": policy, "rule_type": "BINARY", "comment": id})
-    });
-    Ok(writeln!(
+    let allowed = records.map(|record| record.map(|it| (it.sha256, Some(it.origin))));
+    let blocked = bans.iter().map(|&ban| Ok((ban, None)));
+    let origins = allowed
+        .chain(blocked)
+        .collect::<anyhow::Result<BTreeMap<_, _>>>()?;
+    let rules = || {
+        origins.iter().map(|(digest, origin)| {
+            let (policy, id) = origin
+                .as_ref()
+                .map_or(("BLOCKLIST", ""), |it| ("ALLOWLIST", &it.id));
+            json!({"identifier": digest, "policy": policy, "rule_type": "BINARY", "comment": id})
+        })
+    };
+    Ok(write_json_line(
         out,
-        "{}",
-        json_line(&json!({"rules": rules.into_iter().collect::<Vec<_>>()}))?
+        &BTreeMap::from([("rules", Sequence(rules))]),
     )?)
 }

@@ -1,16 +1,10 @@
 //! What GNU `sha256sum` writes: plain, `--binary`, `--tag` and `--zero`.
 
-use std::{
-    env,
-    ffi::OsStr,
-    io::{self, Write},
-    os::unix::ffi::OsStrExt,
-    path::Path,
+use std::{env, ffi::OsStr, io::Write, os::unix::ffi::OsStrExt, path::Path};
+
+use super::{
+    List, MALFORMED, NOT_A_FILE, OTHER_ALGORITHM, Parsed, export::Records, first_word, parse_digest,
 };
-
-use binauth_policy::Record;
-
-use super::{List, MALFORMED, NOT_A_FILE, OTHER_ALGORITHM, Parsed, first_word, parse_digest};
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
     // As for `sha256sum --check`, names are relative to the working directory.
@@ -71,8 +65,9 @@ fn unescape(line: &[u8]) -> Option<Vec<u8>> {
     Some(plain)
 }
 
-pub(super) fn write(records: &[&Record], out: &mut dyn Write) -> io::Result<()> {
+pub(super) fn write(records: Records<'_>, out: &mut dyn Write) -> anyhow::Result<()> {
     for record in records {
+        let record = record?;
         let path = record.path.as_bytes();
         let name: Vec<_> = path
             .iter()

@@ -15,6 +15,6 @@ pub use diverted::follow_diversions;
 pub use dpkg_command::DpkgCommand;
 pub use prepare::{Incoming, prepare};
 pub(crate) use provenance::PROVENANCE;
-pub use provenance::Provenance;
+pub use provenance::{IN_TRANSIT, Provenance};
 pub use reconcile::{Unstarted, reconcile};
 pub use spool::Spool;

@@ -3,7 +3,7 @@
 /// The attribute that says what stood behind a package.
 pub(crate) const PROVENANCE: &str = "provenance";
 /// The `source` of a record that lets a file run while a diversion moves it.
-pub(super) const IN_TRANSIT: &str = "diversion";
+pub const IN_TRANSIT: &str = "diversion";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provenance {

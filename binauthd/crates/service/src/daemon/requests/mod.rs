@@ -8,19 +8,19 @@ mod explain;
 mod history;
 mod identify;
 mod install;
+mod items;
 mod join;
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::BTreeSet,
     io::{self, BufReader, Write},
     os::unix::net::UnixStream,
-    sync::Arc,
 };
 
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use binauth_host::child::Parent;
-use binauth_policy::{Edit, Item, Origin, Record};
+use binauth_policy::{Edit, Item, Origins, Record};
 use binauth_trust::bundle::Envelope;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -88,8 +88,13 @@ pub(super) fn handle(
             let records = under.iter().flat_map(|path| policy.records_under(path));
             encode(records.collect::<BTreeSet<_>>())
         }
-        Request::Items { records: true } => encode(&enforcer.policy().items),
-        Request::Items { records: false } => encode(enforcer.policy().non_record_items()),
+        Request::Items {
+            records: true,
+            beside,
+        } => {
+            return items::send(enforcer, beside.as_deref(), connection.get_ref());
+        }
+        Request::Items { records: false, .. } => encode(enforcer.policy().non_record_items()),
         Request::RefusedEssentials => {
             let filesystems = &enforcer.fresh_state().filesystems;
             let essentials = read_essentials(&filesystems.mounts, &enforcer.prober);
@@ -215,14 +220,11 @@ fn receive_all<T: DeserializeOwned>(
         count <= MAX_CHANGE,
         "a change may have at most {MAX_CHANGE} items, and this has {count}"
     );
-    let mut origins = HashSet::<Arc<Origin>>::new();
+    let mut origins = Origins::default();
     let receive = |_| {
         let mut received = wire::receive(&mut *connection, wire::MAX_LINE)?;
         if let Some(record) = record_in(&mut received) {
-            match origins.get(&record.origin) {
-                Some(shared) => record.origin = shared.clone(),
-                None => drop(origins.insert(record.origin.clone())),
-            }
+            origins.share(&mut record.origin);
         }
         Ok(received)
     };

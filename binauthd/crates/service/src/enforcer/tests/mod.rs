@@ -165,7 +165,7 @@ impl TestHost {
         self.enforcer.as_mut().unwrap()
     }
 
-    fn state(&self) -> std::sync::Arc<State> {
+    pub(super) fn state(&self) -> std::sync::Arc<State> {
         self.enforcer.as_ref().unwrap().published.state()
     }
 

@@ -1,6 +1,6 @@
 mod json_formats;
 
-use binauth_policy::testing::record;
+use binauth_policy::{Digest, testing::record};
 use proptest::prelude::*;
 use test_support::seeded;
 
@@ -112,7 +112,7 @@ proptest! {
         let original = record(&format!("/{name}"), "x");
         for format in Format::ALL {
             let mut text = Vec::new();
-            let omitted = format.write(std::slice::from_ref(&original), &[], &mut text).unwrap();
+            let omitted = format.write([Ok(original.clone())].into_iter(), &[], &mut text).unwrap();
             let is_inexpressible = match format {
                 Format::Fapolicyd => name.contains('\n'),
                 Format::Ima => name.contains(['\r', '\n']),
