@@ -3,6 +3,7 @@
 #![no_std]
 #![no_main]
 #![feature(asm_experimental_arch)]
+#![cfg_attr(feature = "lean", allow(dead_code, reason = "the full build uses it"))]
 
 mod arguments;
 mod buffer;

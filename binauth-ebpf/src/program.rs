@@ -7,7 +7,7 @@ use binauth_common::{
 
 use crate::{
     cache,
-    kernel::{self, File, Task, Untyped, verified_once},
+    kernel::{self, File, Task, Typed, Untyped, verified_once},
     location,
     maps::{MARKED, RECENT},
     policy::Generation,
@@ -57,11 +57,17 @@ pub fn of_file(file: Untyped<File>, profile: Profile) -> Marks {
     to_marks(marks_of_file(file, profile.0, tag::NONE))
 }
 
+/// Faster than [`of_file`], for a file that has been asked about before.
+#[inline(always)]
+pub fn of_argument(file: Typed<File>, profile: Profile) -> Marks {
+    to_marks(marks_of_file(file.untyped(), profile.0, tag::compute(file)))
+}
+
 verified_once! {
     fn marks_of_caller(profile: u32) -> u32 {
         let memory = kernel::current_task().memory().non_null();
         let Some(file) = memory.and_then(|memory| memory.exe().non_null()) else { return 0 };
-        marks_of_file(file.untyped(), profile, tag::compute(file))
+        of_argument(file, Profile(profile)).0.into()
     }
 }
 

@@ -47,8 +47,10 @@ fn exec_mapping(context: LsmContext) -> i32 {
         .union(Marks::DAEMON)
         .union(Marks::CLI);
     let task = kernel::current_task().untyped();
-    let file = context.pointer::<File>(0).untyped();
-    if file.address() == 0 || !task.is_in_execve() || file == task.memory().exe() {
+    let Some(file) = context.pointer::<File>(0).non_null() else {
+        return 0;
+    };
+    if !task.is_in_execve() || file.untyped() == task.memory().exe() {
         return 0;
     }
     // A refusal here kills the process, and the kernel panics without process 1.
@@ -56,7 +58,7 @@ fn exec_mapping(context: LsmContext) -> i32 {
         return 0;
     }
     let profile = profile::current();
-    let is_disguise = match program::of_file(file, profile).language() {
+    let is_disguise = match program::of_argument(file, profile).language() {
         Some(language) => language != Language::Loader,
         None => program::of(task, profile).has_any(RIGHTS),
     };

@@ -36,7 +36,7 @@ fn memory_mmap(context: LsmContext) -> i32 {
             || file.is_none_or(|file| file.untyped().is_plain_memory()));
     let reason = if is_new_code {
         Reason::AnonymousCode
-    } else if is_loading_onto_executable_stack() {
+    } else if access & PROT_EXEC != 0 && is_loading_onto_executable_stack() {
         Reason::ExecutableStack
     } else {
         return 0;

@@ -3,12 +3,16 @@
 
 mod exec_check;
 mod files;
+#[cfg(not(feature = "lean"))]
 mod identity;
 mod installers;
 mod kernel_code;
+#[cfg(not(feature = "lean"))]
 mod memory;
+#[cfg(not(feature = "lean"))]
 mod pins;
 mod scripts;
+#[cfg(not(feature = "lean"))]
 mod seal;
 
 const PROT_WRITE: u64 = 0x2;
