@@ -57,7 +57,7 @@ impl From<sled::Error> for Fault {
 
 /// sled's lock outlasts a closed copy while one of its threads, or a child that is being started,
 /// still has the file. Opening then would fail, and pass for damage.
-fn await_release(database: &Path) {
+pub(super) fn await_release(database: &Path) {
     let Ok(file) = File::open(database) else {
         return;
     };

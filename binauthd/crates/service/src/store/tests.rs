@@ -56,6 +56,7 @@ impl Fixture {
     }
 
     fn edit_sled(&self, edit: impl FnOnce(&sled::Db)) {
+        index::await_release(&self.paths.index().join("db"));
         let db = sled::Config::new()
             .path(self.paths.index())
             .flush_every_ms(None)
