@@ -1,9 +1,8 @@
-//! Clocks.
+//! The clocks that the hooks read.
 
 use std::{
     io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
-    time::Duration,
 };
 
 use rustix::time::{
@@ -26,11 +25,6 @@ pub fn time_asleep() -> u64 {
     // A pause between the two readings makes the result too small, so the best of a few is taken.
     let read = |_| boot_time().saturating_sub(nanoseconds(ClockId::Monotonic));
     (0..3).map(read).max().unwrap_or(0)
-}
-
-/// What all the threads of this process have used.
-pub fn processor_time() -> Duration {
-    Duration::from_nanos(nanoseconds(ClockId::ProcessCPUTime))
 }
 
 /// Becomes readable when the host wakes from sleep, or its clock is set.

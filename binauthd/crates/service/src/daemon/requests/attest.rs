@@ -38,7 +38,7 @@ pub(super) fn measure_file(
         has_room,
         "the measurement list takes no more requests from you until the next boot"
     );
-    let file = caller.local_file(&daemon.enforcer.state().filesystems, descriptor)?;
+    let file = caller.local_file(&daemon.enforcer.fresh_state().filesystems, descriptor)?;
     let entry = Entry {
         path: Some(RawPath::from(fs::read_link(format!(
             "/proc/self/fd/{}",
