@@ -34,7 +34,7 @@ const SYMBOLS: &str = "\
     __raw_callee_save___native_queued_spin_unlock smp_alt_modules \
     ftrace_pages_start ftrace_ops_list ftrace_list_end ftrace_caller ftrace_regs_caller ftrace_call \
     ftrace_regs_call ftrace_graph_call ftrace_enabled ftrace_disabled bpf_kallsyms kprobe_table \
-    ftrace_nop_ops ftrace_list_ops arch_static_call_transform vectors \
+    ftrace_nop_ops ftrace_list_ops arch_static_call_transform vectors kvm_protected_mode_initialized \
     entry_SYSCALL_64 xen_domain_type __num_online_cpus \
     modules mod_tree init_task static_calls_table security_hook_heads";
 

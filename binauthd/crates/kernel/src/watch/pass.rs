@@ -65,6 +65,16 @@ pub(super) struct Pass<'a> {
     pub(super) landmarks: Option<&'a Landmarks>,
 }
 
+/// Protected KVM takes its own code and data away from the kernel, and panics if they are read.
+fn is_all_readable(view: View<'_>) -> Seen<()> {
+    match view.variable::<i32>("kvm_protected_mode_initialized") {
+        Ok(1..) => Err(Blind::because(
+            "with protected KVM, part of it must not be read",
+        )),
+        _ => Ok(()),
+    }
+}
+
 fn has_constant_data(view: View<'_>) -> Seen<()> {
     if cfg!(target_arch = "aarch64") && view.has("arch_static_call_transform") {
         return Err(Blind::because("this kernel patches its read-only data"));
@@ -81,6 +91,7 @@ impl Pass<'_> {
             .as_mut()
             .map_err(|blind| blind.clone())
             .and_then(|patches| {
+                is_all_readable(view)?;
                 let range = view.get("_stext")?..view.get("_etext")?;
                 let landmarks = self.landmarks;
                 let sites = || tables::of_kernel(view, landmarks.ok_or(Blind::Busy)?).map(Some);
@@ -133,7 +144,8 @@ impl Pass<'_> {
 
     fn read_only_data(&mut self, outcome: &mut Outcome) {
         let view = self.view;
-        let range = has_constant_data(view)
+        let range = is_all_readable(view)
+            .and(has_constant_data(view))
             .and_then(|()| Ok(view.get("__start_rodata")?..view.get("__end_rodata")?));
         let data = (range.clone()).and_then(|range| self.data(Slot::ReadOnlyData, range));
         let table = data.clone().and_then(|_| {
