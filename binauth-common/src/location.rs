@@ -25,8 +25,10 @@ impl Location {
 
     /// Of the rules that hold at every location in profiles where location does not count.
     pub const ROAMING: Self = Self(4, 0);
-    /// Of a module or a kernel that comes as a buffer.
-    pub const KERNEL_BUFFER: Self = Self(6, 0);
+    /// Of a module that comes as a buffer.
+    pub const MODULE: Self = Self(6, 0);
+    /// Of a kernel that does.
+    pub const KERNEL: Self = Self(6, 1);
     /// Stands for the filesystem in the location of a file within any image.
     pub const IMAGE_DEVICE: u32 = u32::MAX;
 

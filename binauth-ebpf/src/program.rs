@@ -81,7 +81,9 @@ verified_once! {
             && let version = entry.version().get()
             && entry.load_digest(version, &mut digest)
         {
-            tag::narrow(tag, version, profile.into())
+            // A tag holds no names, and another link of the file may get this dentry's address.
+            let link = tag::narrow(tag, target.dentry.parent().inode().number(), target.dentry.name_start());
+            tag::narrow(link, version, profile.into())
         } else {
             digest = kernel::no_digest();
             tag::NONE

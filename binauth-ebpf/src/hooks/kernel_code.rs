@@ -141,7 +141,11 @@ fn check_buffer(file: Untyped<File>, hook: Hook, buffer: Untyped<u8>, size: u64)
 #[inline(never)]
 fn judge_buffer(finding: &Finding) -> Reason {
     let subject = Subject {
-        location: Location::KERNEL_BUFFER,
+        location: if finding.hook == Hook::Kexec {
+            Location::KERNEL
+        } else {
+            Location::MODULE
+        },
         trust: Trust::CACHED,
         profile: finding.target.profile,
         ..Subject::UNKNOWN

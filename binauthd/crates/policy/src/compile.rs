@@ -216,13 +216,14 @@ impl Compiler<'_> {
             compiled.places.push((Location::roaming_sized(size), place));
             compiled.grant(Location::ROAMING, digest, self.grants(record, run));
         }
-        if features.has_any(Features::KERNEL) && module::is_kernel_code(record.path.as_path()) {
-            let buffer = record.expanded.as_deref().unwrap_or(&record.sha256);
-            compiled.grant(
-                Location::KERNEL_BUFFER,
-                buffer.words(),
-                self.grants(record, Grant::RUN),
-            );
+        if features.has_any(Features::KERNEL) {
+            let grants = || self.grants(record, Grant::RUN);
+            if module::is_module(record.path.as_path()) {
+                let buffer = record.expanded.as_deref().unwrap_or(&record.sha256);
+                compiled.grant(Location::MODULE, buffer.words(), grants());
+            } else if module::is_kernel(record.path.as_path()) {
+                compiled.grant(Location::KERNEL, digest, grants());
+            }
         }
         if scope.pin
             && let Some(name) = record.path.as_path().file_name()

@@ -14,10 +14,10 @@ pub fn is_module(path: &Path) -> bool {
         .any(|suffix| path.ends_with(suffix.as_bytes()))
 }
 
-/// A module, or a kernel's image as distributions name it.
-pub fn is_kernel_code(path: &Path) -> bool {
+/// Goes by the names that distributions give a kernel's image.
+pub(crate) fn is_kernel(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
-    is_module(path) || name.starts_with(b"vmlinuz") || name.starts_with(b"vmlinux")
+    name.starts_with(b"vmlinuz") || name.starts_with(b"vmlinux")
 }
 
 /// A kind of kernel interface that a rootkit needs and a driver does not.
