@@ -39,6 +39,9 @@ fn formats() -> PossibleValuesParser {
 impl Export {
     pub(crate) fn run(self) -> anyhow::Result<Outcome> {
         let client = Client::connect()?;
+        // The listing begins first, so that no record in it has a ban that is missed.
+        let mut records = client.each_record()?.peekable();
+        records.peek();
         let (format, mut bans) = (Format::from_str(&self.format, true).ok(), client.bans()?);
         let banned: HashSet<_> = bans.iter().copied().collect();
         bans.retain(|_| self.id.is_none());
@@ -51,7 +54,7 @@ impl Export {
         };
         let mut is_of_id = belongs_to(self.id.as_ref());
         let mut is_wanted = |it: &Record| it.state != State::Retired && is_of_id(it) && suits(it);
-        let records = (client.each_record()?)
+        let records = records
             .filter(|record| record.as_ref().map_or(true, &mut is_wanted))
             .map(|record| Ok(record?));
         let mut out = BufWriter::new(io::stdout().lock());

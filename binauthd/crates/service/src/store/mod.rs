@@ -171,12 +171,19 @@ impl Store {
         Ok((store, policy))
     }
 
-    fn verify_index(&mut self, policy: &Policy) {
-        if let Ok(index) = &mut self.index
-            && let Err(fault) = index.verify(&self.key)
-        {
-            self.repairs.push(copies::index_repaired(&fault));
-            self.rebuild_index(policy);
+    /// Gives what it has found wrong, and mended.
+    fn verify_index(&mut self, policy: &Policy) -> Option<&str> {
+        match self.index.as_mut().ok()?.verify(&self.key).err()? {
+            // The copy may be good, and a full disk would take no new one.
+            Fault::Io(error) if error.kind() == io::ErrorKind::StorageFull => {
+                self.index = Err(error);
+                None
+            }
+            fault => {
+                self.rebuild_index(policy);
+                self.repairs.push(copies::index_repaired(&fault));
+                self.repairs.last().map(String::as_str)
+            }
         }
     }
 
@@ -260,7 +267,9 @@ impl Store {
     /// Does what was put off: verifying the second copy, and bringing the disk up to `policy` if
     /// urgent changes have had to go elsewhere.
     pub(crate) fn catch_up(&mut self, policy: &Policy) -> Result<(), StoreError> {
-        self.verify_index(policy);
+        if let Some(repair) = self.verify_index(policy) {
+            tracing::warn!("{repair}");
+        }
         if self.overflow.is_some() {
             self.snapshot = Ok(write_snapshot(&self.paths, &self.key, policy)?);
             self.guard.advance(&self.key, policy.serial);
