@@ -16,6 +16,8 @@ for size in 5000 50000 500000; do
     echo "sample records $size $(metric records)"
     echo "sample rss $size $(daemon_rss_kib)"
     echo "sample kernel-memory $size $(our_maps | awk '{ sum += $3 } END { printf "%.0f\n", sum / 1024 }')"
+    # The kernel is freeing the maps of the hooks that were replaced.
+    sleep 30
     sample hit "$size" mmap /opt/bench/lib/lib1.so
     for number in 1 2 3; do
         cp /opt/bench/noop "/opt/bench/copy-$size-$number"
