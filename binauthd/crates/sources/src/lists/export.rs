@@ -6,9 +6,6 @@ use binauth_policy::{Digest, Record};
 
 use super::{Format, Omitted, fapolicyd, ima, json, keylime, santa, sha256sum};
 
-/// In the policy's order.
-pub(super) type Records<'a> = &'a mut dyn Iterator<Item = anyhow::Result<Record>>;
-
 impl Format {
     /// Writes what the format can express, and returns the rest.
     pub fn write(

@@ -6,7 +6,7 @@ use binauth_policy::Digest;
 use percent_encoding::percent_decode;
 
 use super::{
-    List, MALFORMED, Omitted, directory::Role, export::Records, fapolicyd_rules, first_word,
+    List, MALFORMED, Omitted, directory::Role, fapolicyd_rules, first_word, list::Records,
     parse_digest,
 };
 

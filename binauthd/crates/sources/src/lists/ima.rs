@@ -5,7 +5,7 @@ use std::io::Write;
 use binauth_policy::{Digest, RawPath, Record};
 use ring::digest::{SHA1_FOR_LEGACY_USE_ONLY, digest};
 
-use super::{List, MALFORMED, OTHER_ALGORITHM, Omitted, Parsed, export::Records, parse_digest};
+use super::{List, MALFORMED, OTHER_ALGORITHM, Omitted, Parsed, list::Records, parse_digest};
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
     list.each_line(text, |list, line| {

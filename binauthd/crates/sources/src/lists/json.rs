@@ -10,7 +10,7 @@ use binauth_trust::bundle;
 use serde::{Deserialize, Serialize};
 use serde_json::{Deserializer, Value, value::RawValue};
 
-use super::{List, MALFORMED, NOT_A_FILE, export::Records, parse_digest};
+use super::{List, MALFORMED, NOT_A_FILE, list::Records, parse_digest};
 
 const BAD_KEY: &str = "a key is unknown, repeated or missing, or has a wrong value";
 const BESIDE_BAN: &str = "a ban has no other key; this one holds for everyone, everywhere";

@@ -11,7 +11,7 @@ use binauth_policy::{
 use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use super::{List, export::Records, first_word, ima, is_empty};
+use super::{List, first_word, ima, is_empty, list::Records};
 
 /// These describe the policy, the envelope or the form of IMA's log, and decide nothing.
 const DESCRIPTIVE_KEYS: [&str; 5] = ["meta", "release", "ima", "payloadType", "signatures"];

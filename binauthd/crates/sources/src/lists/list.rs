@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use super::{fapolicyd_state::RulesSoFar, format::Format};
 
+/// Those to be written, in the policy's order.
+pub(super) type Records<'a> = &'a mut dyn Iterator<Item = anyhow::Result<Record>>;
+
 /// An entry that could not be carried over.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Omitted {

@@ -12,7 +12,7 @@ use binauth_policy::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{List, MALFORMED, export::Records, is_empty, parse_digest};
+use super::{List, MALFORMED, is_empty, list::Records, parse_digest};
 
 #[derive(Deserialize)]
 struct Rules {

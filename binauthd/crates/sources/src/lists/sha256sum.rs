@@ -3,7 +3,7 @@
 use std::{env, ffi::OsStr, io::Write, os::unix::ffi::OsStrExt, path::Path};
 
 use super::{
-    List, MALFORMED, NOT_A_FILE, OTHER_ALGORITHM, Parsed, export::Records, first_word, parse_digest,
+    List, MALFORMED, NOT_A_FILE, OTHER_ALGORITHM, Parsed, first_word, list::Records, parse_digest,
 };
 
 pub(super) fn read(text: &[u8], list: &mut List) -> anyhow::Result<()> {
