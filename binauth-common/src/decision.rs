@@ -6,7 +6,7 @@ use crate::{
     location::Location,
     named_enum,
     profile::{Features, Profile},
-    rules::{Audience, Grant, Place, Privileges, Trust},
+    rules::{Audience, Grant, NO_DIGEST, Place, Privileges, Trust},
     steps,
 };
 
@@ -38,6 +38,9 @@ named_enum! {
         Sealed = "sealed",
         /// The running kernel has changed, or takes no more code because it has.
         KernelModified = "kernel-modified",
+        ImageNotEnrolled = "image-not-enrolled",
+        /// Only user space says this, of an image that a signature could have enrolled.
+        ImageUnsigned = "image-unsigned",
     }
 }
 
@@ -48,10 +51,16 @@ pub const MAX_LEVELS_BELOW: usize = 40;
 pub trait Rules {
     fn place(&self, location: Location) -> Option<Place>;
     fn has(&self, location: Location, digest: &Words, grant: Grant) -> bool;
+    /// For a rule that is about no content.
+    fn has_of_place(&self, location: Location, grant: Grant) -> bool {
+        self.has(location, &NO_DIGEST, grant)
+    }
     /// Whether [`Grant::capability`] holds for every bit of `mask`.
     fn has_capabilities(&self, location: Location, digest: &Words, mask: u64) -> bool;
     /// Whether [`Audience::Group`] holds in `profile` for one of the caller's groups.
     fn has_a_group(&self, location: Location, digest: &Words, profile: u8) -> bool;
+    /// Whether these images, which need not be enrolled, are known to have shipped this content.
+    fn have_shipped(&self, images: Location, digest: &Words) -> bool;
     /// Must give [`standing`]. BPF calls it through a function that is verified once.
     fn standing(&self, location: Location, digest: &Words, file: &Subject) -> Standing;
 }
@@ -78,8 +87,10 @@ impl Layer {
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub struct Subject {
+    /// On a container's overlay, the [`Location::image`] that the daemon has bound that to, if any.
     pub location: Location,
-    /// Its location within an image, if it is on an overlay and the profile is for containers.
+    /// On a container's overlay, its path there. On a volume of a container that may run anything,
+    /// [`Location::ALL_IMAGES`].
     pub in_image: Location,
     pub size: u64,
     pub trust: Trust,
@@ -91,7 +102,7 @@ pub struct Subject {
     /// It is a program, in a profile with roles. Libraries need no role.
     pub needs_role: bool,
     /// An installer wrote it, and the caller may run that installer's files; or an image shipped it,
-    /// and the profile takes any image.
+    /// and the profile takes any image; or it is part of a build.
     pub needs_no_record: bool,
 }
 
@@ -116,10 +127,36 @@ impl Subject {
             && self.profile.has(Features::CONTAINERS)
     }
 
-    /// Whether `images = "any"` covers the file, if root made its overlay.
+    /// Whether `images = "any"` or `builds` covers the file, whatever it holds.
     #[inline(always)]
     pub fn is_of_any_image(&self) -> bool {
         self.layer == Layer::LOWER && self.profile.has(Features::ANY_IMAGE)
+            || self.profile.has(Features::BUILDS)
+    }
+
+    /// The images whose code runs here even as a copy, or [`Location::NOWHERE`].
+    #[inline(always)]
+    pub fn images(&self) -> Location {
+        if self.location.is_an_image() {
+            self.location
+        } else if self.in_image == Location::ALL_IMAGES {
+            self.in_image
+        } else {
+            Location::NOWHERE
+        }
+    }
+
+    /// Completes the description of a file that a container asks for. `image` is what its overlay is
+    /// bound to, and `takes_any` says that the image need not be enrolled.
+    #[inline(always)]
+    pub fn put_in_container(&mut self, rules: &impl Rules, image: Location, takes_any: bool) {
+        let drift = Features::ANY_IMAGE.0 as u32;
+        self.profile.0 = self.profile.0 & !drift | if takes_any { drift } else { 0 };
+        if self.layer != Layer::NONE {
+            self.location = image;
+        } else if self.trust != Trust::SEALED && (takes_any || !is_unenrolled(rules, image)) {
+            self.in_image = Location::ALL_IMAGES;
+        }
     }
 }
 
@@ -157,6 +194,7 @@ impl Pass {
     const NO_RULE: u32 = 5 << 8;
     const SHIPPED: Self = Self(Self::NO_RULE | Standing::PERSONAL.0);
     const INSTALLED: Self = Self(Self::NO_RULE | Standing::TO_PROCESS.0);
+    const COPIED: Self = Self::INSTALLED;
 
     /// Without one, nothing limits the file's privileges.
     #[inline(always)]
@@ -195,6 +233,7 @@ pub fn screen(rules: &impl Rules, file: &Subject) -> Result<(), Reason> {
             .is_some_and(|place| place.admits(file.size))
     };
     if file.needs_no_record
+        || file.images() != Location::NOWHERE && file.size <= Place::MAX_UNKNOWN_SIZE
         || admits(file.location)
         || file.is_from_image() && admits(file.in_image)
         || admits(Location::sized(file.size))
@@ -213,10 +252,15 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass,
     if rules.has(Location::ANYWHERE, digest, Grant::BANNED) {
         return Err(Reason::Revoked);
     }
+    let is_on_a_volume = file.in_image == Location::ALL_IMAGES;
     let mut closest = Standing::ABSENT;
     for step in steps(4) {
         let (rule, applies) = match step {
-            0 => (Pass::IN_IMAGE, file.is_from_image()),
+            // Until its overlay is bound, a container has the files of all images, at their paths.
+            0 => (
+                Pass::IN_IMAGE,
+                is_on_a_volume || file.is_from_image() && !file.location.is_an_image(),
+            ),
             1 => (Pass::IN_PLACE, true),
             2 => (Pass::ANYWHERE, true),
             _ => (Pass::ROAMING, file.profile.has(Features::ANY_LOCATION)),
@@ -228,6 +272,8 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass,
         if standing.allows() {
             // The first and the last hold only in some profiles.
             let best = match rule {
+                // Other containers may have this volume too.
+                Pass::IN_IMAGE if is_on_a_volume => Standing::TO_PROCESS,
                 Pass::IN_IMAGE | Pass::ROAMING => Standing::PERSONAL,
                 _ => Standing::UNIVERSAL,
             };
@@ -238,6 +284,9 @@ pub fn judge(rules: &impl Rules, file: &Subject, digest: &Words) -> Result<Pass,
     match closest {
         _ if file.needs_no_record && file.is_of_any_image() => Ok(Pass::SHIPPED),
         _ if file.needs_no_record => Ok(Pass::INSTALLED),
+        _ if file.profile.has(Features::ANY_IMAGE) && rules.have_shipped(file.images(), digest) => {
+            Ok(Pass::COPIED)
+        }
         Standing::WRONG_USER => Err(Reason::WrongUser),
         Standing::WRONG_PROFILE => Err(Reason::WrongProfile),
         _ => Err(mismatch(rules, file)),
@@ -322,8 +371,15 @@ pub fn judge_privileges(
 }
 
 #[inline(always)]
+fn is_unenrolled(rules: &impl Rules, image: Location) -> bool {
+    image.is_an_image() && !rules.has_of_place(image, Grant::ENROLLED_IMAGE)
+}
+
+#[inline(always)]
 fn mismatch(rules: &impl Rules, file: &Subject) -> Reason {
-    if rules.place(file.location).is_some() || rules.place(file.in_image).is_some() {
+    if !file.profile.has(Features::ANY_IMAGE) && is_unenrolled(rules, file.location) {
+        Reason::ImageNotEnrolled
+    } else if rules.place(file.location).is_some() || rules.place(file.in_image).is_some() {
         Reason::Modified
     } else {
         Reason::NotEnrolled

@@ -91,6 +91,8 @@ pub struct EventHead {
     pub inode: u64,
     /// All zero if the hook had no digest.
     pub digest: Words,
+    /// The ID of the image of the caller's container, or zeros.
+    pub image: Words,
     pub pid: u32,
     pub parent_pid: u32,
     pub uid: u32,

@@ -5,6 +5,7 @@
 #![cfg_attr(not(test), no_std)]
 
 pub mod cache;
+pub mod container;
 pub mod decision;
 pub mod event;
 pub mod filesystem;
@@ -23,7 +24,7 @@ pub mod watch;
 
 /// Names the layout of every map that outlives a daemon. Raise it when one changes, and the next
 /// daemon starts with fresh maps.
-pub const MAP_LAYOUT_VERSION: u32 = 4;
+pub const MAP_LAYOUT_VERSION: u32 = 5;
 
 /// A SHA-256 digest as machine words, which BPF compares and copies cheaply.
 pub type Words = [u64; 4];

@@ -29,8 +29,21 @@ impl Location {
     pub const MODULE: Self = Self(6, 0);
     /// Of a kernel that does.
     pub const KERNEL: Self = Self(6, 1);
+    /// Of the rules for the code of all images, which may run from a container's volumes.
+    pub const ALL_IMAGES: Self = Self(9, 0);
     /// Stands for the filesystem in the location of a file within any image.
     pub const IMAGE_DEVICE: u32 = u32::MAX;
+
+    /// Of the rules that hold anywhere on the overlay of one image's containers.
+    #[inline(always)]
+    pub const fn image(key: u64) -> Self {
+        Self(8, key)
+    }
+
+    #[inline(always)]
+    pub const fn is_an_image(self) -> bool {
+        self.0 == Self::image(0).0
+    }
 
     /// Stands for the [`Self::ROAMING`] records of this size when screening.
     #[inline(always)]

@@ -35,6 +35,8 @@ impl Features {
     pub const INSTALLS: Self = Self(1 << 25);
     /// Containers run what their images shipped, enrolled or not.
     pub const ANY_IMAGE: Self = Self(1 << 26);
+    /// Its containers build images, and so run whatever is not banned.
+    pub const BUILDS: Self = Self(1 << 27);
 
     // Of the host.
     /// Some cgroup has another profile than the host's.
@@ -43,6 +45,8 @@ impl Features {
     pub const LOGINS: Self = Self(1 << 51);
     /// Some profile has each user's own home as a workspace.
     pub const HOMES: Self = Self(1 << 52);
+    /// Some profile has the containers that users run by themselves.
+    pub const ROOTLESS: Self = Self(1 << 53);
     /// The hooks follow what installers remove, link and ask of systemd.
     pub const INSTALLERS: Self = Self(1 << 50);
     /// The layout of overlayfs is known.
@@ -87,6 +91,8 @@ impl Features {
         .union(Self::RUNS)
         .union(Self::INSTALLS)
         .union(Self::ANY_IMAGE)
+        .union(Self::BUILDS)
+        .union(Self::ROOTLESS)
         .union(Self::BINDINGS)
         .union(Self::LOGINS)
         .union(Self::HOMES)
@@ -127,7 +133,7 @@ pub struct Profile(pub u32);
 impl Profile {
     /// How many there may be. The host's is number 0.
     pub const MAX: usize = 64;
-    pub const BITS: u32 = 27;
+    pub const BITS: u32 = 28;
     /// As a binding: the cgroup keeps its parent's profile.
     pub const OF_PARENT: Self = Self(u32::MAX);
 
@@ -169,6 +175,8 @@ pub struct Pattern(u64);
 
 impl Pattern {
     pub const EMPTY: Self = Self(0x243f_6a88_85a3_08d3);
+    /// Stands for the processes whose root directory is on a user's own overlay.
+    pub const ROOTLESS: Self = Self(0x1319_8a2e_0370_7344);
 
     #[inline(always)]
     pub fn then(self, byte: u8) -> Self {

@@ -27,7 +27,9 @@ impl Marks {
     pub const BPF_LOADER: Self = Self(1 << 4);
     pub const DAEMON: Self = Self(1 << 5);
     pub const CLI: Self = Self(1 << 6);
-    pub const BITS: u32 = 7;
+    /// busybox, which is its language's interpreter only under some names.
+    pub const MULTICALL: Self = Self(1 << 7);
+    pub const BITS: u32 = u8::BITS;
 
     pub fn interpreter(language: Language) -> Self {
         Self(language as u8 + 1)
@@ -51,6 +53,6 @@ impl Marks {
     /// Those that hold by location too, for a program whose digest is no longer cached. The others
     /// give rights over the kernel, and hold by content alone.
     pub fn by_location(self) -> Self {
-        Self(self.0 & (Self::LANGUAGE | Self::JIT.0))
+        Self(self.0 & (Self::LANGUAGE | Self::MULTICALL.0 | Self::JIT.0))
     }
 }

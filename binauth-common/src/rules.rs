@@ -69,6 +69,8 @@ impl Grant {
     pub const SHELL_CONFIGURATION: Self = Self(8);
     /// Whatever root mounts on this directory is [`Trust::VOLATILE`].
     pub const UNCACHED_MOUNT: Self = Self(9);
+    /// At [`Location::image`]: that image has records.
+    pub const ENROLLED_IMAGE: Self = Self(11);
 
     /// Below this directory, anything runs in this profile.
     #[inline(always)]

@@ -183,6 +183,38 @@ impl Search {
     }
 }
 
+/// Finds, as busybox does, which of its programs a command line asks for.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Applet {
+    /// The first seven bytes of the last name so far.
+    name: u64,
+}
+
+impl Applet {
+    /// Takes the next byte of the NUL-terminated arguments. Says whether more can matter.
+    #[inline(always)]
+    pub fn take(&mut self, byte: u8) -> bool {
+        match byte {
+            0 if self.name != const { packed(b"busybox") } => return false,
+            0 | b'/' => self.name = 0,
+            // As a login shell has it.
+            b'-' if self.name == 0 => {}
+            _ if self.name >> 48 == 0 => self.name = self.name << 8 | u64::from(byte),
+            _ => {}
+        }
+        true
+    }
+
+    #[inline(always)]
+    pub fn is_a_shell(&self) -> bool {
+        self.name == const { packed(b"sh") }
+            || self.name == const { packed(b"ash") }
+            || self.name == const { packed(b"bash") }
+            || self.name == const { packed(b"hush") }
+    }
+}
+
 /// Whether a shell that reads `count` bytes of a file of `size` through `descriptor` is reading
 /// commands. Redirections hand data to other programs, or to `read`.
 #[inline(always)]
@@ -252,6 +284,27 @@ mod tests {
             assert!(!is_script(language, command, "x"), "{command}");
         }
         assert!(!is_script(Python, "python3 /usr/bin/x", "/etc/default/x"));
+    }
+
+    #[test]
+    fn busybox_is_a_shell_under_a_shells_name() {
+        let is_a_shell = |command: &str| {
+            let mut applet = Applet::default();
+            let arguments = command.replace(' ', "\0") + "\0";
+            let _ = arguments.bytes().all(|byte| applet.take(byte));
+            applet.is_a_shell()
+        };
+        for command in [
+            "/bin/sh x",
+            "-ash",
+            "busybox sh x",
+            "busybox.old busybox /ash",
+        ] {
+            assert!(is_a_shell(command), "{command}");
+        }
+        for command in ["cat sh", "sha1sum x", "busybox cat sh", "busybox", "/sh/vi"] {
+            assert!(!is_a_shell(command), "{command}");
+        }
     }
 
     #[test]

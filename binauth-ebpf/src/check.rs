@@ -11,7 +11,7 @@ use binauth_common::{
 };
 
 use crate::{
-    cache, digest,
+    cache, containers, digest,
     kernel::{self, File, Typed, Untyped, verified_once},
     location,
     policy::{self, Attempt, Generation},
@@ -68,6 +68,12 @@ fn examine_closely<const CAN_HASH: bool>(
     if matches!(hook, Hook::Mmap | Hook::Mprotect) && is_plain_memory(file.untyped()) != 0 {
         return Some(Verdict::Allow);
     }
+    if kernel::has(Features::CONTAINERS)
+        && hook == Hook::Exec
+        && containers::awaits_binding(&finding.target) != 0
+    {
+        return Some(Verdict::Again);
+    }
     // The file of a mapping on an overlay is not the one that the slot is for.
     let tag = if finding.target.outer == file.untyped().inode() {
         tag
@@ -82,6 +88,13 @@ fn examine_closely<const CAN_HASH: bool>(
         result = Reason::Enrolled;
         report::measure(&finding);
         remember_workspace_file(&finding.target, tag);
+    }
+    if kernel::has(Features::ANY_IMAGE)
+        && matches!(finding.hook, Hook::Exec | Hook::Mmap)
+        && lacks_record(result)
+        && containers::awaits_search(&finding.target, &finding.digest) != 0
+    {
+        return Some(Verdict::Again);
     }
     if result == Reason::Enrolled {
         report::count(|counters| &mut counters.walked[hook as usize]);
@@ -112,7 +125,10 @@ pub fn is_in_workspace(target: &Target, refusal: Reason) -> bool {
 pub fn lacks_record(refusal: Reason) -> bool {
     matches!(
         refusal,
-        Reason::NotEnrolled | Reason::Modified | Reason::DigestUnavailable
+        Reason::NotEnrolled
+            | Reason::Modified
+            | Reason::DigestUnavailable
+            | Reason::ImageNotEnrolled
     )
 }
 

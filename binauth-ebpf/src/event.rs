@@ -9,11 +9,12 @@ use binauth_common::{
     decision::Reason,
     event::{EventHead, Hook, Kind, LONG_NAMES, SHORT_NAMES, UNSET},
     layout::ABSENT,
-    profile::MAX_CGROUP_LEVELS,
+    profile::{Features, MAX_CGROUP_LEVELS},
 };
 
 use crate::{
     arguments::copy_arguments,
+    containers,
     kernel::{self, Reservation, constant, verified_once},
     maps::{EVENTS, RING_BYTES, RUNS},
     paths::{copy_long_path, copy_short_path},
@@ -99,6 +100,10 @@ verified_once! {
         kernel::copy_string(&mut head.terminal, task.signals().terminal().name());
         let has_audit = constant!(task_login_uid) != ABSENT;
         (head.login_uid, head.session) = if has_audit { (task.login_uid(), task.session()) } else { (UNSET, UNSET) };
+        head.image = kernel::no_digest();
+        if kernel::has(Features::CONTAINERS) && let Some(binding) = containers::binding(containers::root_of_caller()) {
+            head.image = binding.field(|binding| &mut binding.image).get();
+        }
         head.cgroup_length = 0;
         let levels = task.cgroups().unified().level().min(MAX_CGROUP_LEVELS);
         kernel::repeat(levels, &mut &mut *head, |head, above| copy_cgroup_name(head, above));

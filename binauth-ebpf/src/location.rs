@@ -3,7 +3,7 @@
 
 use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use binauth_common::{
-    decision::{MAX_LEVELS_BELOW, Rules},
+    decision::MAX_LEVELS_BELOW,
     location::{Location, LocationHasher},
     rules::Grant,
 };
@@ -11,7 +11,7 @@ use binauth_common::{
 use crate::{
     filesystems,
     kernel::{self, Dentry, Mount, Task, Untyped, verified_once},
-    policy::Generation,
+    policy::place_has,
     target::Target,
 };
 
@@ -147,7 +147,7 @@ verified_once! {
             }
             dentry = dentry.parent();
             locate(dentry, dentry.superblock().device(), &mut location);
-            if place_has(&location, grant) != 0 {
+            if place_has(location.0, location.1, grant) != 0 {
                 return 1;
             }
         }
@@ -170,7 +170,7 @@ verified_once! {
             dentry = dentry.parent();
             owner = owner_unless_root(dentry, owner);
             locate(dentry, dentry.superblock().device(), &mut location);
-            if place_has(&location, Grant::homes(target.profile.number()).0) != 0 {
+            if place_has(location.0, location.1, Grant::homes(target.profile.number()).0) != 0 {
                 return (owner == bpf_get_current_uid_gid() as u32).into();
             }
         }
@@ -181,12 +181,5 @@ verified_once! {
 verified_once! {
     fn owner_unless_root(directory: Untyped<Dentry>, otherwise: u32) -> u32 {
         Some(directory.inode().owner()).filter(|&owner| owner != 0).unwrap_or(otherwise)
-    }
-}
-
-verified_once! {
-    pub fn place_has(location: &Location, grant: u64) -> u32 {
-        let digest = kernel::no_digest();
-        Generation::current().has(*location, &digest, Grant(grant)).into()
     }
 }

@@ -9,6 +9,7 @@ mod arguments;
 mod buffer;
 mod cache;
 mod check;
+mod containers;
 mod digest;
 mod event;
 mod filesystems;

@@ -7,6 +7,7 @@ use aya_ebpf::{
 };
 use binauth_common::{
     cache::{Entry, InodeKey, SLOT_BITS, Slot, Usage},
+    container::{Binding, Content, Question},
     filesystem::Image,
     install::{self, Authorship, FileKey, Installer, MAX_INSTALLERS, MAX_WRITTEN},
     location::Location,
@@ -83,6 +84,25 @@ pub const TRACE_BYTES: u64 = 1 << 21;
 
 #[map(name = "binauth_traces")]
 pub static TRACES: RingBuf = RingBuf::with_byte_size(TRACE_BYTES as u32, 0);
+
+// Containers: shared by all sets of programs.
+
+#[map(name = "binauth_overlay")]
+pub static OVERLAYS: HashMap<u64, Binding> = HashMap::with_max_entries(32768, BPF_F_NO_PREALLOC);
+
+#[map(name = "binauth_copies")]
+pub static COPIES: LruHashMap<Content, u64> = LruHashMap::with_max_entries(8192, 0);
+
+#[map(name = "binauth_asked")]
+pub static QUESTIONS: HashMap<u64, Question> = HashMap::with_max_entries(16384, BPF_F_NO_PREALLOC);
+
+/// Only wakes the daemon. The questions are in a map, so that they outlast it.
+#[map(name = "binauth_bell")]
+pub static DOORBELL: RingBuf = RingBuf::with_byte_size(1 << 16, 0);
+
+/// The boot time until which a daemon has promised to answer.
+#[map(name = "binauth_listens")]
+pub static LISTENING: Array<u64> = Array::with_max_entries(1, 0);
 
 // The way to and from the daemon: shared by all sets of programs.
 

@@ -2,6 +2,7 @@
 
 use binauth_common::{
     Words,
+    container::{Content, SHIPPED},
     decision::{self, Layer, Pass, Reason, Rules, Standing, Subject},
     location::Location,
     profile::{Features, Profile},
@@ -11,7 +12,7 @@ use binauth_common::{
 
 use crate::{
     kernel::{self, Shared, verified_once},
-    maps::{PLACES, RULES, STATE},
+    maps::{COPIES, PLACES, RULES, STATE},
     report::{self, Verdict},
 };
 
@@ -186,14 +187,7 @@ pub fn has_record(location: &Location) -> bool {
 
 #[inline(always)]
 pub fn is_uncached_mount(point: Location) -> bool {
-    is_listed_as_uncached(point.0, point.1) != 0
-}
-
-verified_once! {
-    fn is_listed_as_uncached(first: u64, second: u64) -> u32 {
-        let digest = kernel::no_digest();
-        Generation::current().has(Location(first, second), &digest, Grant::UNCACHED_MOUNT).into()
-    }
+    place_has(point.0, point.1, Grant::UNCACHED_MOUNT.0) != 0
 }
 
 verified_once! {
@@ -202,7 +196,31 @@ verified_once! {
     }
 }
 
+verified_once! {
+    fn is_known_as_shipped(first: u64, second: u64, digest: &Words) -> u32 {
+        let content = Content { images: Location(first, second), digest: *digest };
+        kernel::recent(&COPIES, &content).is_some_and(|answer| answer.get() == SHIPPED).into()
+    }
+}
+
+verified_once! {
+    pub fn place_has(first: u64, second: u64, grant: u64) -> u32 {
+        let digest = kernel::no_digest();
+        Generation::current().has(Location(first, second), &digest, Grant(grant)).into()
+    }
+}
+
 impl Rules for Generation {
+    #[inline(always)]
+    fn has_of_place(&self, location: Location, grant: Grant) -> bool {
+        place_has(location.0, location.1, grant.0) != 0
+    }
+
+    #[inline(always)]
+    fn have_shipped(&self, images: Location, digest: &Words) -> bool {
+        kernel::has(Features::ANY_IMAGE) && is_known_as_shipped(images.0, images.1, digest) != 0
+    }
+
     #[inline(always)]
     fn place(&self, location: Location) -> Option<Place> {
         find_place(location.0, location.1, self.0).map(|place| Place {

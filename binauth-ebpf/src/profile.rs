@@ -1,5 +1,5 @@
 //! Which profile a process is under. The cgroup's names decide, so a new container or unit has its
-//! profile from its first instruction, with no help from the daemon. Failing those, its login does.
+//! profile from its first instruction, with no help from the daemon. Failing those, its user does.
 
 use binauth_common::profile::{Features, MAX_CGROUP_LEVELS, Pattern, Profile};
 
@@ -25,13 +25,13 @@ pub fn current() -> Profile {
         Some(word) if word >> Profile::BITS == id => word as u32 % (1 << Profile::BITS),
         _ => bind_cgroup(kernel::current_task().untyped()),
     };
-    or_of_login(of_cgroup, Untyped::NULL)
+    or_of_user(of_cgroup, Untyped::NULL)
 }
 
 #[inline(always)]
 pub fn of(task: Untyped<Task>) -> Profile {
     if kernel::has(Features::BINDINGS) {
-        or_of_login(bind_cgroup(task), task)
+        or_of_user(bind_cgroup(task), task)
     } else {
         host()
     }
@@ -39,9 +39,9 @@ pub fn of(task: Untyped<Task>) -> Profile {
 
 /// A null task stands for the caller, which spares the stack a word.
 #[inline(always)]
-fn or_of_login(of_cgroup: u32, task: Untyped<Task>) -> Profile {
-    if kernel::has(Features::LOGINS) && Profile(of_cgroup).number() == 0 {
-        Profile(bind_login(task))
+fn or_of_user(of_cgroup: u32, task: Untyped<Task>) -> Profile {
+    if kernel::has(Features::LOGINS.union(Features::ROOTLESS)) && Profile(of_cgroup).number() == 0 {
+        Profile(bind_user(task))
     } else {
         Profile(of_cgroup)
     }
@@ -54,21 +54,40 @@ struct Membership {
 }
 
 verified_once! {
-    /// sshd, login and cron set the login user. It counts for as long as the process is that user.
-    fn bind_login(task: Untyped<Task>) -> u32 {
+    fn bind_user(task: Untyped<Task>) -> u32 {
         let task = if task == Untyped::NULL { kernel::current_task().untyped() } else { task };
-        let (cred, uid) = (task.cred(), task.cred().uid());
-        if uid == 0 || task.login_uid() != uid {
-            return host().0;
-        }
-        if let Some(profile) = kernel::value(&BINDINGS, &Pattern::of_user(uid)) {
+        let of_login = if kernel::has(Features::LOGINS) { bind_login(task) } else { host().0 };
+        // A rootless container must be no way out of a profile with roles.
+        if kernel::has(Features::ROOTLESS)
+            && !Profile(of_login).has(Features::ROLES)
+            && let root = task.directories().root().superblock()
+            && root.is_overlay()
+            && !root.is_roots()
+            && let Some(profile) = kernel::value(&BINDINGS, &{ Pattern::ROOTLESS })
+        {
             return profile.get().0;
         }
-        let mut membership = Membership { cred, profile: host().0.into() };
-        let count = cred.groups().count().wrapping_add(1);
-        kernel::repeat(count, &mut membership, try_group);
-        membership.profile as u32
+        of_login
     }
+}
+
+/// sshd, login and cron set the login user. It counts for as long as the process is that user.
+#[inline(always)]
+fn bind_login(task: Untyped<Task>) -> u32 {
+    let (cred, uid) = (task.cred(), task.cred().uid());
+    if uid == 0 || task.login_uid() != uid {
+        return host().0;
+    }
+    if let Some(profile) = kernel::value(&BINDINGS, &Pattern::of_user(uid)) {
+        return profile.get().0;
+    }
+    let mut membership = Membership {
+        cred,
+        profile: host().0.into(),
+    };
+    let count = cred.groups().count().wrapping_add(1);
+    kernel::repeat(count, &mut membership, try_group);
+    membership.profile as u32
 }
 
 verified_once! {

@@ -44,7 +44,7 @@ fn remembered(index: u32, name: u64, find: impl FnOnce() -> Marks) -> Marks {
 
 #[inline(always)]
 fn to_marks(bits: u32) -> Marks {
-    Marks(bits as u8 % (1 << Marks::BITS))
+    Marks(bits as u8)
 }
 
 #[inline(always)]

@@ -25,12 +25,14 @@ pub enum Verdict {
     Deny,
     /// Denied because of a writer.
     Busy,
+    /// The caller is stopped, and its system call starts again when it is continued.
+    Again,
 }
 
 impl Verdict {
     #[inline(always)]
     pub fn refuses(self) -> bool {
-        matches!(self, Self::Deny | Self::Busy)
+        matches!(self, Self::Deny | Self::Busy | Self::Again)
     }
 
     /// Literal values only: 6.12 rejects a program whose result it cannot bound.
@@ -38,10 +40,15 @@ impl Verdict {
     pub fn errno(self) -> i32 {
         const EPERM: i32 = 1;
         const ETXTBSY: i32 = 26;
+        const ERESTARTNOINTR: i32 = 513;
         if !self.refuses() {
             0
         } else if kernel::opaque(self as u64) == Self::Busy as u64 {
             -ETXTBSY
+        } else if kernel::has(Features::CONTAINERS)
+            && kernel::opaque(self as u64) == Self::Again as u64
+        {
+            -ERESTARTNOINTR
         } else {
             -EPERM
         }

@@ -9,7 +9,7 @@ use binauth_common::{
 };
 
 use crate::{
-    filesystems, install,
+    containers, filesystems, install,
     kernel::{self, Dentry, File, Inode, Mount, Untyped, verified_once},
     location, policy,
 };
@@ -191,15 +191,17 @@ verified_once! {
         subject.is_deleted = target.outer.links() == 0;
         (subject.layer, subject.profile) = (target.layer, target.profile);
         subject.uid = bpf_get_current_uid_gid() as u32;
-        // Anyone can mount an overlay of their own, with their own files in its lower layer.
-        subject.needs_no_record = install::may_run(target.inode, target.profile)
-            || kernel::has(Features::ANY_IMAGE) && subject.is_of_any_image() && target.outer.superblock().is_roots();
+        subject.needs_no_record = install::may_run(target.inode, target.profile);
         if kernel::has(Features::CONTAINERS) && target.layer == Layer::UPPER && target.outer.lower().inode().size() == subject.size {
             subject.layer = Layer::COPIED_UP;
         }
         subject.trust = filesystems::trust(target.inode, file, found < way::MOUNT_POINT);
         if found == way::MOUNT_POINT && subject.trust == Trust::NONE && target.inode.is_regular() {
             subject.trust = Trust::VOLATILE;
+        }
+        if kernel::has(Features::CONTAINERS) {
+            containers::describe_in_container(target, subject);
+            subject.needs_no_record |= subject.is_of_any_image();
         }
         (found == way::AS_MOUNTED || found == way::MOUNT_POINT).into()
     }

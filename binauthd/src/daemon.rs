@@ -17,6 +17,9 @@ pub(crate) struct Arguments {
     /// Attach the hooks for the rest of the boot, and exit. Run for the initramfs
     #[arg(long, hide = true, conflicts_with = "detach")]
     early: bool,
+    /// The same, with containers. Run at the boot of a Kubernetes node
+    #[arg(long, hide = true, conflicts_with_all = ["detach", "early"])]
+    before_pod: bool,
 }
 
 /// Runs the service as the process's arguments ask.
@@ -25,6 +28,9 @@ pub fn main() -> ExitCode {
     daemon::main(match Arguments::parse() {
         Arguments { detach: true, .. } => Task::Detach,
         Arguments { early: true, .. } => Task::AttachEarly,
+        Arguments {
+            before_pod: true, ..
+        } => Task::AttachForNode,
         _ => Task::Serve(baseline::fallback),
     })
 }

@@ -61,12 +61,12 @@ start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address=10
     --disable-admission-plugins=ServiceAccount --kubelet-preferred-address-types=InternalIP
 start containerd
 until ctr version >/dev/null 2>&1; do sleep 2; done
-for image in pause app; do
+for image in pause app other; do
     ctr --namespace=k8s.io images import "/share/$image.tar"
 done
 until curl --silent --fail --output /dev/null --cacert cert.pem \
     --header "Authorization: Bearer $token" https://127.0.0.1:6443/readyz; do sleep 5; done
 client=--kubeconfig=/root/.kube/config
 start kubelet $client --config="$PWD/kubelet.yaml" --node-ip=10.0.0.1 --housekeeping-interval=5m
-start kube-controller-manager $client --controllers=daemonset --leader-elect=false --secure-port=0
+start kube-controller-manager $client --controllers=daemonset,resourcequota --leader-elect=false --secure-port=0
 start kube-scheduler $client --leader-elect=false --secure-port=0

@@ -194,7 +194,9 @@ fn inode_free_security(context: LsmContext) -> i32 {
 /// The device number may go to a filesystem that the daemon has not vetted.
 #[lsm(hook = "sb_free_security")]
 fn sb_free_security(context: LsmContext) -> i32 {
-    let device = context.pointer::<Superblock>(0).untyped().device();
+    let superblock = context.pointer::<Superblock>(0).untyped();
+    let _ = maps::OVERLAYS.remove(superblock.address());
+    let device = superblock.device();
     // A superblock that was given up before it had a number must not take this entry along.
     if device != IN_MEMORY {
         let _ = maps::FILESYSTEMS.remove(device);

@@ -9,7 +9,7 @@ use crate::{
     check::{self, CACHED_ONLY, HASHING},
     kernel::{Arguments, Dentry, File, Typed, Untyped, verified_once},
     location,
-    policy::Generation,
+    policy::{self, Generation},
     program,
     report::Verdict,
     self_test,
@@ -48,7 +48,7 @@ verified_once! {
         let mut place = Location::NOWHERE;
         location::locate(dentry, dentry.superblock().device(), &mut place);
         // binauth must be able to read a changed file, to enrol it again.
-        (location::place_has(&place, Grant::PINNED.0) != 0
+        (policy::place_has(place.0, place.1, Grant::PINNED.0) != 0
             && !program::current().has_any(Marks::CLI.union(Marks::DAEMON)))
         .into()
     }

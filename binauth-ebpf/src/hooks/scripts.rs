@@ -9,7 +9,7 @@ use binauth_common::{
     profile::Features,
     program::{Language, Marks},
     rules::Grant,
-    script::{self, Search},
+    script::{self, Applet, Search},
     self_test::Test,
 };
 
@@ -23,6 +23,8 @@ use crate::{
     survey::Survey,
     tag,
 };
+
+const MAX_ARGUMENTS: u64 = 1 << 23;
 
 /// Why a file that is being opened is checked.
 mod purpose {
@@ -67,6 +69,9 @@ fn opened<const CAN_HASH: bool>(file: Typed<File>) -> Verdict {
     let needs_record = marks.language() == Some(Language::Emulator)
         || kernel::has(Features::SCRIPTS) && profile::current().has(Features::SCRIPTS);
     if !needs_record && Survey::of(file, tag) != Survey::AT_A_RECORD {
+        return Verdict::Allow;
+    }
+    if is_another_applet(marks.0.into()) != 0 {
         return Verdict::Allow;
     }
     let purpose = match purpose_of_interpreter(marks.0.into()) {
@@ -119,7 +124,8 @@ fn script_read(context: LsmContext) -> i32 {
     {
         return self_test::answer(u64::from(descriptor) << 32 | count).errno();
     }
-    let Some(language) = program::current().language() else {
+    let marks = program::current();
+    let Some(language) = marks.language() else {
         return 0;
     };
     let Some((descriptor, count)) = arguments_of_read() else {
@@ -128,6 +134,7 @@ fn script_read(context: LsmContext) -> i32 {
     if !script::reads_commands(language, descriptor, count, file.typed_inode().size())
         || !profile::current().has(Features::SCRIPTS)
         || is_not_for_sourcing(file.untyped()) != 0
+        || is_another_applet(marks.0.into()) != 0
     {
         return 0;
     }
@@ -202,6 +209,33 @@ fn conclude_script(finding: &mut Finding, reason: Reason, is_bytecode: bool) -> 
 }
 
 #[repr(C)]
+struct Invocation {
+    applet: Applet,
+    arguments: Untyped<u8>,
+}
+
+verified_once! {
+    /// Whether the caller is busybox, and not its shell.
+    fn is_another_applet(marks: u32) -> u32 {
+        if !Marks(marks as u8).has_any(Marks::MULTICALL) {
+            return 0;
+        }
+        let memory = kernel::current_task().untyped().memory();
+        let mut invocation = Invocation { applet: Applet::default(), arguments: memory.arguments() };
+        let length = memory.arguments_end().wrapping_sub(memory.arguments().address());
+        kernel::repeat(length.min(MAX_ARGUMENTS) as u32, &mut invocation, take_applet_byte);
+        (!invocation.applet.is_a_shell()).into()
+    }
+}
+
+verified_once! {
+    fn take_applet_byte(invocation: &mut Invocation, index: u32) -> u32 {
+        let more = invocation.applet.take(invocation.arguments.user_byte(index));
+        if more { kernel::CONTINUE } else { kernel::STOP }
+    }
+}
+
+#[repr(C)]
 struct Request {
     search: Search,
     /// The path, and then the arguments.
@@ -213,7 +247,6 @@ verified_once! {
     /// Goes by the path as the interpreter gave it, which a symbolic link cannot disguise.
     fn purpose_of_interpreter(marks: u32) -> u32 {
         const MAX_PATH: u32 = 4096;
-        const MAX_ARGUMENTS: u64 = 1 << 23;
         let Some(language) = Marks(marks as u8).language() else { return purpose::NONE };
         if language == Language::Bash {
             return purpose::HASH_AHEAD;

@@ -67,6 +67,13 @@ pub fn cgroup_id() -> u64 {
     unsafe { bpf::bpf_get_current_cgroup_id() }
 }
 
+/// Sends a signal to the calling thread, and says whether that worked.
+#[inline(always)]
+pub fn signal(number: u32) -> bool {
+    // SAFETY: takes a number.
+    unsafe { bpf::bpf_send_signal_thread(number) == 0 }
+}
+
 /// Those with which the caller entered the kernel.
 #[inline(always)]
 pub fn registers() -> Typed<Registers> {

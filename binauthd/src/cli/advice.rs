@@ -15,6 +15,9 @@ pub(super) fn advice(
     sha256: Digest,
     explanation: &Explanation,
 ) -> (String, Option<String>) {
+    if let Some(advice) = &explanation.advice {
+        return (Escaped(advice.as_bytes()).to_string(), None);
+    }
     let (mut why, fix) = cause_and_fix(path, sha256, explanation);
     if let Some(profile) = &explanation.allowed_under {
         why += &format!(
@@ -66,15 +69,18 @@ fn cause_and_fix(
             Some("build it into the image, then binauth image enroll IMAGE".into()),
         ),
         Reason::NotEnrolled | Reason::Modified if *setting == Setting::CopiedUp => (
-            "It has moved to the container's writable layer, where it runs only if an enrolled image has this content at this path. \
-             That is so after chown, chmod or touch, and not after a write.".into(),
-            Some("binauth image enroll IMAGE".into()),
+            "It is in the container's writable layer, and its content is no longer that of the image.".into(),
+            Some("build it into the image, then binauth image enroll IMAGE".into()),
         ),
-        Reason::Enrolled if *setting == Setting::Image && record.is_none() => {
-            (format!("Its image shipped it, and the profile {profile} takes any image."), None)
+        Reason::NotEnrolled if *setting == Setting::Volume => (
+            "It is on a volume, and is neither code of an image nor enrolled on the host.".into(),
+            Some("build it into an image, or enrol it by its path on the host".into()),
+        ),
+        Reason::Enrolled if *setting != Setting::Host && record.is_none() => {
+            (format!("An image shipped it, and the profile {profile} needs no record for that."), None)
         }
         Reason::NotEnrolled | Reason::Modified if *setting == Setting::Image => (
-            "No enrolled image has this content at this path.".into(),
+            "The enrolled image does not have this content.".into(),
             Some("binauth image enroll IMAGE".into()),
         ),
         Reason::WrongUser => (

@@ -6,15 +6,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use binauth_host::{
     accounts,
+    containers::{Container, Containers, open_in_container, root_device},
     dependencies::{self, Dependency, Role},
     inspect,
 };
 use binauth_policy::{
     Digest, Name, Privileges, RawPath, Reason,
-    text::{Escaped, counted},
+    text::{Escaped, counted, quoted},
 };
 use binauth_service::control::{
     Client, EventFilter, Verdict,
@@ -42,6 +43,9 @@ pub(crate) struct Explain {
     /// Under this profile instead of yours
     #[arg(long, value_name = "NAME")]
     profile: Option<Name>,
+    /// In this running container, by name or ID
+    #[arg(long, value_name = "NAME")]
+    container: Option<String>,
 }
 
 /// Asks the daemon on behalf of one user and profile.
@@ -49,6 +53,8 @@ struct Inquiry {
     client: Client,
     user: Option<(u32, Vec<u32>)>,
     profile: Option<Name>,
+    /// One of its processes.
+    container: Option<i32>,
 }
 
 /// The verdict on one file.
@@ -94,16 +100,21 @@ impl Explain {
                 None
             }
         };
-        let path = fs::canonicalize(&self.path)
-            .or_else(|error| in_path().map_or(Err(error), fs::canonicalize))
-            .inspect_err(|_| tell_of_refusal(&self.path))
-            .with_context(|| format!("cannot read {}", RawPath::from(self.path.as_path())))?;
+        let container = self.container.as_deref().map(process_of).transpose()?;
+        let path = match container {
+            Some(_) => self.path.clone(),
+            None => fs::canonicalize(&self.path)
+                .or_else(|error| in_path().map_or(Err(error), fs::canonicalize))
+                .inspect_err(|_| tell_of_refusal(&self.path))
+                .with_context(|| format!("cannot read {}", RawPath::from(self.path.as_path())))?,
+        };
         let uid = self.user.as_deref().map(accounts::user).transpose();
         let uid = uid.map_err(|error| Stop::Usage(format!("{error:#}")))?;
         let inquiry = Inquiry {
             client: Client::connect()?,
             user: uid.map(|uid| (uid, accounts::groups_of(uid))),
             profile: self.profile,
+            container,
         };
         let own = examine(
             &inquiry,
@@ -114,7 +125,9 @@ impl Explain {
         )?;
         let mut needs = Vec::new();
         // A container's libraries are its own, not those that the host's loader would find.
-        let roots = matches!(own.setting, Setting::Host | Setting::Workspace).then_some(path);
+        let is_on_host =
+            container.is_none() && matches!(own.setting, Setting::Host | Setting::Workspace);
+        let roots = is_on_host.then_some(path);
         for dependency in dependencies::closure(roots).iter().skip(1) {
             needs.extend(
                 examine(&inquiry, dependency).inspect_err(|error| warn(format_args!("{error:#}"))),
@@ -147,6 +160,45 @@ impl Explain {
         let allowed = overall.verdict == Verdict::Allowed;
         output.item(&Report { overall, needs }, text)?;
         Ok(Outcome::success_if(allowed))
+    }
+}
+
+/// A process of the running container that has this name, or an ID that starts with it.
+fn process_of(name: &str) -> anyhow::Result<i32> {
+    let mut running = Containers::default().running();
+    let is_named = |it: &Container| {
+        it.name.as_deref() == Some(name)
+            || it.id == name
+            || it.pod.as_deref() == Some(name) && it.name.is_some()
+    };
+    let has_exact = running.iter().any(|(it, _)| is_named(it));
+    running.retain(|(it, _)| {
+        if has_exact {
+            is_named(it)
+        } else {
+            it.id.starts_with(name)
+        }
+    });
+    match &running[..] {
+        [] => bail!("no running container is called {}", quoted(name)),
+        [(_, pids)] => {
+            let inside = pids.iter().find(|&&pid| root_device(pid).is_some());
+            inside
+                .or(pids.first())
+                .copied()
+                .context("the container has ended")
+        }
+        several => {
+            let ids: Vec<_> = several
+                .iter()
+                .map(|(it, _)| format!("{:.12}", it.id))
+                .collect();
+            bail!(
+                "several containers are called {}; give one of the IDs {}",
+                quoted(name),
+                ids.join(", ")
+            )
+        }
     }
 }
 
@@ -198,7 +250,10 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
     let own_uid = rustix::process::getuid().as_raw();
     let uid = inquiry.user.as_ref().map_or(own_uid, |user| user.0);
     let read = || {
-        let open = inspect::open_regular(path)?;
+        let open = match inquiry.container {
+            Some(pid) => open_in_container(pid, path)?,
+            None => inspect::open_regular(path)?,
+        };
         let (sha256, size) = Digest::read(&open)?;
         std::io::Result::Ok((
             OpenFile {
@@ -213,6 +268,7 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
                 user: inquiry.user.clone(),
                 profile: inquiry.profile.clone(),
                 is_library,
+                container: inquiry.container,
                 wants_history: *role == Role::File,
             },
             open,
@@ -241,6 +297,7 @@ fn examine(inquiry: &Inquiry, Dependency { path, role }: &Dependency) -> anyhow:
         allowed_under,
         setting,
         change,
+        ..
     } = explanation;
     let until = record.as_ref().and_then(|record| record.scope().until);
     let id = record.map(|record| record.origin.id.clone());

@@ -7,7 +7,7 @@ use binauth_service::control::{
     Client,
     protocol::{LastUse, Request},
 };
-use jiff::civil::Date;
+use jiff::{Timestamp, civil::Date};
 
 #[derive(Default)]
 pub(super) struct LastUses {
@@ -15,6 +15,8 @@ pub(super) struct LastUses {
     pub(super) since: Option<Date>,
     paths: HashMap<RawPath, Date>,
     contents: HashMap<Digest, Date>,
+    /// By ID.
+    pub(super) images: HashMap<Digest, Timestamp>,
 }
 
 impl LastUses {
@@ -25,6 +27,7 @@ impl LastUses {
                 LastUse::KnownSince(day) => uses.since = Some(day),
                 LastUse::Path(path, day) => drop(uses.paths.insert(path, day)),
                 LastUse::Content(sha256, day) => drop(uses.contents.insert(sha256, day)),
+                LastUse::Image(id, time) => drop(uses.images.insert(id, time)),
             }
         }
         Ok(uses)

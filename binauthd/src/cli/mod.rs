@@ -223,7 +223,7 @@ fn run(command: Command, output: Output) -> anyhow::Result<Outcome> {
         Command::Bundle(command) => command.run(output),
         Command::Node(command) => command.run(),
         Command::Watch => watch::run(),
-        Command::Unprivileged(job) => Ok(job.run().map(|()| Outcome::Success)?),
+        Command::Unprivileged(job) => job.run().map(|()| Outcome::Success),
         Command::Manual { directory } => manual::write(Cli::command(), &directory),
     }
 }

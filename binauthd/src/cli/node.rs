@@ -4,11 +4,11 @@
 //! container, so that `kubectl exec` finds the image and the daemon can follow the ConfigMap.
 
 use std::{
-    fs::{self, File},
+    fs::{self, File, Permissions},
     io::{self, Write},
     os::{
         fd::AsFd,
-        unix::fs::{MetadataExt, symlink},
+        unix::fs::{MetadataExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
     process::{Child, Command},
@@ -41,6 +41,11 @@ use super::{exit::Outcome, output::warn};
 
 const ENABLED_SERVICE: &str = "/etc/systemd/system/sysinit.target.wants/binauthd.service";
 const CONTAINER_HOST: &str = include_str!("../../../packaging/profiles/container-host.toml");
+const BOOT_UNIT_TEXT: &str = include_str!("../../../packaging/kubernetes/binauth-node.service");
+const BOOT_UNIT: &str = "/etc/systemd/system/binauth-node.service";
+const ENABLED_BOOT_UNIT: &str = "/etc/systemd/system/sysinit.target.wants/binauth-node.service";
+/// Beside the unit, since /usr may be read-only and /var may run nothing.
+const BOOT_PROGRAM: &str = "/etc/binauth/binauthd";
 /// Set by the DaemonSet, and so for `kubectl exec` too.
 const IN_POD: &str = "BINAUTH_NODE";
 const SIGNERS: &str = "signers.pem";
@@ -71,6 +76,8 @@ impl Node {
                 child::CLI_VARIABLE,
                 format!("/proc/{}/exe", std::process::id()),
             );
+            // Its children are on the node already.
+            daemon.env_remove(IN_POD);
             pod.set_up_host()?;
             daemon.spawn().context("cannot start binauthd")
         });
@@ -161,6 +168,18 @@ impl Pod {
         );
         self.configure()
             .with_context(|| format!("cannot configure the node in {}", paths::CONFIG_DIR))?;
+        if let Err(error) = self.enforce_from_boot() {
+            warn(format_args!(
+                "warning: after a reboot, this node enforces only once the pod is up: {error}"
+            ));
+        }
+        // Some nodes keep /var and lose /etc at each boot.
+        if StorePaths::host().hold_a_store() && !Path::new(paths::KEY).try_exists()? {
+            let lost = Path::new(paths::STORE_DIR).with_added_extension("without-key");
+            files::remove(&lost)?;
+            files::rename(paths::STORE_DIR.as_ref(), &lost)?;
+            warn("warning: the host key is gone, so this node starts afresh from its bundle");
+        }
         if StorePaths::host().hold_a_store() {
             let (mut store, mut policy) = Store::open(StorePaths::host())?;
             store.warnings().for_each(warn);
@@ -197,6 +216,27 @@ impl Pod {
             scanned.skipped.len()
         ));
         Ok(())
+    }
+
+    /// Leaves a copy of binauthd on the node, and a unit that attaches the stored policy with it.
+    fn enforce_from_boot(&self) -> io::Result<()> {
+        let (unit, link) = (Path::new(BOOT_UNIT), Path::new(ENABLED_BOOT_UNIT));
+        if !Path::new("/run/systemd/system").exists() {
+            return Err(io::Error::other("it has no systemd"));
+        }
+        fs::create_dir_all(link.parent().unwrap_or(link))?;
+        files::replace(BOOT_PROGRAM.as_ref(), |copy| {
+            copy.get_ref()
+                .set_permissions(Permissions::from_mode(0o700))?;
+            io::copy(&mut File::open(&self.daemon)?, copy)
+        })?;
+        files::replace(unit, |file| {
+            file.get_ref()
+                .set_permissions(Permissions::from_mode(0o644))?;
+            file.write_all(BOOT_UNIT_TEXT.as_bytes())
+        })?;
+        files::remove(link)?;
+        symlink(unit, link)
     }
 
     fn configure(&self) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! `binauth unprivileged`: the children that download, or unpack what is not yet verified. Each
 //! gives up root before it reads its input.
 
-use std::{io, path::PathBuf};
+use std::path::PathBuf;
 
 use binauth_sources::{archive::Archive, download, image, osv, packed, signed::examiner};
 
@@ -27,13 +27,15 @@ pub(crate) enum Job {
     },
     /// List the code in a jar, a wheel or a one-file program
     Packed,
+    /// Get an image or its signatures from a registry
+    Registry,
     /// Unpack a zip archive of advisories
     Unzip,
 }
 
 impl Job {
-    pub(super) fn run(self) -> io::Result<()> {
-        match self {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let served = match self {
             Self::Download => download::serve_download(),
             Self::Gunzip => download::serve_gunzip(),
             Self::Examine { file } => examiner::serve(&file),
@@ -42,7 +44,9 @@ impl Job {
             }
             Self::Package { expand_modules } => Archive::serve(expand_modules),
             Self::Packed => packed::serve(),
+            Self::Registry => return image::serve_registry(),
             Self::Unzip => osv::serve_unzip(),
-        }
+        };
+        Ok(served?)
     }
 }

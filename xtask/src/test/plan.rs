@@ -63,7 +63,7 @@ fn runs_on(platform: Platform, reach: Reach, options: &Options) -> bool {
             is_chosen || is_main || platform == Platform::DEBIAN12_6_1 || is_older && soak
         }
         Reach::KernelsInSoak => is_chosen || is_main || is_older && soak,
-        Reach::MainInSoak => is_main && soak,
+        Reach::MainInSoak => (is_chosen || is_main) && soak,
         Reach::Architectures => (is_chosen || is_main || platform == Platform::ARM64) && soak,
         Reach::WithModules => (is_chosen || is_older || soak) && platform.has_modules(),
         Reach::WithoutModules => (is_chosen || soak) && !platform.has_modules(),

@@ -8,7 +8,7 @@ use std::{
 
 use binauth_policy::{Mounts, Profile, Profiles};
 
-use crate::processes;
+use crate::{containers, processes};
 
 pub struct Cgroups(PathBuf);
 
@@ -40,11 +40,17 @@ impl Cgroups {
         let of_cgroup = self.profile_of(&processes::cgroup(pid)?, profiles);
         let (uid, groups) = processes::identity(pid)?;
         let is_in_session = processes::login(pid).0 == Some(uid);
-        Ok(if of_cgroup == profiles.host() && is_in_session {
+        if of_cgroup != profiles.host() {
+            return Ok(of_cgroup);
+        }
+        let of_login = if is_in_session {
             profiles.of_login(uid, &groups)
         } else {
             of_cgroup
-        })
+        };
+        let is_rootless =
+            |_: &_| of_login.settings.roles.is_empty() && containers::is_rootless(pid);
+        Ok(profiles.rootless().filter(is_rootless).unwrap_or(of_login))
     }
 
     pub fn profile_of<'a>(&self, cgroup: &str, profiles: &'a Profiles) -> &'a Profile {

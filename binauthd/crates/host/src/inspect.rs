@@ -107,11 +107,15 @@ pub fn sha256(file: &File) -> io::Result<Digest> {
 
 /// The true place of a file that a process has open for reading, whatever mounts it sees.
 pub fn place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<FilePlace> {
-    Ok(mount_and_place_of_descriptor(pid, descriptor)?.1)
+    Ok(mount_and_place_of_descriptor(pid, descriptor, pid)?.1)
 }
 
-/// The same, with the mount through which the process opened it.
-pub fn mount_and_place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<(Mount, FilePlace)> {
+/// The same, with the mount through which it was opened, which the process `viewer` has.
+pub fn mount_and_place_of_descriptor(
+    pid: i32,
+    descriptor: i32,
+    viewer: i32,
+) -> io::Result<(Mount, FilePlace)> {
     let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/{descriptor}"))?;
     let field = |name: &str, radix| {
         let value = info.lines().find_map(|line| line.strip_prefix(name))?;
@@ -122,7 +126,7 @@ pub fn mount_and_place_of_descriptor(pid: i32, descriptor: i32) -> io::Result<(M
         return Err(io::Error::other("the file is not open for reading"));
     }
     let path = fs::read_link(descriptor_path(pid, descriptor))?;
-    let mounts = Mounts::parse(&fs::read(format!("/proc/{pid}/mountinfo"))?);
+    let mounts = Mounts::parse(&fs::read(format!("/proc/{viewer}/mountinfo"))?);
     let mount = mounts
         .iter()
         .find(|mount| Some(mount.id) == field("mnt_id:", 10));

@@ -6,9 +6,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use binauth_policy::{Device, FileFacts, FilePlace, paths};
+use binauth_policy::{Device, Digest, FileFacts, FilePlace, paths};
 
-use crate::{inspect, processes};
+use crate::{
+    containers::{self, LocalImage, Overlay},
+    inspect, processes,
+};
 
 const SERVICES: [&str; 7] = [
     "kubelet",
@@ -78,8 +81,14 @@ pub fn own_cgroup() -> Option<String> {
     has_pod().then(|| processes::cgroup(std::process::id() as i32).ok())?
 }
 
-/// The images' programs that run in the daemon's pod, the sandbox's included, with their cgroups.
-pub fn own_pod() -> Vec<(String, FileFacts)> {
+/// A container of the daemon's pod.
+pub struct OwnContainer {
+    pub cgroup: String,
+    pub image: Option<Digest>,
+}
+
+/// The images' programs that run in the daemon's pod, the sandbox's included.
+pub fn own_pod() -> Vec<(OwnContainer, FileFacts)> {
     let own = own_cgroup().unwrap_or_default();
     let Some(pod) = Path::new(&own).parent() else {
         return Vec::new();
@@ -88,7 +97,11 @@ pub fn own_pod() -> Vec<(String, FileFacts)> {
         .filter_map(|pid| {
             let cgroup = processes::cgroup(pid).ok()?;
             Path::new(&cgroup).starts_with(pod).then_some(())?;
-            Some((cgroup, image_program(pid)?))
+            let program = image_program(pid)?;
+            let table = fs::read(format!("/proc/{pid}/mountinfo")).ok()?;
+            let overlay = Overlay::find(&table, containers::root_device(pid)?)?;
+            let image = LocalImage::of(&overlay, &cgroup).map(|image| image.id);
+            Some((OwnContainer { cgroup, image }, program))
         })
         .collect();
     found.sort_by_key(|(_, facts)| facts.sha256);

@@ -12,11 +12,7 @@ use binauth_common::install::{Act, Authorship, FileKey, Installer, TraceHead, wo
 use binauth_host::clock::boot_time;
 use binauth_policy::FilePlace;
 
-use crate::{KernelError, pins, ring::place, sys::Plain};
-
-fn open(name: &str) -> Result<MapData, KernelError> {
-    Ok(MapData::from_pin(pins::channels().join(name))?)
-}
+use crate::{KernelError, pins::channel, ring::place, sys::Plain};
 
 pub struct Installers {
     words: Array<MapData, u64>,
@@ -34,9 +30,9 @@ pub struct Losses {
 impl Installers {
     pub fn open() -> Result<Self, KernelError> {
         Ok(Self {
-            words: Map::Array(open("binauth_install")?).try_into()?,
-            installers: Map::HashMap(open("binauth_authors")?).try_into()?,
-            written: Map::HashMap(open("binauth_written")?).try_into()?,
+            words: Map::Array(channel("binauth_install")?).try_into()?,
+            installers: Map::HashMap(channel("binauth_authors")?).try_into()?,
+            written: Map::HashMap(channel("binauth_written")?).try_into()?,
         })
     }
 
@@ -113,7 +109,7 @@ pub struct TraceRing(RingBuf<MapData>);
 
 impl TraceRing {
     pub fn open() -> Result<Self, KernelError> {
-        Ok(Self(Map::RingBuf(open("binauth_traces")?).try_into()?))
+        Ok(Self(Map::RingBuf(channel("binauth_traces")?).try_into()?))
     }
 
     pub fn readiness(&self) -> io::Result<OwnedFd> {

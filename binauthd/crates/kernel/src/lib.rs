@@ -1,6 +1,7 @@
 //! The BPF programs and their maps. The only user of aya.
 
 mod btf;
+mod containers;
 mod deadlines;
 mod error;
 pub mod fitness;
@@ -29,6 +30,7 @@ mod sys;
 pub mod watch;
 
 pub use crate::error::KernelError;
+pub use containers::{ContainerMaps, Doorbell};
 pub use groups::{Group, GroupStatus};
 pub use hooks::Hooks;
 pub use installers::{Installers, Losses, Trace, TraceRing};

@@ -90,6 +90,11 @@ impl Object {
                 "binauth_written",
                 "binauth_started",
                 "binauth_traces",
+                "binauth_overlay",
+                "binauth_copies",
+                "binauth_asked",
+                "binauth_bell",
+                "binauth_listens",
             ] {
                 loader.map_pin_path(name, pins::channels().join(name));
             }

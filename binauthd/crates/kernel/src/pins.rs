@@ -9,7 +9,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use aya::{maps::MapInfo, programs::links::FdLink};
+use aya::{
+    maps::{MapData, MapInfo},
+    programs::links::FdLink,
+};
 use binauth_common::{MAP_LAYOUT_VERSION, state::has_slept};
 use binauth_host::{clock::time_asleep, files};
 use binauth_policy::paths::PINS;
@@ -29,6 +32,11 @@ fn path(name: &str) -> PathBuf {
 
 pub(crate) fn channels() -> PathBuf {
     path(&format!("channels-v{MAP_LAYOUT_VERSION}"))
+}
+
+/// One of the maps that all hooks share.
+pub(crate) fn channel(name: &str) -> Result<MapData, KernelError> {
+    Ok(MapData::from_pin(channels().join(name))?)
 }
 
 pub(crate) fn watch() -> PathBuf {

@@ -7,7 +7,7 @@ use std::{
         fd::{AsFd, OwnedFd},
         unix::ffi::OsStrExt,
     },
-    path::PathBuf,
+    path::{Path, PathBuf},
 };
 
 use aya::maps::{Map, MapData, RingBuf};
@@ -45,6 +45,8 @@ pub struct KernelEvent {
     pub cgroup: String,
     pub profile: u8,
     pub layer: Layer,
+    /// The ID of the image of the caller's container.
+    pub image: Option<Digest>,
 }
 
 impl KernelEvent {
@@ -55,6 +57,17 @@ impl KernelEvent {
         (self.hook, self.reason) == (Hook::Mmap, Reason::AnonymousCode)
             && name.strip_prefix(b"memfd:") == Some(CANARY_NAME.as_bytes())
             && self.exe.path.ends_with("binauth")
+    }
+
+    /// Whether this is BuildKit trying a program of each architecture, to see which are emulated.
+    /// It expects most to fail.
+    pub fn is_emulation_probe(&self) -> bool {
+        let directory = self.file.path.parent().and_then(Path::file_name);
+        let is_buildkit = |name| self.exe.path.ends_with(name);
+        (self.hook, self.uid) == (Hook::Exec, 0)
+            && self.file.path.ends_with("check")
+            && directory.is_some_and(|name| name.as_bytes().starts_with(b"qemu-check"))
+            && ["dockerd", "buildkitd"].into_iter().any(is_buildkit)
     }
 }
 
@@ -73,8 +86,7 @@ impl Ring {
 
     /// Resumes where the previous daemon stopped reading.
     fn open(name: &str) -> Result<Self, KernelError> {
-        let map = MapData::from_pin(pins::channels().join(name))?;
-        Ok(Self(Map::RingBuf(map).try_into()?))
+        Ok(Self(Map::RingBuf(pins::channel(name)?).try_into()?))
     }
 
     /// Becomes readable when there are events.
@@ -118,6 +130,7 @@ fn decode(bytes: &[u8]) -> Option<KernelEvent> {
             .collect(),
         profile: head.profile,
         layer: Layer(head.layer as u8),
+        image: (head.image != [0; 4]).then(|| Digest::from_words(head.image)),
     })
 }
 

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, path::Path};
 
 use binauth_common::{
+    container::{Admission, Binding},
     decision::{self, Layer, Rules, Subject},
     location::Location,
     profile::Features,
@@ -10,8 +11,8 @@ use binauth_common::{
 };
 
 use crate::{
-    Compiler, Device, Digest, FilePlace, Mounts, Preview, Privileges, Profile, Profiles, RawPath,
-    Reason, Record, State, rule_table::RuleTable,
+    Compiler, Device, Digest, FilePlace, Item, Mounts, Preview, Privileges, Profile, Profiles,
+    RawPath, Reason, Record, State, image, rule_table::RuleTable,
 };
 
 /// What is known of a file that was read.
@@ -39,6 +40,10 @@ pub struct Circumstances {
     pub is_at_home: bool,
     /// Asks what holds once every temporary record has ended.
     pub ignores_temporary: bool,
+    /// Absent outside a container, and for one whose overlay the daemon has not bound.
+    pub binding: Option<Binding>,
+    /// In drift mode: the file is a copy of one that the image shipped.
+    pub is_shipped: bool,
 }
 
 impl Circumstances {
@@ -53,6 +58,8 @@ impl Circumstances {
             trust: None,
             is_at_home: false,
             ignores_temporary: false,
+            binding: None,
+            is_shipped: false,
         }
     }
 }
@@ -146,6 +153,9 @@ impl<'a> View<'a> {
             None => self.records_of(&file.place),
         };
         let is_same = |record: &&Record| record.sha256 == file.sha256;
+        if let Some(binding) = &case.binding {
+            return self.assess_in_container(file, case, binding, &here);
+        }
         // Most files are settled by their own records, without a search of the whole policy.
         if self.decide(file, case, &here, &[]).is_ok() {
             return Assessment {
@@ -183,6 +193,29 @@ impl<'a> View<'a> {
         Assessment { reason, record }
     }
 
+    fn assess_in_container(
+        &self,
+        file: &FileFacts,
+        case: &Circumstances,
+        binding: &Binding,
+        here: &[&'a Record],
+    ) -> Assessment<'a> {
+        let own = image::admitted(binding);
+        let is_own = |record: &&Record| own.is_some() && record.origin.image_id() == own;
+        let is_same = |record: &&Record| record.sha256 == file.sha256;
+        let all = || self.policy.items().filter_map(Item::any_record);
+        // Any record of the image shows that it is enrolled.
+        let others: Vec<_> = all().filter(is_same).chain(all().find(is_own)).collect();
+        let reason = self.decide(file, case, here, &others).err();
+        let counts = |record: &&Record| case.layer == Layer::NONE || is_own(record);
+        let (here, others) = (here.iter().copied(), others.into_iter());
+        let mut same = here.clone().chain(others).filter(counts).filter(is_same);
+        Assessment {
+            reason: reason.unwrap_or(Reason::Enrolled),
+            record: same.next().or(here.clone().find(counts)),
+        }
+    }
+
     fn is_in_container(&self, case: &Circumstances) -> bool {
         case.layer != Layer::NONE && self.profiles.numbered(case.profile).settings.containers
     }
@@ -195,21 +228,23 @@ impl<'a> View<'a> {
         others: &[&Record],
     ) -> Result<(), Reason> {
         let (compiler, is_in_container) = (self.compiler([0; 2]), self.is_in_container(case));
-        let here = here.iter().filter_map(|record| {
-            if is_in_container {
+        let here = here.iter().map(|record| (record, is_in_container));
+        let others = others.iter().map(|it| (it, it.origin.image_id().is_some()));
+        let records = here.chain(others).filter_map(|(record, is_of_an_image)| {
+            if is_of_an_image {
                 Some(compiler.image_file(record))
             } else {
                 compiler.record(record)
             }
         });
-        let others = others.iter().filter_map(|record| compiler.record(record));
         let ban = self
             .policy
             .is_banned(file.sha256)
             .then(|| Compiler::ban(file.sha256));
-        let entries = here.chain(others).chain(ban);
+        let entries = records.chain(ban);
         let entries = entries.filter(|entry| !case.ignores_temporary || entry.until.is_none());
-        let rules = RuleTable::new(entries, &case.groups);
+        let mut rules = RuleTable::new(entries, &case.groups);
+        rules.is_shipped = case.is_shipped;
         let profile = self.profiles.numbered(case.profile).word;
         let mut subject = Subject {
             size: file.size,
@@ -220,12 +255,16 @@ impl<'a> View<'a> {
             needs_role: case.is_program && profile.has(Features::ROLES),
             ..Subject::UNKNOWN
         };
-        subject.needs_no_record = subject.is_of_any_image();
         if is_in_container {
             subject.in_image = compiler.locate_in_image(&file.place.path);
         } else {
             subject.location = compiler.locate(&file.place);
         }
+        if let Some(binding) = case.binding {
+            let takes_any = binding.admission == Admission::ANY_IMAGE;
+            subject.put_in_container(&rules, Location::image(binding.key), takes_any);
+        }
+        subject.needs_no_record = subject.is_of_any_image();
         let digest = file.sha256.words();
         let verdict = decision::screen(&rules, &subject)
             .and_then(|()| decision::judge(&rules, &subject, &digest))
@@ -434,6 +473,117 @@ mod tests {
                 reason,
                 "{case:?}"
             );
+        }
+    }
+
+    #[test]
+    fn a_container_runs_the_code_of_its_own_image() {
+        let id = |name: &str| Digest::of(name.as_bytes());
+        let mut policy = Policy::default();
+        for (name, content) in [("one", "A"), ("two", "B")] {
+            let mut origin = crate::Origin::new(name, image::BY_HAND);
+            origin
+                .attributes
+                .insert(image::ID.into(), id(name).to_string());
+            let origin = origin.into();
+            policy.items.insert(Item::ImageFile(Record {
+                origin,
+                ..record("/a", content)
+            }));
+        }
+        let (enrolled, any) = (Admission::IF_ENROLLED, Admission::ANY_IMAGE);
+        for (name, admission, layer, path, content, reason) in [
+            ("one", enrolled, Layer::LOWER, "/a", "A", Reason::Enrolled),
+            (
+                "one",
+                enrolled,
+                Layer::UPPER,
+                "/link",
+                "A",
+                Reason::Enrolled,
+            ),
+            ("one", enrolled, Layer::LOWER, "/a", "B", Reason::Modified),
+            (
+                "one",
+                enrolled,
+                Layer::COPIED_UP,
+                "/a",
+                "B",
+                Reason::Modified,
+            ),
+            (
+                "one",
+                enrolled,
+                Layer::UPPER,
+                "/b",
+                "B",
+                Reason::NotEnrolled,
+            ),
+            (
+                "one",
+                enrolled,
+                Layer::NONE,
+                "/volume",
+                "B",
+                Reason::Enrolled,
+            ),
+            (
+                "one",
+                enrolled,
+                Layer::NONE,
+                "/volume",
+                "C",
+                Reason::NotEnrolled,
+            ),
+            (
+                "other",
+                enrolled,
+                Layer::LOWER,
+                "/a",
+                "A",
+                Reason::ImageNotEnrolled,
+            ),
+            (
+                "other",
+                enrolled,
+                Layer::NONE,
+                "/volume",
+                "A",
+                Reason::NotEnrolled,
+            ),
+            ("other", any, Layer::LOWER, "/c", "C", Reason::Enrolled),
+            ("other", any, Layer::UPPER, "/c", "C", Reason::NotEnrolled),
+            (
+                "other",
+                any,
+                Layer::UPPER,
+                "/c",
+                "shipped",
+                Reason::Enrolled,
+            ),
+            (
+                "one",
+                enrolled,
+                Layer::UPPER,
+                "/c",
+                "shipped",
+                Reason::NotEnrolled,
+            ),
+        ] {
+            let binding = Binding {
+                image: id(name).words(),
+                key: image::key(id(name)),
+                device: 0,
+                admission,
+            };
+            let case = Circumstances {
+                layer,
+                binding: Some(binding),
+                is_shipped: content == "shipped",
+                ..Circumstances::anyone(1)
+            };
+            let verdict = verdict_in(&policy, path, content, Privileges::default(), &case);
+            assert_eq!(verdict, reason, "{name} {layer:?} {path} {content}");
         }
     }
 

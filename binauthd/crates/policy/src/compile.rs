@@ -12,7 +12,7 @@ use binauth_common::{
 
 use jiff::Timestamp;
 
-use crate::{Digest, FilePlace, Item, Mounts, Profiles, Record, State, module};
+use crate::{Digest, FilePlace, Item, Mounts, Profiles, Record, State, image, module};
 
 /// The map entries that stand for one item. There are never more places than rules.
 #[derive(Default, PartialEq)]
@@ -47,6 +47,14 @@ impl Compiled {
                 bits.map(Grant::mark).chain([Grant::MARKED]),
             );
         }
+    }
+}
+
+fn way_to_run(record: &Record) -> Grant {
+    match (record.state, record.privileges) {
+        (State::Retired, _) => Grant::RUN_DELETED,
+        (_, None) => Grant::RUN_UNCHECKED,
+        (_, Some(_)) => Grant::RUN,
     }
 }
 
@@ -91,7 +99,7 @@ impl Compiler<'_> {
                 let places = self.mounts.places_of(record.path.as_path()).len();
                 places.max(1) * self.at(Location::NOWHERE, record, false).rules.len()
             }
-            Item::ImageFile(record) => self.at(Location::NOWHERE, record, true).rules.len(),
+            Item::ImageFile(record) => self.in_image(Location::NOWHERE, record).rules.len(),
             _ => 1,
         }
     }
@@ -164,7 +172,19 @@ impl Compiler<'_> {
     }
 
     pub(crate) fn image_file(&self, record: &Record) -> Compiled {
-        self.at(self.locate_in_image(record.path.as_path()), record, true)
+        self.in_image(self.locate_in_image(record.path.as_path()), record)
+    }
+
+    fn in_image(&self, path: Location, record: &Record) -> Compiled {
+        let (mut compiled, digest) = (self.at(path, record, true), record.sha256.words());
+        let own = record.origin.image_id().map(image::location);
+        for location in own.into_iter().chain([Location::ALL_IMAGES]) {
+            compiled.grant(location, digest, self.grants(record, way_to_run(record)));
+        }
+        if let Some(own) = own {
+            compiled.grant(own, NO_DIGEST, [Grant::ENROLLED_IMAGE]);
+        }
+        compiled
     }
 
     fn at(&self, location: Location, record: &Record, is_in_image: bool) -> Compiled {
@@ -173,11 +193,7 @@ impl Compiler<'_> {
             record.scope(),
             self.profiles.features,
         );
-        let run = match (record.state, record.privileges) {
-            (State::Retired, _) => Grant::RUN_DELETED,
-            (_, None) => Grant::RUN_UNCHECKED,
-            (_, Some(_)) => Grant::RUN,
-        };
+        let run = way_to_run(record);
         let place = Place::for_record(record.size);
         let sized = record.size.map_or(Location::ANY_SIZE, Location::sized);
         let mut compiled = Compiled {

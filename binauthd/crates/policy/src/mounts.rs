@@ -59,7 +59,10 @@ impl Mount {
         let mut text = || str::from_utf8(fields.next()?).ok();
         let (id, parent) = (text()?.parse().ok()?, text()?.parse().ok()?);
         let (major, minor) = text()?.split_once(':')?;
-        let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
+        let (root, point) = (
+            Mounts::unescape(fields.next()?),
+            Mounts::unescape(fields.next()?),
+        );
         let shared = fields
             .clone()
             .find_map(|field| field.strip_prefix(b"shared:"));
@@ -73,7 +76,7 @@ impl Mount {
             root,
             point,
             kind: String::from_utf8_lossy(rest.next()?).into(),
-            source: unescape(rest.next()?),
+            source: Mounts::unescape(rest.next()?),
         })
     }
 
@@ -99,22 +102,6 @@ fn rebase(path: &Path, from: &Path, to: &Path) -> Option<PathBuf> {
     })
 }
 
-/// Decodes the kernel's `\040` escapes.
-fn unescape(field: &[u8]) -> PathBuf {
-    let mut pieces = field.split(|&byte| byte == b'\\');
-    let mut bytes = pieces.next().unwrap_or_default().to_vec();
-    for piece in pieces {
-        let (digits, rest) = piece.split_at(piece.len().min(3));
-        bytes.extend(
-            str::from_utf8(digits)
-                .ok()
-                .and_then(|text| u8::from_str_radix(text, 8).ok()),
-        );
-        bytes.extend(rest);
-    }
-    OsStr::from_bytes(&bytes).into()
-}
-
 /// A mount table.
 #[derive(Clone, Debug, Default)]
 pub struct Mounts {
@@ -124,6 +111,22 @@ pub struct Mounts {
 }
 
 impl Mounts {
+    /// Decodes the kernel's `\040` escapes.
+    pub fn unescape(field: &[u8]) -> PathBuf {
+        let mut pieces = field.split(|&byte| byte == b'\\');
+        let mut bytes = pieces.next().unwrap_or_default().to_vec();
+        for piece in pieces {
+            let (digits, rest) = piece.split_at(piece.len().min(3));
+            bytes.extend(
+                str::from_utf8(digits)
+                    .ok()
+                    .and_then(|text| u8::from_str_radix(text, 8).ok()),
+            );
+            bytes.extend(rest);
+        }
+        OsStr::from_bytes(&bytes).into()
+    }
+
     pub fn parse(mountinfo: &[u8]) -> Self {
         let mut mounts = Self::default();
         for mount in mountinfo

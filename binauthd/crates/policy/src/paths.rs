@@ -17,6 +17,8 @@ pub const RUNS: &str = "/var/lib/binauth/runs.jsonl";
 pub const REQUESTS: &str = "/var/lib/binauth/requests.json";
 /// The day of each enrolled file's last use, and the programs of each service.
 pub const LAST_USED: &str = "/var/lib/binauth/last-used.json";
+/// The directories in which container runtimes have been seen to keep their images.
+pub const CONTAINER_STORES: &str = "/var/lib/binauth/container-stores.json";
 /// The enrolled files that this host runs.
 pub const USED: &str = "/var/lib/binauth/used";
 /// Those that it runs while it boots.
@@ -50,6 +52,8 @@ pub const BOOT_NOTICE: &str = "/run/motd.d/binauth-boot";
 pub const UNFIT_KERNELS: &str = "/run/binauth/unfit-kernels";
 /// For each installer that is at work, the paths that it has touched.
 pub const TRACES: &str = "/run/binauth/traces";
+/// The layers of the images that have run in drift mode.
+pub const CONTAINER_LAYERS: &str = "/run/binauth/container-layers.json";
 pub const STORE_SCRATCH: &str = "/run/binauth/sled-duplicate";
 /// On a Kubernetes node, a link to the ConfigMap in the pod.
 pub const CONFIG_MAP: &str = "/run/binauth/config-map";

@@ -1,6 +1,6 @@
 //! A `[profile.NAME]` table as the administrator writes it.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,10 @@ pub struct Settings {
     pub mode: Option<Mode>,
     pub containers: bool,
     pub images: Option<Images>,
+    /// In place of `images`, for the pods of these Kubernetes namespaces.
+    pub namespaces: BTreeMap<String, Images>,
+    pub rootless: bool,
+    pub builds: bool,
     pub roles: Vec<String>,
     pub any_location: bool,
     pub installs: bool,
@@ -77,6 +81,22 @@ pub struct Settings {
     pub audit: Option<Vec<Protection>>,
     pub log: Option<Log>,
     pub sealed: bool,
+}
+
+impl Settings {
+    /// Which images run in this namespace, or outside Kubernetes.
+    pub fn images_in(&self, namespace: Option<&str>) -> Images {
+        let own = namespace.and_then(|namespace| self.namespaces.get(namespace));
+        own.copied().or(self.images).unwrap_or(Images::Enrolled)
+    }
+
+    /// Every value that `images_in` can have.
+    pub(crate) fn image_modes(&self) -> impl Iterator<Item = Images> {
+        self.namespaces
+            .values()
+            .copied()
+            .chain([self.images_in(None)])
+    }
 }
 
 macro_rules! choices {
@@ -97,7 +117,7 @@ choices! {
     Bpf { Open, Listed }
     RawMemory { Open, Closed }
     Log { Refusals, Runs }
-    Images { Enrolled, Any }
+    Images { Enrolled, Signed, Any }
 }
 
 /// A hardening setting, named as its key in the configuration.

@@ -37,7 +37,11 @@ impl Profile {
             .union_if(settings.mode == Some(Mode::Audit), Features::ALWAYS_AUDIT)
             .union_if(settings.log.or(host.log) == Some(Log::Runs), Features::RUNS)
             .union_if(settings.containers, Features::CONTAINERS)
-            .union_if(settings.images == Some(Images::Any), Features::ANY_IMAGE)
+            .union_if(
+                settings.image_modes().all(|it| it == Images::Any),
+                Features::ANY_IMAGE,
+            )
+            .union_if(settings.builds, Features::BUILDS)
             .union_if(!settings.roles.is_empty(), Features::ROLES)
             .union_if(settings.any_location, Features::ANY_LOCATION)
             .union_if(settings.installs, Features::INSTALLS)
@@ -55,6 +59,10 @@ impl Profile {
             protections,
             word: profile::Profile::new(number, features),
         }
+    }
+
+    fn has_drift_mode(&self) -> bool {
+        self.settings.image_modes().any(|it| it == Images::Any)
     }
 
     pub fn has_homes(&self) -> bool {
@@ -128,6 +136,11 @@ impl Profiles {
                 Features::LOGINS,
             )
             .union_if(all.iter().any(Profile::has_homes), Features::HOMES)
+            .union_if(all.iter().any(Profile::has_drift_mode), Features::ANY_IMAGE)
+            .union_if(
+                all.iter().any(|it| it.settings.rootless),
+                Features::ROOTLESS,
+            )
             .union_if(host.settings.sealed, Features::SEAL)
             .union_if(
                 host.protections.audit.contains(&Protection::Sealed),
@@ -146,7 +159,10 @@ impl Profiles {
     }
 
     fn bind(&mut self) -> Result<(), String> {
-        for Profile {
+        if self.iter().filter(|it| it.settings.rootless).count() > 1 {
+            return Err("only one profile may have `rootless = true`".into());
+        }
+        for profile @ Profile {
             name,
             settings,
             word,
@@ -158,12 +174,7 @@ impl Profiles {
                     "`sealed` is for the whole host: move it from [profile.{name}] to [profile.host]"
                 ));
             }
-            if word.has(Features::ANY_IMAGE) && (!settings.containers || word.has(Features::ROLES))
-            {
-                return Err(format!(
-                    "images = \"any\" in [profile.{name}] needs `containers = true`, and no `roles`"
-                ));
-            }
+            check_containers(profile)?;
             for login in &settings.logins {
                 let earlier = self.logins.insert(login.clone(), word.number());
                 if earlier.is_some_and(|earlier| earlier != word.number()) {
@@ -193,7 +204,7 @@ impl Profiles {
                 }
             }
         }
-        if self.bindings.len() + self.logins.len() > MAX_BINDINGS as usize {
+        if self.bindings.len() + self.logins.len() >= MAX_BINDINGS as usize {
             return Err(format!(
                 "profiles may name at most {MAX_BINDINGS} cgroups, units and logins"
             ));
@@ -234,8 +245,14 @@ impl Profiles {
             });
             (Pattern::of(pattern.as_str()), word)
         });
-        let logins = self.known_logins();
-        cgroups.chain(logins.map(|(pattern, profile)| (pattern, profile.word)))
+        let rootless = self.rootless().map(|it| (Pattern::ROOTLESS, it));
+        let users = self.known_logins().chain(rootless);
+        cgroups.chain(users.map(|(pattern, profile)| (pattern, profile.word)))
+    }
+
+    /// The profile of the containers that users run by themselves.
+    pub fn rootless(&self) -> Option<&Profile> {
+        self.iter().find(|profile| profile.settings.rootless)
     }
 
     pub fn logins(&self) -> impl Iterator<Item = &Login> {
@@ -297,6 +314,28 @@ pub struct NoSuchProfile {
     known: String,
 }
 
+fn check_containers(profile: &Profile) -> Result<(), String> {
+    let Profile { name, settings, .. } = profile;
+    let fault = if is_about_containers(settings) && !settings.containers {
+        "needs `containers = true` for `images`, `namespaces`, `rootless` or `builds`"
+    } else if (profile.has_drift_mode() || settings.builds) && !settings.roles.is_empty() {
+        "can have no `roles` beside images = \"any\" or `builds`"
+    } else if settings.builds && settings.rootless {
+        "has `builds` and `rootless`, which would let every user run anything"
+    } else {
+        return Ok(());
+    };
+    Err(format!("[profile.{name}] {fault}"))
+}
+
+fn is_about_containers(settings: &Settings) -> bool {
+    settings.containers
+        || settings.images.is_some()
+        || !settings.namespaces.is_empty()
+        || settings.rootless
+        || settings.builds
+}
+
 fn check_host(host: &Settings) -> Result<(), String> {
     let binds = !(host.cgroups.is_empty() && host.units.is_empty() && host.except.is_empty());
     let fault = if binds
@@ -305,8 +344,8 @@ fn check_host(host: &Settings) -> Result<(), String> {
         "has everything that no other profile has, so it names no cgroups, units, logins, users or groups"
     } else if host.mode.is_some() {
         "takes its mode from `binauth mode`"
-    } else if host.containers || host.images.is_some() || host.installs || !host.roles.is_empty() {
-        "takes none of `containers`, `images`, `installs` and `roles`; give them to a profile of their own"
+    } else if is_about_containers(host) || host.installs || !host.roles.is_empty() {
+        "takes no `installs`, `roles` or key about containers; give them to a profile of their own"
     } else {
         return Ok(());
     };
@@ -386,6 +425,14 @@ mod tests {
     fn contradictions_are_named() {
         for (text, cause) in [
             ("profile.a.images = 'any'", "containers = true"),
+            (
+                "profile.a = {containers = true, builds = true, rootless = true}",
+                "every user",
+            ),
+            (
+                "profile.a = {containers = true, roles = ['x'], namespaces.x = 'any'}",
+                "no `roles`",
+            ),
             ("profile.host.installs = true", "a profile of their own"),
             (
                 "profile.a.logins = ['@x']\nprofile.b.logins = ['@x']",

@@ -43,6 +43,7 @@ const USUAL_INTERPRETERS: [(Language, &str); 22] = [
     (Language::Loader, "/usr/lib/ld-musl-*"),
     (Language::Loader, "/usr/lib/*-musl/libc.so"),
 ];
+const BUSYBOX: [&str; 2] = ["/usr/bin/busybox*", "/bin/busybox*"];
 /// How the names of qemu-user's programs go on after `qemu-`. QEMU's other programs open disks.
 const EMULATED: &str = "aarch64 alpha arm cris hexagon hppa i386 loongarch m68k microblaze mips \
     nios2 or1k ppc riscv s390x sh4 sparc x86_64 xtensa";
@@ -76,13 +77,14 @@ impl Programs {
                 Marks::interpreter(Language::Emulator),
             )
         });
+        let multicall = Marks::interpreter(Language::Sh).union(Marks::MULTICALL);
+        let busybox = BUSYBOX.map(|path| (PathPattern::new(path), multicall));
+        let plain = usual
+            .into_iter()
+            .chain(added)
+            .map(|(language, path)| (PathPattern::new(path), Marks::interpreter(language)));
         let mut programs = Self {
-            interpreters: usual
-                .into_iter()
-                .chain(added)
-                .map(|(language, path)| (PathPattern::new(path), Marks::interpreter(language)))
-                .chain(emulators)
-                .collect(),
+            interpreters: busybox.into_iter().chain(plain).chain(emulators).collect(),
             on_the_host: Vec::new(),
             self_copying: self_copying
                 .iter()

@@ -107,7 +107,7 @@ impl<'de> Deserialize<'de> for RawPath {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, Deserialize)]
 #[serde(try_from = "PathBuf")]
 pub struct AbsolutePath(pub PathBuf);
 

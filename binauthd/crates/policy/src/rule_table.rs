@@ -16,6 +16,8 @@ pub(crate) struct RuleTable<'a> {
     places: HashMap<Location, Place>,
     rules: HashSet<Rule>,
     groups: &'a [u32],
+    /// The answer for the one content that is judged.
+    pub(crate) is_shipped: bool,
 }
 
 impl<'a> RuleTable<'a> {
@@ -67,6 +69,10 @@ impl Rules for RuleTable<'_> {
             .iter()
             .map(|&gid| Grant::audience(profile, Audience::Group(gid)));
         grants.any(|grant| self.has(location, digest, grant))
+    }
+
+    fn have_shipped(&self, images: Location, _: &Words) -> bool {
+        self.is_shipped && images != Location::NOWHERE
     }
 
     fn standing(&self, location: Location, digest: &Words, file: &Subject) -> Standing {

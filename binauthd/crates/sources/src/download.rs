@@ -17,6 +17,8 @@ use ureq::{
     tls::{Certificate, RootCerts, TlsConfig},
 };
 
+use crate::tls;
+
 /// For connecting, and for each read.
 const TIMEOUT: Option<Duration> = Some(Duration::from_secs(30));
 
@@ -74,10 +76,10 @@ fn download(request: &Request) -> anyhow::Result<(Answer, Vec<u8>)> {
             anyhow::anyhow!("the server redirects to a URL that is malformed or not https")
         }
         ureq::Error::Io(error) => match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-            Some(cause) => anyhow::anyhow!(tls_fault(cause)),
+            Some(cause) => anyhow::anyhow!(tls::fault(cause, "ca_file")),
             None => error.into(),
         },
-        ureq::Error::Rustls(error) => anyhow::anyhow!(tls_fault(&error)),
+        ureq::Error::Rustls(error) => anyhow::anyhow!(tls::fault(&error, "ca_file")),
         error => error.into(),
     })?;
     match response.status() {
@@ -119,32 +121,6 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
         .and_then(date)
         .unwrap_or_else(Timestamp::now);
     date(told)?.duration_since(now).try_into().ok()
-}
-
-/// rustls shows most of its errors as debug text.
-fn tls_fault(error: &rustls::Error) -> String {
-    use rustls::{CertificateError as Certificate, Error};
-    let cause = match error {
-        Error::InvalidCertificate(
-            Certificate::ExpiredContext { .. } | Certificate::NotValidYetContext { .. },
-        ) => "the server's certificate has expired or is not valid yet",
-        Error::InvalidCertificate(
-            Certificate::NotValidForNameContext { .. } | Certificate::NotValidForName,
-        ) => "the server's certificate is for another name",
-        Error::InvalidCertificate(Certificate::UnknownIssuer) => {
-            "no authority in ca_file has issued the server's certificate"
-        }
-        Error::InvalidCertificate(_) => "the server's certificate is not valid for a web server",
-        Error::InvalidMessage(_) => "the server does not speak TLS",
-        Error::AlertReceived(alert) => {
-            return format!(
-                "the server ended the TLS handshake with alert {}",
-                u8::from(*alert)
-            );
-        }
-        _ => "the TLS handshake failed",
-    };
-    cause.into()
 }
 
 #[cfg(test)]

@@ -23,8 +23,10 @@ mod rpmdb;
 #[cfg(test)]
 mod samples;
 pub mod signed;
+pub mod signed_image;
 pub mod snap;
 mod text_file;
+mod tls;
 pub mod transaction;
 pub mod tree;
 

@@ -57,6 +57,8 @@ pub(super) struct Content {
     /// A container image, named as for `binauth image enroll`. May be repeated
     #[arg(long, value_name = "IMAGE")]
     image: Vec<OsString>,
+    #[command(flatten)]
+    registry: image::RegistryArgs,
     /// The packages that are installed on this machine
     #[arg(long)]
     packages: bool,
@@ -118,7 +120,7 @@ impl Content {
         self.require_complete(is_complete)?;
         let mut items: BTreeSet<_> = records.into_iter().map(Item::Record).collect();
         items.extend(self.ban.iter().copied().chain(list.bans).map(Item::Ban));
-        let images = image::read(&self.image)?.into_iter();
+        let images = image::read(&self.image, &self.registry)?.into_iter();
         items.extend(images.flat_map(|image| image.records).map(Item::ImageFile));
         Ok(items)
     }

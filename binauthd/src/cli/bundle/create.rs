@@ -13,6 +13,7 @@ use binauth_policy::{
     config::{Config, bundle::Role},
 };
 use binauth_sources::signed::files;
+use binauth_trust::signature::ImageSigner;
 use binauth_trust::{
     TrustStore,
     bundle::{Bundle, Envelope, Manifest, SIGNER_NOTICE, Stage},
@@ -143,6 +144,10 @@ fn profiles(paths: &[PathBuf]) -> anyhow::Result<String> {
         }
     })?;
     Config::default().with_bundle(&config.text)?;
+    config
+        .signed_images
+        .iter()
+        .try_for_each(|rule| ImageSigner::of(rule).map(drop))?;
     config.profiles.check_names().map_err(Stop::Declined)?;
     Ok(config.text)
 }

@@ -10,6 +10,7 @@ use std::{
 
 use anyhow::{Context, bail};
 use binauth_host::{
+    child,
     classify::Kind,
     config,
     dependencies::{self, Role},
@@ -18,7 +19,7 @@ use binauth_host::{
 use binauth_kernel::installed_kernel::InstalledKernel;
 use binauth_policy::{RawPath, software::Manager, text::shell_word};
 use binauth_sources::{
-    host_built, kernel_image,
+    host_built, kernel_image, signed_image,
     snap::Snap,
     transaction::{DpkgCommand, Unstarted, apt::Plan},
 };
@@ -65,6 +66,8 @@ pub(crate) enum Hook {
     },
     /// Enrol what the daemon reports, on standard input, of a profile with installs = true
     Updated { profile: binauth_policy::Name },
+    /// Verify the image that the daemon names on standard input, and give it the records
+    SignedImage,
     /// Fail if a program that ldd could not examine needs libraries
     LddFailed { programs: Vec<PathBuf> },
     /// Warn if binauth could not enforce on a kernel that has just been installed
@@ -120,6 +123,10 @@ impl Hook {
                 .try_for_each(|path| require_no_libraries(path))?,
             Self::Kernel { release } => check_kernel(&release)?,
             Self::Updated { profile } => super::install::enrol_update(&profile)?,
+            Self::SignedImage => {
+                let records = signed_image::records(&serde_json::from_reader(io::stdin().lock())?);
+                child::send(&records.map_err(child::describe), &[])?
+            }
             Self::Boot => super::boot_gate::run()?,
         }
         Ok(Outcome::Success)

@@ -1,13 +1,15 @@
 //! `binauth image enroll`.
 
-use std::{ffi::OsString, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, ffi::OsString, path::PathBuf, sync::Arc};
 
-use binauth_host::config;
+use binauth_host::{config, containers::Store};
 use binauth_policy::{
     Edit, Name, Scope,
-    text::{counted, quoted},
+    image::{BY_HAND, ENROLLED, set_revoked},
+    text::{Escaped, counted, quoted},
 };
 use binauth_sources::image::{self, Image, Source};
+use jiff::Timestamp;
 
 use super::enrolled::Enrolled;
 use crate::cli::{
@@ -17,10 +19,13 @@ use crate::cli::{
     scope,
 };
 
+/// So that an image's names still fit into a record.
+const MAX_DIGESTS: usize = 4;
+
 #[derive(Debug, clap::Args)]
 pub(crate) struct Enroll {
     /// An OCI layout or archive, a `docker save` archive, - for one on standard input,
-    /// docker-daemon:NAME, podman:NAME, containerd:NAME or containerd/NAMESPACE:NAME
+    /// docker://HOST/NAME:TAG, docker-daemon:NAME, podman:NAME, containerd:NAME or containerd/NAMESPACE:NAME
     #[arg(required = true, value_name = "IMAGE")]
     sources: Vec<OsString>,
     /// Call the image this, before its own names
@@ -33,18 +38,36 @@ pub(crate) struct Enroll {
     #[arg(long, value_name = "PATH")]
     jit: Vec<PathBuf>,
     #[command(flatten)]
+    registry: RegistryArgs,
+    #[command(flatten)]
     change: ChangeArgs,
 }
 
-pub(in crate::cli) fn read(sources: &[OsString]) -> anyhow::Result<Vec<Image>> {
+#[derive(Debug, clap::Args)]
+pub(in crate::cli) struct RegistryArgs {
+    /// With =false, take any certificate from a registry, or plain HTTP
+    #[arg(long, value_name = "BOOL", action = clap::ArgAction::Set, default_value_t = true,
+          num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    tls_verify: bool,
+}
+
+pub(in crate::cli) fn read(
+    sources: &[OsString],
+    registry: &RegistryArgs,
+) -> anyhow::Result<Vec<Image>> {
     let sources: anyhow::Result<Vec<_>> = sources.iter().map(|it| Source::parse(it)).collect();
-    let sources = sources.map_err(|error| Stop::Usage(format!("{error:#}")))?;
+    let mut sources = sources.map_err(|error| Stop::Usage(format!("{error:#}")))?;
+    for source in &mut sources {
+        if let Source::Registry(remote) = source {
+            remote.tls_verify = registry.tls_verify;
+        }
+    }
     image::read_all(&sources)
 }
 
 impl Enroll {
     pub(super) fn run(self, enrolled: Vec<Enrolled>, output: Output) -> anyhow::Result<()> {
-        let mut images = read(&self.sources)?;
+        let mut images = read(&self.sources, &self.registry)?;
         let ships = |path: &&PathBuf| {
             images
                 .iter()
@@ -68,12 +91,11 @@ impl Enroll {
         };
         let (ordinary, jit) = (scope(false), scope(true));
         let mut edits = Vec::new();
-        for old in enrolled.into_iter().filter(|old| old.source == "image") {
-            if let Some(new) = images
-                .iter_mut()
-                .find(|new| new.digest.to_string() == old.image)
-            {
+        let mut times = HashMap::new();
+        for old in enrolled.into_iter().filter(|old| old.source == BY_HAND) {
+            if let Some(new) = images.iter_mut().find(|new| new.digest == old.image) {
                 new.inherit_names(old.names)?;
+                times.extend(old.enrolled.map(|time| (old.image, time)));
                 edits.extend(old.records.into_iter().map(Edit::RemoveFromImage));
             }
         }
@@ -85,9 +107,29 @@ impl Enroll {
                 return Err(Stop::Usage(message).into());
             }
         }
-        for image in &images {
+        let stores = Store::known();
+        for image in &mut images {
+            // A runtime's archive lacks the digest that the image was pulled by.
+            let references = stores
+                .iter()
+                .flat_map(|store| store.references(image.digest));
+            image.add_names(
+                references
+                    .filter(|name| name.contains('@'))
+                    .take(MAX_DIGESTS)
+                    .collect(),
+            )?;
+            let time = times
+                .get(&image.digest)
+                .copied()
+                .unwrap_or_else(Timestamp::now);
+            image.set_source(BY_HAND, &[(ENROLLED, format!("{time:.0}"))])?;
+            edits.push(set_revoked(image.digest, false));
             let (name, files) = (image.names.join(", "), counted(image.records.len(), "file"));
-            output.prose(format_args!("{name}: {files} of code."))?;
+            output.prose(format_args!(
+                "{}: {files} of code.",
+                Escaped(name.as_bytes())
+            ))?;
         }
         for mut record in images.into_iter().flat_map(|image| image.records) {
             let is_jit = self.jit.iter().any(|path| path == record.path.as_path());

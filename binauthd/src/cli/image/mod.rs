@@ -2,13 +2,13 @@
 
 mod enroll;
 mod enrolled;
+mod prune;
 mod revoke;
 
-use binauth_policy::text::{Escaped, counted};
 use binauth_service::control::Client;
 
-pub(super) use self::enroll::read;
-use self::{enroll::Enroll, enrolled::enrolled, revoke::Revoke};
+pub(super) use self::enroll::{RegistryArgs, read};
+use self::{enroll::Enroll, enrolled::enrolled, prune::Prune, revoke::Revoke};
 use super::{exit::Outcome, output::Output};
 
 #[derive(Debug, clap::Subcommand)]
@@ -17,8 +17,10 @@ pub(crate) enum Action {
     Enroll(Enroll),
     /// Print the enrolled images
     List,
-    /// Withdraw images. Files that another enrolled image has at the same path still run
+    /// Withdraw images
     Revoke(Revoke),
+    /// Withdraw the images that no runtime has any more
+    Prune(Prune),
 }
 
 impl Action {
@@ -26,13 +28,10 @@ impl Action {
         let enrolled = enrolled(&Client::connect()?)?;
         match self {
             Self::Enroll(command) => command.run(enrolled, output)?,
-            Self::List => {
-                for image in &enrolled {
-                    let (names, files) = (image.names.join(", "), counted(image.files, "file"));
-                    let name = Escaped(names.as_bytes());
-                    output.item(image, format_args!("{:.12}  {name}  {files}", image.image))?;
-                }
-            }
+            Self::List => enrolled
+                .iter()
+                .try_for_each(|image| output.item(image, image))?,
+            Self::Prune(command) => command.run(enrolled, output)?,
             Self::Revoke(command) => return command.run(enrolled, output),
         }
         Ok(Outcome::Success)

@@ -2,9 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use binauth_host::{containers::Containers, processes};
+use binauth_host::{
+    config,
+    containers::{Containers, root_device},
+    processes,
+};
 use binauth_policy::{
-    Edit,
+    image::set_revoked,
     text::{Escaped, quoted},
 };
 
@@ -18,7 +22,7 @@ use crate::cli::{
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Revoke {
-    /// A name, or the start of an image's ID
+    /// A name, or the start of an image's ID or of its digest in a registry
     #[arg(required = true)]
     images: Vec<String>,
     /// End the containers that still run them
@@ -46,14 +50,14 @@ impl Revoke {
             .iter()
             .filter(|it| ids.contains(&it.image))
             .collect();
-        let records = chosen
+        // Otherwise its signature would enrol it again at the next start.
+        let has_rules = config::in_force().is_ok_and(|config| !config.signed_images.is_empty());
+        let notes = ids
             .iter()
-            .flat_map(|image| image.records.iter().cloned());
-        change::submit(
-            records.map(Edit::RemoveFromImage).collect(),
-            &self.change,
-            output,
-        )?;
+            .filter(|_| has_rules)
+            .map(|&&id| set_revoked(id, true));
+        let edits = chosen.iter().flat_map(|image| image.removal()).chain(notes);
+        change::submit(edits.collect(), &self.change, output)?;
 
         for (name, pids) in containers_of(&chosen) {
             let name = Escaped(name.as_bytes());
@@ -75,16 +79,14 @@ impl Revoke {
 fn containers_of(images: &[&Enrolled]) -> BTreeMap<String, Vec<i32>> {
     let (mut known, mut found) = (Containers::default(), BTreeMap::<_, Vec<_>>::new());
     for pid in processes::pids() {
-        if let Some(container) = processes::cgroup(pid)
-            .ok()
-            .and_then(|it| known.identify(&it))
-            && let Some(name) = &container.image
-            && images.iter().any(|image| image.is_called(name))
+        if let Some(root) = root_device(pid)
+            && images.iter().any(|image| image.overlays.contains(&root.0))
         {
-            found
-                .entry(container.name.unwrap_or(container.id))
-                .or_default()
-                .push(pid);
+            let container = processes::cgroup(pid)
+                .ok()
+                .and_then(|it| known.identify(&it));
+            let name = container.map_or(format!("on {root}"), |it| it.name.unwrap_or(it.id));
+            found.entry(name).or_default().push(pid);
         }
     }
     found

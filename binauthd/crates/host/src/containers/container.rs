@@ -13,3 +13,10 @@ pub struct Container {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
 }
+
+impl Container {
+    /// That of its pod.
+    pub fn namespace(&self) -> Option<String> {
+        Some(self.pod.as_ref()?.split_once('/')?.0.into())
+    }
+}

@@ -1,20 +1,32 @@
-//! Which container a cgroup belongs to, from its runtime's files. No runtime is ever asked: it may
-//! be waiting for the very process that was refused. The answer labels events and decides nothing.
+//! Which container a cgroup belongs to, and which image that has, from its runtime's files. No runtime
+//! is ever asked: it may be waiting for the very process in question.
 
 mod cgroup;
 mod container;
+mod containerd;
+mod image;
+mod overlay;
+mod running;
 mod runtimes;
+mod store;
 #[cfg(test)]
 mod tests;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     path::PathBuf,
     time::{Duration, Instant},
 };
 
 use self::cgroup::Claim;
-pub use self::container::Container;
+pub use self::{
+    container::Container,
+    image::LocalImage,
+    overlay::Overlay,
+    running::{is_rootless, open_in_container, root_device},
+    store::Store,
+};
+use crate::processes;
 
 pub struct Containers {
     root: PathBuf,
@@ -35,6 +47,21 @@ impl Default for Containers {
 
 impl Containers {
     const CAPACITY: usize = 256;
+
+    /// Each container that has processes, with those.
+    pub fn running(&mut self) -> Vec<(Container, Vec<i32>)> {
+        let mut found = BTreeMap::new();
+        for pid in processes::pids() {
+            if let Some(container) = processes::cgroup(pid)
+                .ok()
+                .and_then(|it| self.identify(&it))
+            {
+                let entry = found.entry(container.id.clone());
+                entry.or_insert((container, Vec::new())).1.push(pid);
+            }
+        }
+        found.into_values().collect()
+    }
 
     /// `cgroup` is a process's whole cgroup v2 path.
     pub fn identify(&mut self, cgroup: &str) -> Option<Container> {

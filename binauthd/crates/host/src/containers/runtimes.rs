@@ -1,47 +1,38 @@
 //! Where each runtime keeps what it knows of a container.
 
-use std::{
-    collections::HashMap,
-    fs,
-    io::{BufReader, Read},
-    path::Path,
-};
+use std::{collections::HashMap, path::Path};
 
-use serde::{Deserialize, de::DeserializeOwned};
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::{
-    Container,
+    Container, Store,
     cgroup::{Claim, Runtime},
+    containerd::Namespace,
+    store::{entries, json},
 };
-use crate::{boltdb, inspect::open_regular};
 
-const MAX_FILE: u64 = 8 << 20;
 const MAX_TEXT: usize = 512;
 const MAX_NAMESPACES: usize = 64;
-const PODMAN_LISTS: [&str; 3] = [
-    "var/lib/containers/storage/overlay-containers/containers.json",
-    "var/lib/containers/storage/overlay-containers/volatile-containers.json",
-    "run/containers/storage/overlay-containers/volatile-containers.json",
+const PODMAN_LISTS: [&str; 2] = [
+    "overlay-containers/containers.json",
+    "overlay-containers/volatile-containers.json",
 ];
+/// Has the containers too, with podman's `transient_store`.
+const PODMAN_RUN: &str = "/run/containers/storage";
 const CONTAINERD_TASKS: [&str; 2] = [
     "run/containerd/io.containerd.runtime.v2.task",
     "run/k3s/containerd/io.containerd.runtime.v2.task",
 ];
-const CONTAINERD_DATABASE: &str = "var/lib/containerd/io.containerd.metadata.v1.bolt/meta.db";
 
-pub(super) fn describe(root: &Path, Claim { runtime, id }: &Claim) -> Option<Container> {
-    let [name, image, pod] = match runtime {
+pub(super) fn describe(root: &Path, claim: &Claim) -> Option<Container> {
+    let id = &claim.id;
+    let [name, image, pod] = match claim.runtime {
         Runtime::Podman => podman(root, id),
         Runtime::Docker => docker(root, id),
-        Runtime::Containerd {
-            namespace: Some(namespace),
-        } => containerd(root, namespace, id),
-        Runtime::Containerd { namespace: None } => CONTAINERD_TASKS
+        Runtime::Containerd { .. } => namespaces(root, claim)
             .iter()
-            .flat_map(|tasks| fs::read_dir(root.join(tasks)).into_iter().flatten())
-            .take(MAX_NAMESPACES)
-            .find_map(|entry| containerd(root, entry.ok()?.file_name().to_str()?, id)),
+            .find_map(|namespace| containerd(root, namespace, id)),
         Runtime::Rootless => None,
     }?
     .map(|text| text.filter(|text| (1..=MAX_TEXT).contains(&text.len())));
@@ -56,10 +47,6 @@ pub(super) fn describe(root: &Path, Claim { runtime, id }: &Claim) -> Option<Con
 /// The name, the image and the pod.
 type Labels = [Option<String>; 3];
 
-fn json<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_reader(BufReader::new(open_regular(path).ok()?.take(MAX_FILE))).ok()
-}
-
 fn text(value: &Value) -> Option<String> {
     value.as_str().map(String::from)
 }
@@ -68,34 +55,79 @@ fn pod(namespace: &Value, name: &Value) -> Option<String> {
     Some(format!("{}/{}", namespace.as_str()?, name.as_str()?))
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(super) struct PodmanContainer {
+    id: String,
+    pub(super) image: String,
+    pub(super) layer: String,
+    /// JSON in a string.
+    metadata: String,
+    names: Vec<String>,
+}
+
+pub(super) fn podman_containers(store: &Path) -> impl Iterator<Item = PodmanContainer> {
+    let lists = [store, PODMAN_RUN.as_ref()]
+        .into_iter()
+        .flat_map(|it| PODMAN_LISTS.map(|list| it.join(list)));
+    lists.filter_map(|list| json::<Vec<_>>(&list)).flatten()
+}
+
 fn podman(root: &Path, id: &str) -> Option<Labels> {
-    #[derive(Deserialize)]
-    struct Stored {
-        id: String,
-        /// JSON in a string.
-        #[serde(default)]
-        metadata: String,
-        #[serde(default)]
-        names: Vec<String>,
-    }
-    let stored = PODMAN_LISTS
+    let stored = Store::known_below(root)
         .iter()
-        .filter_map(|list| json::<Vec<Stored>>(&root.join(list)))
-        .flatten()
-        .find(|stored| stored.id == id)?;
+        .find_map(|store| match store {
+            Store::Podman(store) => podman_containers(store).find(|stored| stored.id == id),
+            _ => None,
+        })?;
     let metadata: Value = serde_json::from_str(&stored.metadata).unwrap_or_default();
     let name = stored.names.into_iter().next();
     Some([name, text(&metadata["image-name"]), None])
 }
 
+pub(super) fn docker_state(store: &Path, id: &str) -> Option<Value> {
+    json(&store.join(format!("containers/{id}/config.v2.json")))
+}
+
+pub(super) fn any_docker_state(root: &Path, id: &str) -> Option<Value> {
+    Store::known_below(root)
+        .iter()
+        .find_map(|store| match store {
+            Store::Docker(store) => docker_state(store, id),
+            // Docker's own containerd is two levels below its directory.
+            Store::Containerd(store) => docker_state(store.ancestors().nth(2)?, id),
+            Store::Podman(_) => None,
+        })
+}
+
 fn docker(root: &Path, id: &str) -> Option<Labels> {
-    let state: Value = json(&root.join(format!("var/lib/docker/containers/{id}/config.v2.json")))?;
+    let state = any_docker_state(root, id)?;
     let label = |key| &state["Config"]["Labels"][format!("io.kubernetes.pod.{key}")];
     Some([
         text(&state["Name"]).map(|name| name.trim_start_matches('/').into()),
         text(&state["Config"]["Image"]),
         pod(label("namespace"), label("name")),
     ])
+}
+
+/// Those of containerd's namespaces in which this container may be.
+pub(super) fn namespaces(root: &Path, claim: &Claim) -> Vec<String> {
+    match &claim.runtime {
+        Runtime::Containerd {
+            namespace: Some(namespace),
+        } => vec![namespace.clone()],
+        Runtime::Docker => vec!["moby".into()],
+        _ => {
+            let directories = CONTAINERD_TASKS
+                .iter()
+                .flat_map(|tasks| entries(&root.join(tasks)));
+            let names = directories.filter_map(|path| Some(path.file_name()?.to_str()?.into()));
+            names
+                .take(MAX_NAMESPACES)
+                .chain(["moby".into(), "default".into()])
+                .collect()
+        }
+    }
 }
 
 fn containerd(root: &Path, namespace: &str, id: &str) -> Option<Labels> {
@@ -113,9 +145,12 @@ fn containerd(root: &Path, namespace: &str, id: &str) -> Option<Labels> {
     };
     let cri = |key| note(&format!("io.kubernetes.cri.{key}"));
     let image = text(cri("image-name")).or_else(|| {
-        let database = open_regular(&root.join(CONTAINERD_DATABASE)).ok()?;
-        let keys = ["v1", namespace, "containers", id, "image"];
-        String::from_utf8(boltdb::get(&database, &keys)?).ok()
+        Store::known_below(root)
+            .iter()
+            .find_map(|store| match store {
+                Store::Containerd(store) => Namespace::open(store, namespace)?.image_name(id),
+                _ => None,
+            })
     });
     (bundle.is_some() || image.is_some()).then(|| {
         let name = text(cri("container-name")).or_else(|| text(note("nerdctl/name")));

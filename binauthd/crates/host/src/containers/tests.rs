@@ -142,3 +142,78 @@ fn remembers_a_bounded_number() {
     }
     assert!(containers.known.len() <= Containers::CAPACITY);
 }
+
+fn overlay(options: &str) -> Overlay {
+    let table = format!(
+        "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n2 1 0:40 / / rw shared:1 - overlay overlay rw,{options}\n"
+    );
+    Overlay::find(table.as_bytes(), binauth_policy::Device::new(0, 40)).unwrap()
+}
+
+#[test]
+fn an_overlays_layers_are_read_in_either_form() {
+    let old = overlay(r"lowerdir=/a\040b/1:/c,upperdir=/u,workdir=/w");
+    assert_eq!(
+        old,
+        overlay(r"lowerdir+=/a\040b/1,lowerdir+=/c,upperdir=/u")
+    );
+    assert_eq!(old.layers(None), ["/a b/1", "/c"].map(PathBuf::from));
+    let store = Store::Docker("/d".into());
+    assert_eq!(
+        overlay("lowerdir=l/I:l/A").layers(Some(&store)),
+        [PathBuf::from("/d/overlay2/l/A")]
+    );
+}
+
+#[test]
+fn a_containers_image_is_found_in_a_moved_store() {
+    let image = binauth_policy::Digest::of(b"image");
+    let pulled = format!("example.org/app@sha256:{}", id());
+    let podman = json!([{"id": "other", "layer": "x"}, {"layer": "top", "image": image}]);
+    let images = json!([{"id": image, "names": ["example.org/app:1"],
+        "big-data-digests": {"manifest": "", format!("manifest-sha256:{}", id()): ""}}]);
+    let full = format!("sha256:{image}");
+    let names = json!({"Repositories": {"example.org/app": {"example.org/app:1": full, "example.org/app:2": "", &pulled: full}}});
+    let (root, _) = host(&[
+        (
+            "p/overlay-containers/containers.json",
+            podman.to_string().into(),
+        ),
+        ("p/overlay-images/images.json", images.to_string().into()),
+        (
+            "d/containers/ID/config.v2.json",
+            json!({"Image": full}).to_string().into(),
+        ),
+        (
+            "d/image/overlay2/repositories.json",
+            names.to_string().into(),
+        ),
+        (
+            "etc/docker/daemon.json",
+            json!({"data-root": "/d"}).to_string().into(),
+        ),
+    ]);
+    let find = |upper: &str, cgroup: &str| {
+        let options = format!("upperdir={upper}").replace("ROOT", root.path().to_str().unwrap());
+        LocalImage::below(
+            root.path(),
+            &overlay(&options),
+            &cgroup.replace("ID", &id()),
+        )
+    };
+    for (upper, cgroup) in [
+        ("ROOT/p/overlay/top/diff", "/"),
+        ("ROOT/d/overlay2/top/diff", "/docker/ID"),
+        ("top/diff", "/docker/ID"),
+    ] {
+        let found = find(upper, cgroup).unwrap();
+        assert_eq!(found.id, image, "{upper}");
+        assert_eq!(
+            found.references(),
+            ["example.org/app:1", &pulled],
+            "{upper}"
+        );
+    }
+    assert_eq!(find("ROOT/p/overlay/unknown/diff", "/"), None);
+    assert_eq!(find("ROOT/d/overlay2/top/diff", "/"), None);
+}

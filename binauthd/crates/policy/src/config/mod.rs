@@ -4,6 +4,7 @@ pub mod attestation;
 pub mod bundle;
 mod difference;
 pub mod kernel_watch;
+pub mod signed_images;
 
 use std::{
     collections::BTreeMap,
@@ -22,8 +23,9 @@ use crate::{
 };
 
 /// The rest describes one host, and how it gets its bundles.
-const BUNDLE_KEYS: [&str; 5] = [
+const BUNDLE_KEYS: [&str; 6] = [
     "profile",
+    "signed_images",
     "self_copying",
     "interpreters",
     "shell_configuration",
@@ -44,6 +46,7 @@ pub struct Config {
     pub metrics: Metrics,
     pub packages: Packages,
     pub signatures: Signatures,
+    pub signed_images: Vec<signed_images::Rule>,
     pub profile: BTreeMap<Name, Settings>,
     pub self_copying: Vec<AbsolutePath>,
     pub interpreters: Interpreters,
@@ -75,6 +78,7 @@ impl Default for Config {
             metrics: Metrics::default(),
             packages: Packages::default(),
             signatures: Signatures::default(),
+            signed_images: vec![],
             profile: BTreeMap::new(),
             self_copying: vec![],
             interpreters: Interpreters::default(),
@@ -209,13 +213,13 @@ impl Config {
         read: impl Fn(&Path) -> io::Result<Vec<u8>>,
     ) -> Result<Self, ConfigError> {
         let (mut merged, mut config) = (Table::new(), Self::default());
+        let read_text = |path: &Path| io::read_to_string(&read(path)?[..]);
+        let unreadable = |path: &Path, error| ConfigError::Unreadable {
+            path: path.into(),
+            error,
+        };
         for path in paths {
-            let text = read(&path)
-                .and_then(|bytes| io::read_to_string(&bytes[..]))
-                .map_err(|error| ConfigError::Unreadable {
-                    path: path.as_path().into(),
-                    error,
-                })?;
+            let text = read_text(&path).map_err(|error| unreadable(&path, error))?;
             let invalid = |error: toml::de::Error| ConfigError::Invalid {
                 path: path.as_path().into(),
                 line: 1 + text
@@ -227,7 +231,10 @@ impl Config {
             };
             // Alone first, because only then does an error have a line.
             toml::from_str::<Self>(&text).map_err(invalid)?;
-            merge(&mut merged, text.parse().map_err(invalid)?);
+            let mut own = text.parse().map_err(invalid)?;
+            signed_images::read_files(&mut own, read_text)
+                .map_err(|(path, error)| unreadable(path.as_ref(), error))?;
+            merge(&mut merged, own);
             config = merged.clone().try_into().map_err(invalid)?;
         }
         config.completed(merged.to_string())
@@ -240,6 +247,12 @@ impl Config {
     }
 
     fn completed(mut self, text: String) -> Result<Self, ConfigError> {
+        for (number, rule) in (1..).zip(&self.signed_images) {
+            let faulty = |fault| {
+                ConfigError::Inconsistent(format!("[[signed_images]] number {number} {fault}"))
+            };
+            rule.check().map_err(faulty)?;
+        }
         let mut profiles = Profiles::new(&self.profile, self.attestation.measure)
             .map_err(ConfigError::Inconsistent)?;
         profiles.programs = Programs::new(
@@ -298,7 +311,8 @@ mod tests {
             assert!(!keys.is_empty(), "{complaint}");
             for key in keys {
                 let is_there = reference.contains(&format!("| `{key}` |"))
-                    || reference.contains(&format!("## `[{key}"));
+                    || reference.contains(&format!("## `[{key}"))
+                    || reference.contains(&format!("## `[[{key}"));
                 assert!(is_there, "docs/configuration.md lacks {table}{key}");
             }
         }

@@ -39,6 +39,21 @@ impl fmt::Display for Verdict {
     }
 }
 
+/// Where in a container a file is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ContainerLayer {
+    Image,
+    Writable,
+    Volume,
+}
+
+impl fmt::Display for ContainerLayer {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(out)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     pub time: Timestamp,
@@ -87,9 +102,18 @@ pub struct Event {
     pub container_id: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub image_id: Option<Digest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layer: Option<ContainerLayer>,
+    /// What is wrong with the container as a whole, in a sentence or two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub advice: Option<String>,
     /// As `namespace/name`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// What the watch over the kernel found.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finding: Option<Box<Finding>>,
@@ -134,8 +158,14 @@ impl fmt::Display for Event {
                 write!(out, " {label} {}", Escaped(value.as_bytes()))?;
             }
         }
+        if let Some(layer) = self.layer {
+            write!(out, " layer {layer}")?;
+        }
         if self.count > 1 {
             write!(out, ", {} times", self.count)?;
+        }
+        if let Some(advice) = &self.advice {
+            write!(out, ". {}", Escaped(advice.as_bytes()))?;
         }
         Ok(())
     }

@@ -8,5 +8,5 @@ pub mod protocol;
 pub mod wire;
 
 pub use client::{Client, ClientError};
-pub use event::{Event, Verdict};
+pub use event::{ContainerLayer, Event, Verdict};
 pub use event_filter::EventFilter;

@@ -34,6 +34,8 @@ pub enum Request {
         /// Looks at all processes first, and not just once a day.
         is_thorough: bool,
     },
+    /// Yields each [`ImageInUse`].
+    ImagesInUse,
     /// Yields the paths of the programs that a service has run.
     ProgramsOf {
         unit: String,
@@ -206,6 +208,15 @@ pub enum LastUse {
     KnownSince(Date),
     Path(RawPath, Date),
     Content(Digest, Date),
+    /// The last start of a container of the image with this ID.
+    Image(Digest, Timestamp),
+}
+
+/// The overlay of a container that has been started, and its image's ID.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ImageInUse {
+    pub device: u32,
+    pub id: Digest,
 }
 
 /// Something that an installer did, as far as it concerns the policy.
@@ -252,6 +263,9 @@ pub struct OpenFile {
     pub is_library: bool,
     #[serde(default)]
     pub wants_history: bool,
+    /// A process of the container that has the file, to ask for in place of the caller.
+    #[serde(default)]
+    pub container: Option<i32>,
 }
 
 /// A request was understood and turned down.
@@ -304,6 +318,9 @@ pub struct Explanation {
     /// The change that made the record. For root only.
     #[serde(default)]
     pub change: Option<Entry>,
+    /// Why the container's image is refused, as a sentence.
+    #[serde(default)]
+    pub advice: Option<String>,
 }
 
 /// Where a file lies, as far as that changes its verdict.
@@ -318,6 +335,8 @@ pub enum Setting {
     WritableLayer,
     /// There, in place of an image's file of the same size.
     CopiedUp,
+    /// Elsewhere in a container.
+    Volume,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

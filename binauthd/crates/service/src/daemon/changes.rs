@@ -4,7 +4,10 @@ use binauth_host::{
     config, logins, os_release::distribution, path_resolver::PathResolver, sys::release_free_memory,
 };
 use binauth_policy::paths;
-use binauth_trust::bundle::{Envelope, plan::admit};
+use binauth_trust::{
+    bundle::{Envelope, plan::admit},
+    signature::ImageSigner,
+};
 use tracing::{error, info};
 
 use super::{context::Daemon, rollout::this_host};
@@ -33,6 +36,7 @@ pub(super) fn submit(daemon: &Daemon, change: Change) -> anyhow::Result<Summary>
         .collect();
     if !summary.dry_run {
         daemon.installs.follow_settings(&daemon.enforcer.state());
+        daemon.containers.keep_up(&daemon.enforcer, &daemon.events);
         daemon.hasher.after_enrolment(&delta);
     }
     if delta.added.len() + delta.removed.len() > LARGE {
@@ -45,6 +49,11 @@ pub(super) fn submit(daemon: &Daemon, change: Change) -> anyhow::Result<Summary>
 pub(super) fn reload(daemon: &Daemon, options: Options, actor: Actor) -> anyhow::Result<Summary> {
     let attempt = || {
         let config = config::load(paths::CONFIG_DIR.as_ref())?;
+        config
+            .signed_images
+            .iter()
+            .try_for_each(|rule| ImageSigner::of(rule).map(drop))?;
+        daemon.containers.make_sweep_due();
         logins::look_up(&config.profiles, true);
         submit(
             daemon,

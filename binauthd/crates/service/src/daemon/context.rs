@@ -7,6 +7,7 @@ use tokio::sync::watch;
 
 use super::{
     access_requests::AccessRequests,
+    containers::Containers,
     events::{Events, Runs},
     hasher::BackgroundHasher,
     installs::Installs,
@@ -28,6 +29,7 @@ pub(super) struct Daemon {
     pub(super) measurer: Arc<Measurer>,
     pub(super) hasher: BackgroundHasher,
     pub(super) installs: Installs,
+    pub(super) containers: Containers,
     pub(super) log: Log,
     pub(super) kernel_watch: KernelWatch,
     pub(super) last_poll: LastPoll,
@@ -59,6 +61,7 @@ impl Daemon {
             hasher,
             log,
             installs: Installs::default(),
+            containers: Containers::default(),
             kernel_watch: KernelWatch::default(),
             last_poll: LastPoll::default(),
             reloads: watch::Sender::new(()),

@@ -47,8 +47,9 @@ pub fn stand_in_for_init() {
     }
 }
 
-/// Attaches all the rules that work without a daemon. The root filesystem is still read-only.
-pub(super) fn attach() -> anyhow::Result<()> {
+/// Attaches all the rules that work without a daemon, but for the `postponed`. The root filesystem may
+/// still be read-only.
+pub(super) fn attach(postponed: Features) -> anyhow::Result<()> {
     ensure!(
         !binauth_kernel::are_hooks_pinned(),
         "the hooks are attached already"
@@ -69,7 +70,7 @@ pub(super) fn attach() -> anyhow::Result<()> {
         mode: ModeWord::new(enforces, 0, enforces),
         upcoming: None,
         cache_capacity: 0,
-        postponed: Features::BY_PROGRAM.union(Features::CONTAINERS),
+        postponed: Features::BY_PROGRAM.union(postponed),
         never_enforces: switch.is_some(),
         seal_lifted_until: 0,
         runs_self_tests: false,

@@ -85,6 +85,10 @@ fn event(finding: &Finding) -> Event {
         container_id: None,
         image: None,
         pod: None,
+        namespace: None,
+        image_id: None,
+        layer: None,
+        advice: None,
         finding: Some(Box::new(Finding {
             address: None,
             ..finding.clone()

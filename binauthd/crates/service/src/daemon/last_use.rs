@@ -33,6 +33,9 @@ struct Stored {
     /// Of files that ran where no record is, as any-location records allow.
     contents: BTreeMap<Digest, Date>,
     services: BTreeMap<String, BTreeSet<RawPath>>,
+    /// When a container was last started from each enrolled image, by its ID.
+    #[serde(default)]
+    images: BTreeMap<Digest, Timestamp>,
 }
 
 struct Known {
@@ -78,7 +81,16 @@ impl LastUses {
             paths: BTreeMap::new(),
             contents: BTreeMap::new(),
             services: BTreeMap::new(),
+            images: BTreeMap::new(),
         });
+        if let Some(policy) = policy.filter(|_| !stored.images.is_empty()) {
+            let enrolled: HashSet<_> = policy
+                .image_origins()
+                .iter()
+                .filter_map(|it| it.image_id())
+                .collect();
+            stored.images.retain(|id, _| enrolled.contains(id));
+        }
         let is_enrolled =
             |path: &RawPath| policy.is_none_or(|policy| policy.records_at(path).next().is_some());
         stored
@@ -134,6 +146,12 @@ impl LastUses {
             known.is_unsaved |= programs.len() < MAX_PROGRAMS && programs.insert(path.clone());
         }
         known.is_unsaved |= known.paths.insert(path, day) != Some(day);
+    }
+
+    pub(super) fn note_image(&self, id: Digest) {
+        let mut known = lock(&self.known);
+        known.stored.images.insert(id, Timestamp::now());
+        known.is_unsaved = true;
     }
 
     /// Notes what is loaded now. A process or a module passes the hooks only as it starts.
@@ -217,6 +235,13 @@ impl LastUses {
             .into_iter()
             .chain(paths)
             .chain(contents)
+            .chain(
+                known
+                    .stored
+                    .images
+                    .iter()
+                    .map(|(id, time)| LastUse::Image(*id, *time)),
+            )
             .collect()
     }
 

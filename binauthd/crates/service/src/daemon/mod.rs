@@ -1,8 +1,9 @@
 //! The `binauthd` service. It keeps the kernel's copy of the policy up to date and reports what
-//! the hooks did; no verdict waits for it.
+//! the hooks did. Only a container's start waits for it, and only while it answers.
 
 mod access_requests;
 mod changes;
+mod containers;
 mod context;
 mod detach;
 mod early;
@@ -38,6 +39,7 @@ mod usage;
 
 use std::process::ExitCode;
 
+use binauth_common::profile::Features;
 use binauth_host::sys;
 use binauth_policy::text::printable;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -51,6 +53,7 @@ pub enum Task {
     Serve(fallback::Builder),
     Detach,
     AttachEarly,
+    AttachForNode,
 }
 
 /// Does the task as the whole work of this process.
@@ -64,7 +67,8 @@ pub fn main(task: Task) -> ExitCode {
         Task::Detach => {
             detach(None).map(|warning| warning.iter().for_each(|warning| warn!("{warning}")))
         }
-        Task::AttachEarly => early::attach(),
+        Task::AttachEarly => early::attach(Features::CONTAINERS),
+        Task::AttachForNode => early::attach(Features::NONE),
     };
     let Err(fault) = result else {
         return ExitCode::SUCCESS;

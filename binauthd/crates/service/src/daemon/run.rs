@@ -91,6 +91,14 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
         mounts::follow(&daemon.enforcer, &mount_table, &wakeups)
     })?;
     spawn_workers(&daemon, inboxes)?;
+    if has_hooks {
+        let doorbell = daemon.containers.open()?;
+        spawn(&daemon, "containers", |daemon| {
+            daemon
+                .containers
+                .serve(doorbell, &daemon.enforcer, &daemon.events, &daemon.runs)
+        })?;
+    }
     daemon.installs.resume(&daemon.enforcer.state());
     kernel_watcher::start(&daemon);
     daemon.hasher.hash_what_boot_runs();
@@ -99,6 +107,7 @@ pub(super) fn run(log: Log, fallback: fallback::Builder) -> anyhow::Result<()> {
         .enable_all()
         .build()?;
     let result = runtime.block_on(serve(&daemon));
+    daemon.containers.close();
     daemon.runs.close(&daemon.enforcer, &daemon.events);
     if daemon.events.close() {
         daemon.measurer.close();
@@ -227,6 +236,7 @@ fn periodic_check(daemon: &Daemon) {
     daemon.enforcer.periodic_check();
     daemon.hasher.save();
     daemon.runs.last_uses.keep_up(&daemon.enforcer);
+    daemon.containers.keep_up(&daemon.enforcer, &daemon.events);
     let has_gained_hooks = before.lacks_hooks() && !daemon.enforcer.state().lacks_hooks();
     if has_gained_hooks || before.storage.awaits_tpm && fallback::has_tpm_answered() {
         info!("the fault has passed; restarting");

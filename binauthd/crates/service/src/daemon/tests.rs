@@ -103,6 +103,7 @@ fn refusal() -> KernelEvent {
         parent: "init".into(),
         cgroup: "/".into(),
         profile: 0,
+        image: None,
         layer: Layer::NONE,
     }
 }
@@ -150,6 +151,7 @@ fn readers_get_answers_while_a_change_and_the_disk_are_stuck() {
                 profile: None,
                 is_library: false,
                 wants_history: true,
+                container: None,
             }),
         );
         assert_eq!(explanation[0]["verdict"], "denied");

@@ -20,6 +20,8 @@ pub(crate) struct Change {
 
 pub(crate) enum Action {
     Edit(Vec<Edit>),
+    /// Enrols or withdraws images as `[[signed_images]]` says, which the seal covers.
+    SignedImages(Vec<Edit>),
     /// Replaces the whole policy with a backup's, and adds its history.
     Restore(BTreeSet<Item>, Vec<Line>),
     SetMode {
@@ -54,7 +56,7 @@ pub(crate) enum Action {
 impl Action {
     pub(super) fn act(&self) -> Act {
         match self {
-            Self::Edit(_) => Act::Edit,
+            Self::Edit(_) | Self::SignedImages(_) => Act::Edit,
             Self::Restore(..) => Act::Restore,
             Self::SetMode { .. } => Act::Mode,
             Self::Undo(_) => Act::Undo,

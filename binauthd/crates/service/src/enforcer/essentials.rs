@@ -25,10 +25,10 @@ pub(crate) fn read(mounts: &Mounts, prober: &SharedProber) -> Essentials {
     });
     let of_pod = node::own_pod()
         .into_iter()
-        .map(|(cgroup, facts)| Essential {
+        .map(|(container, facts)| Essential {
             path: facts.place.path.as_path().into(),
             facts,
-            container: Some(cgroup),
+            container: Some(container),
         });
     Essentials(of_host.chain(of_pod).collect())
 }

@@ -1,13 +1,17 @@
 //! Declines changes that would keep the administrator from putting things right.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use binauth_common::{
+    container::{Admission, Binding},
     decision::Layer,
     profile::{Features, Profile},
     rules::Trust,
 };
-use binauth_policy::{Circumstances, FileFacts, Preview, RawPath, Reason, View, config::Config};
+use binauth_host::node::OwnContainer;
+use binauth_policy::{
+    Circumstances, FileFacts, Preview, RawPath, Reason, View, config::Config, image,
+};
 use binauth_trust::bundle_signers;
 
 use super::{Environment, Refusal, refusal::LockOut, seal};
@@ -27,14 +31,14 @@ const LOGIN_CGROUPS: [&str; 7] = [
 pub(super) struct Essential {
     pub(super) path: RawPath,
     pub(super) facts: FileFacts,
-    /// For a file of an image, the cgroup of its container.
-    pub(super) container: Option<String>,
+    /// For a file of an image, its container.
+    pub(super) container: Option<OwnContainer>,
 }
 
 impl Essential {
     fn profiles<'a>(&self, view: View<'a>) -> impl Iterator<Item = Profile> + use<'_, 'a> {
         let cgroups = match &self.container {
-            Some(own) => vec![own.as_str()],
+            Some(own) => vec![own.cgroup.as_str()],
             None => LOGIN_CGROUPS.into(),
         };
         cgroups
@@ -49,11 +53,22 @@ impl Essential {
             None => (Layer::NONE, None),
         };
         let may_refuse = self.profiles(view).filter(|profile| profile.enforces(true));
-        let numbers: BTreeSet<_> = may_refuse.map(Profile::number).collect();
-        let reasons = numbers.into_iter().map(|number| {
+        let profiles: BTreeMap<_, _> = may_refuse.map(|it| (it.number(), it)).collect();
+        let image = self.container.as_ref().and_then(|own| own.image);
+        let reasons = profiles.into_iter().map(|(number, profile)| {
+            // A namespace's drift mode does not count: the pod starts while there is no daemon.
+            let binding = image
+                .filter(|_| !profile.has(Features::ANY_IMAGE))
+                .map(|id| Binding {
+                    image: id.words(),
+                    key: image::key(id),
+                    device: 0,
+                    admission: Admission::IF_ENROLLED,
+                });
             let case = Circumstances {
                 layer,
                 trust,
+                binding,
                 ignores_temporary: true,
                 ..Circumstances::anyone(number)
             };

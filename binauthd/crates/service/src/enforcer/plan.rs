@@ -171,6 +171,7 @@ impl Planner<'_> {
             Action::Edit(edits) => {
                 self.by_root(policy.plan(bundle::plan::local_edits(policy, edits)?)?)
             }
+            Action::SignedImages(edits) => Ok(policy.plan(edits)?),
             Action::Restore(items, _) => self.by_root(policy.plan_restore(items)?),
             Action::Undo(_) => self.by_root(policy.plan_undo(undone.unwrap_or_default())),
             Action::SetMode { mode, seconds } => {

@@ -22,6 +22,8 @@ pub enum Initiator {
     Updater,
     /// binauth-watch.service
     Watcher,
+    /// The rules in [[signed_images]]
+    ImageSignature,
     /// The polling for bundles
     Bundle,
     /// The end of a temporary mode, record or unsealing

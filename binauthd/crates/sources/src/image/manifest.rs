@@ -15,6 +15,7 @@ const MAX_NAME: usize = 255;
 pub(super) struct Listed {
     pub(super) digest: Digest,
     pub(super) names: Vec<String>,
+    pub(super) manifests: Vec<Digest>,
     pub(super) layers: Vec<Reference>,
     pub(super) diff_ids: Vec<Digest>,
 }
@@ -131,12 +132,56 @@ fn by_name(name: &str) -> Reference {
     }
 }
 
+/// A blob that a manifest or an index refers to.
+pub(super) struct Part {
+    pub(super) digest: Digest,
+    pub(super) size: u64,
+    pub(super) is_manifest: bool,
+}
+
+/// What [`list`] needs of the parts of a manifest or an index.
+pub(super) fn parts(document: &[u8]) -> anyhow::Result<Vec<Part>> {
+    let document: Document = serde_json::from_slice(document).context("its manifest is damaged")?;
+    let is_manifest = document.manifests.is_some();
+    let entries = match document.manifests {
+        Some(entries) => for_this_host(entries)?,
+        None => document
+            .config
+            .into_iter()
+            .chain(document.layers.into_iter().flatten())
+            .collect(),
+    };
+    let part = |entry: Descriptor| {
+        Ok(Part {
+            digest: sha256(&entry.digest)?,
+            size: entry.size,
+            is_manifest,
+        })
+    };
+    entries.into_iter().map(part).collect()
+}
+
+fn for_this_host(mut entries: Vec<Descriptor>) -> anyhow::Result<Vec<Descriptor>> {
+    entries.retain(|entry| !entry.is_attestation());
+    // A lone image is taken whatever its platform, as it may be meant for a bundle for other hosts.
+    if entries.len() > 1 {
+        entries.retain(Descriptor::runs_here);
+        ensure!(
+            !entries.is_empty(),
+            "it has no image for linux/{}",
+            architecture()
+        );
+    }
+    Ok(entries)
+}
+
 pub(super) fn list(blobs: &mut Blobs, default_name: &str) -> anyhow::Result<Vec<Listed>> {
     let mut listing = Listing {
         blobs,
         default_name,
         images: Vec::new(),
         visited: 0,
+        path: Vec::new(),
     };
     let index: Option<Document> = listing.top_level("index.json")?;
     let saved: Option<Vec<Saved>> = listing.top_level("manifest.json")?;
@@ -146,6 +191,7 @@ pub(super) fn list(blobs: &mut Blobs, default_name: &str) -> anyhow::Result<Vec<
     );
     let manifests = index.and_then(|index| index.manifests);
     listing.index(manifests.unwrap_or_default(), None, 0)?;
+    listing.path.clear();
     // Newer archives have both, and some leave tags, or images without one, out of the index.
     for image in saved.unwrap_or_default() {
         let layers = image.layers.iter().flatten().map(|name| by_name(name));
@@ -166,6 +212,8 @@ struct Listing<'a> {
     default_name: &'a str,
     images: Vec<Listed>,
     visited: usize,
+    /// The digests of the indexes and the manifest that lead to the image at hand.
+    path: Vec<Digest>,
 }
 
 impl Listing<'_> {
@@ -190,7 +238,7 @@ impl Listing<'_> {
 
     fn index(
         &mut self,
-        mut entries: Vec<Descriptor>,
+        entries: Vec<Descriptor>,
         name: Option<&String>,
         depth: usize,
     ) -> anyhow::Result<()> {
@@ -198,17 +246,8 @@ impl Listing<'_> {
             depth <= MAX_NESTING,
             "its indexes nest more than {MAX_NESTING} deep"
         );
-        entries.retain(|entry| !entry.is_attestation());
-        // A lone image is taken whatever its platform, as it may be meant for a bundle for other
-        // hosts.
-        if entries.len() > 1 {
-            entries.retain(Descriptor::runs_here);
-            if entries.is_empty() {
-                bail!("it has no image for linux/{}", architecture());
-            }
-        }
         let before = self.visited;
-        for entry in entries {
+        for entry in for_this_host(entries)? {
             let reference = entry.reference()?;
             // A store keeps only one of the variants that an index lists for an architecture.
             let is_variant = entry
@@ -219,7 +258,9 @@ impl Listing<'_> {
                 continue;
             }
             let name = name.cloned().or_else(|| entry.name(self.default_name));
-            let (_, document): (_, Document) = self.document(&reference)?;
+            let (digest, document): (_, Document) = self.document(&reference)?;
+            self.path.truncate(depth);
+            self.path.push(digest);
             let layers = document.layers.unwrap_or_default();
             match (document.manifests, document.config) {
                 (Some(entries), _) => self.index(entries, name.as_ref(), depth + 1)?,
@@ -261,6 +302,7 @@ impl Listing<'_> {
         self.images.push(Listed {
             digest,
             names,
+            manifests: self.path.clone(),
             layers,
             diff_ids: diff_ids.collect::<Result<_, _>>()?,
         });

@@ -5,6 +5,7 @@ mod layer;
 mod manifest;
 mod members;
 mod names;
+mod registry;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -22,12 +23,13 @@ use binauth_host::{
     child::{self, Child, Parent},
     confine,
 };
-use binauth_policy::{Digest, Record, text::Escaped};
+use binauth_policy::{Digest, Origin, Record, text::Escaped};
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
 
 use self::{blobs::Blobs, layer::Tree, manifest::Listed};
 pub use names::names_of;
+pub use registry::{Remote, serve as serve_registry};
 pub use source::Source;
 
 /// For a source with a million files of code.
@@ -39,6 +41,8 @@ pub struct Image {
     pub digest: Digest,
     /// Never empty: an image without a name takes that of its source.
     pub names: Vec<String>,
+    /// The digests of its manifest, and of the indexes that led to that.
+    manifests: Vec<Digest>,
     /// Its code, by absolute path inside the image.
     pub records: Vec<Record>,
 }
@@ -47,12 +51,39 @@ impl Image {
     /// Gives it these names too, before its own.
     pub fn inherit_names(&mut self, mut names: Vec<String>) -> anyhow::Result<()> {
         names::extend(&mut names, self.names.drain(..));
-        let origin = Arc::new(names::origin(self.digest, &names)?);
+        self.set_origin(names::origin(self.digest, &names)?);
+        self.names = names;
+        Ok(())
+    }
+
+    /// The same, after its own.
+    pub fn add_names(&mut self, names: Vec<String>) -> anyhow::Result<()> {
+        let own = std::mem::replace(&mut self.names, names);
+        self.inherit_names(own)
+    }
+
+    /// Says how it came to be enrolled. This comes after any change of its names.
+    pub fn set_source(
+        &mut self,
+        source: &str,
+        attributes: &[(&str, String)],
+    ) -> anyhow::Result<()> {
+        let mut origin = names::origin(self.digest, &self.names)?;
+        origin.source = source.into();
+        origin.attributes.extend(
+            attributes
+                .iter()
+                .map(|(name, value)| (name.to_string(), value.clone())),
+        );
+        self.set_origin(origin);
+        Ok(())
+    }
+
+    fn set_origin(&mut self, origin: Origin) {
+        let origin = Arc::new(origin);
         for record in &mut self.records {
             record.origin = origin.clone();
         }
-        self.names = names;
-        Ok(())
     }
 }
 
@@ -84,6 +115,16 @@ fn read(source: &Source) -> anyhow::Result<Vec<Image>> {
         Source::Path(path) if path.is_dir() => in_child(Stdio::null(), Some(path)),
         Source::Path(path) => in_child(File::open(path)?.into(), None),
         Source::Input => in_child(Stdio::inherit(), None),
+        Source::Registry(remote) => {
+            let mut images: Vec<Image> = source::pipe(remote.export()?, load)?;
+            for image in &mut images {
+                let top = image.manifests.first().copied();
+                let top = top.filter(|&top| remote.digest().is_none_or(|asked| asked == top));
+                let top = top.context("the registry gave another image")?;
+                image.add_names(vec![format!("{}@sha256:{top}", remote.repository())])?;
+            }
+            Ok(images)
+        }
         Source::Docker(name) => source::export("docker", &["save", name], load),
         // Saving in the OCI format would rewrite the configuration, and so change the ID.
         Source::Podman(name) => source::export(
@@ -151,6 +192,7 @@ fn assemble(image: Listed, blobs: &mut Blobs) -> anyhow::Result<Image> {
     Ok(Image {
         digest: image.digest,
         names: image.names,
+        manifests: image.manifests,
         records,
     })
 }

@@ -1,7 +1,7 @@
 //! An image's names, and how its records keep them.
 
 use anyhow::{Context, ensure};
-use binauth_policy::{Digest, Origin, software::Purl};
+use binauth_policy::{Digest, Origin, image, software::Purl};
 
 /// The attribute with the first name.
 const NAME: &str = "name";
@@ -13,9 +13,10 @@ const MAX_OTHER_NAMES: usize = 2800;
 /// Adds those that are new. Docker's manifest repeats a name without its default registry.
 pub(super) fn extend(names: &mut Vec<String>, more: impl IntoIterator<Item = String>) {
     for name in more {
-        let spellings =
-            ["", "docker.io/", "docker.io/library/"].map(|start| [start, &name].concat());
-        if !names.iter().any(|known| spellings.contains(known)) {
+        if names
+            .iter()
+            .all(|known| image::qualified(known) != image::qualified(&name))
+        {
             names.push(name);
         }
     }
@@ -35,19 +36,17 @@ pub fn names_of(origin: &Origin) -> Vec<String> {
 pub(super) fn origin(digest: Digest, names: &[String]) -> anyhow::Result<Origin> {
     let (name, others) = names.split_first().context("it has no name")?;
     let reference = name.split('@').next().unwrap_or(name);
-    let (repository, tag) = reference
-        .rsplit_once(':')
-        .filter(|(_, tag)| !tag.contains('/'))
-        .unwrap_or((reference, ""));
+    let repository = image::repository_of(name);
+    let tag = reference[repository.len()..].trim_start_matches(':');
     let last = repository.rsplit('/').find(|part| !part.is_empty());
     let last = last.unwrap_or("image").to_lowercase();
     let mut purl = Purl::new("oci", "", &last, &format!("sha256:{digest}")).with("tag", tag);
     if repository.contains('/') {
         purl = purl.with("repository_url", repository);
     }
-    let mut origin = Origin::new(purl.to_string(), "image");
+    let mut origin = Origin::new(purl.to_string(), image::BY_HAND);
     origin.attributes.extend([
-        ("image".into(), digest.to_string()),
+        (image::ID.into(), digest.to_string()),
         (NAME.into(), name.clone()),
     ]);
     if !others.is_empty() {

@@ -12,12 +12,15 @@ use std::{
 use anyhow::{Context, bail, ensure};
 use binauth_policy::{RawPath, text::Escaped};
 
+use super::registry::Remote;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     /// An OCI layout, or an archive of one or from `docker save`.
     Path(PathBuf),
     /// Such an archive, on standard input.
     Input,
+    Registry(Remote),
     Docker(String),
     Podman(String),
     Containerd {
@@ -27,7 +30,7 @@ pub enum Source {
 }
 
 impl Source {
-    /// Takes a path, `-`, `docker-daemon:NAME`, `podman:NAME`, `containerd:NAME` or
+    /// Takes a path, `-`, `docker://NAME`, `docker-daemon:NAME`, `podman:NAME`, `containerd:NAME` or
     /// `containerd/NAMESPACE:NAME`. The namespace comes before the colon because names hold both colons and slashes.
     pub fn parse(argument: &OsStr) -> anyhow::Result<Self> {
         let word = |text: &str| {
@@ -41,10 +44,8 @@ impl Source {
         let (store, name) = parts.unwrap_or_default();
         let namespace = match store {
             _ if argument == "-" => return Ok(Self::Input),
-            "docker" if name.starts_with("//") => {
-                bail!(
-                    "binauth reads no registry: pull the image, and give docker-daemon:NAME or podman:NAME"
-                )
+            "docker" if let Some(name) = name.strip_prefix("//") => {
+                return Ok(Self::Registry(Remote::parse(name)?));
             }
             "docker-daemon" => return Ok(Self::Docker(word(name)?)),
             "podman" => return Ok(Self::Podman(word(name)?)),
@@ -64,6 +65,7 @@ impl Source {
     pub(super) fn default_name(&self) -> String {
         match self {
             Self::Input => "image".into(),
+            Self::Registry(remote) => remote.name(),
             Self::Docker(name) | Self::Podman(name) | Self::Containerd { name, .. } => name.clone(),
             Self::Path(path) => {
                 let name = path.file_name().unwrap_or("image".as_ref());
@@ -81,6 +83,7 @@ impl fmt::Display for Source {
         let text = match self {
             Self::Path(path) => return RawPath::from(path.as_path()).fmt(out),
             Self::Input => "on standard input".into(),
+            Self::Registry(remote) => format!("docker://{}", remote.name()),
             Self::Docker(name) => format!("docker-daemon:{name}"),
             Self::Podman(name) => format!("podman:{name}"),
             Self::Containerd { namespace, name } => format!("containerd/{namespace}:{name}"),
@@ -106,15 +109,22 @@ pub(super) fn export<T>(
     arguments: &[&str],
     load: impl FnOnce(PipeReader) -> anyhow::Result<T>,
 ) -> anyhow::Result<T> {
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null());
+    pipe(command, load)
+}
+
+pub(super) fn pipe<T>(
+    mut command: Command,
+    load: impl FnOnce(PipeReader) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
+    let program = command.get_program().display().to_string();
     let (mut output, output_end) = io::pipe()?;
     let (mut errors, errors_end) = io::pipe()?;
-    let mut child = Command::new(program)
-        .args(arguments)
-        .stdin(Stdio::null())
-        .stdout(output_end)
-        .stderr(errors_end)
-        .spawn()
-        .with_context(|| format!("cannot run {program}"))?;
+    let child = command.stdout(output_end).stderr(errors_end).spawn();
+    let mut child = child.with_context(|| format!("cannot run {program}"))?;
+    // It holds the pipes' other ends.
+    drop(command);
     let listener = thread::spawn(move || {
         let mut complaint = Vec::new();
         let _ = (&mut errors).take(4096).read_to_end(&mut complaint);
@@ -131,10 +141,13 @@ pub(super) fn export<T>(
     let status = child.wait()?;
     if !status.success() {
         let complaint = listener.join().unwrap_or_default();
-        bail!(
-            "{program} failed ({status}): {}",
-            Escaped(complaint.trim_ascii())
-        );
+        match complaint.trim_ascii().strip_prefix(b"binauth: ") {
+            Some(own) => bail!("{}", Escaped(own)),
+            None => bail!(
+                "{program} failed ({status}): {}",
+                Escaped(complaint.trim_ascii())
+            ),
+        }
     }
     loaded
 }

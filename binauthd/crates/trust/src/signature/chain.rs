@@ -102,7 +102,12 @@ impl Trust {
         Ok((time, self.accept_at(authority, Usage::Timestamps, time)?))
     }
 
-    fn accept_at(&self, offered: &Chain, usage: Usage, time: Timestamp) -> Result<Chain, Fault> {
+    pub(super) fn accept_at(
+        &self,
+        offered: &Chain,
+        usage: Usage,
+        time: Timestamp,
+    ) -> Result<Chain, Fault> {
         let Chain { leaf, issuers } = offered;
         let anchors = self.anchors.iter().filter(|anchor| anchor.usage == usage);
         let attempts = anchors.filter_map(

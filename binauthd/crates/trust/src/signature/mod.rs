@@ -1,4 +1,5 @@
-//! Makes and checks signatures: CMS for ELF files, modules and scripts, Authenticode for PE.
+//! Makes and checks signatures: CMS for ELF files, modules and scripts, Authenticode for PE, and
+//! cosign's for container images.
 //!
 //! Opens no file and reads no clock; callers pass in readers and the time.
 
@@ -10,6 +11,7 @@ mod certificate;
 mod chain;
 mod claims;
 mod cms;
+mod cosign;
 mod crl;
 mod der;
 mod examine;
@@ -32,6 +34,7 @@ pub use armor::is_der;
 pub use certificate::{Certificate, Usage};
 pub use chain::{Anchor, Chain, Credentials, Trust};
 pub use claims::{Claims, capability_name};
+pub use cosign::{ImageSignature, ImageSigner};
 pub use crl::Crl;
 pub use examine::{Examined, Format, Signature, examine};
 pub use fault::{Error, Fault, FaultKind};

@@ -57,3 +57,6 @@ pub(super) const ANY_USAGE: &str = "2.5.29.37.0";
 pub(super) const INHIBIT_ANY_POLICY: &str = "2.5.29.54";
 pub(super) const CODE_SIGNING: &str = "1.3.6.1.5.5.7.3.3";
 pub(super) const TIME_STAMPING: &str = "1.3.6.1.5.5.7.3.8";
+
+pub(super) const FULCIO_ISSUER_AS_BYTES: &str = "1.3.6.1.4.1.57264.1.1";
+pub(super) const FULCIO_ISSUER: &str = "1.3.6.1.4.1.57264.1.8";

@@ -2,14 +2,17 @@
 
 use std::{collections::HashMap, os::unix::fs::MetadataExt};
 
-use binauth_common::decision::Layer;
+use binauth_common::{decision::Layer, event::Hook};
 use binauth_host::{background, clock::boot_time, containers::Container};
 use binauth_kernel::KernelEvent;
-use binauth_policy::{Digest, FileFacts, FilePlace, Mounts, Policy, Privileges, RawPath, Reason};
+use binauth_policy::{
+    Digest, FileFacts, FilePlace, Mounts, Policy, Privileges, RawPath, Reason, Record,
+};
 use jiff::{SignedDuration, Timestamp};
 
+use super::image_refusals::UNCOVERED;
 use crate::{
-    control::{Event, Verdict},
+    control::{ContainerLayer, Event, Verdict},
     daemon::rate_limit::RateLimit,
     enforcer::State,
 };
@@ -106,6 +109,13 @@ pub(super) fn readable_path(state: &State, event: &KernelEvent) -> Option<RawPat
     }
 }
 
+fn is_about_a_file(hook: Hook) -> bool {
+    matches!(
+        hook,
+        Hook::Exec | Hook::Mmap | Hook::Mprotect | Hook::Script
+    )
+}
+
 pub(super) fn describe(
     state: &State,
     policy: &Policy,
@@ -139,9 +149,13 @@ pub(super) fn describe(
         }
         None => {
             let mut records = if is_in_container {
-                view.policy
-                    .image_files_at(&event.file.path.as_path().into())
-                    .collect()
+                let is_own = |record: &&Record| {
+                    event
+                        .image
+                        .is_none_or(|id| record.origin.image_id() == Some(id))
+                };
+                let path = event.file.path.as_path().into();
+                view.policy.image_files_at(&path).filter(is_own).collect()
             } else {
                 view.records_of(&event.file)
             };
@@ -173,7 +187,18 @@ pub(super) fn describe(
         Some(_) => None,
         None => event.cgroup.rsplit('/').find(is_unit),
     };
+    let layer = match event.layer {
+        _ if !profile.settings.containers || !is_about_a_file(event.hook) => None,
+        Layer::NONE => Some(ContainerLayer::Volume),
+        Layer::LOWER => Some(ContainerLayer::Image),
+        _ => Some(ContainerLayer::Writable),
+    };
+    let is_uncovered =
+        container.is_some() && !profile.settings.containers && event.layer != Layer::NONE;
     Event {
+        image_id: event.image,
+        layer,
+        advice: (is_uncovered && verdict != Verdict::Allowed).then(|| UNCOVERED.into()),
         time: wall_time(event.time),
         verdict,
         reason,
@@ -203,6 +228,7 @@ pub(super) fn describe(
             .map(|it| it.name.clone().unwrap_or_else(|| it.id.clone())),
         container_id: container.as_ref().map(|it| it.id.clone()),
         image: container.as_ref().and_then(|it| it.image.clone()),
+        namespace: container.as_ref().and_then(Container::namespace),
         pod: container.and_then(|it| it.pod),
         finding: None,
     }

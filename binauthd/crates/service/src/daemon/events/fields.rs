@@ -26,6 +26,8 @@ pub(super) fn for_journal(event: &Event) -> JournalEntry {
         .field("UNIT", event.unit.as_ref())
         .field("CONTAINER", event.container.as_ref())
         .field("IMAGE", event.image.as_ref())
+        .field("IMAGE_ID", event.image_id)
+        .field("LAYER", event.layer)
         .field("POD", event.pod.as_ref())
         .field("COUNT", Some(event.count))
         .field("KIND", finding.map(|it| it.kind))

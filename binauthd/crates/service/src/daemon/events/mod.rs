@@ -4,6 +4,7 @@
 mod backlog;
 mod describe;
 mod fields;
+mod image_refusals;
 mod log;
 mod message;
 mod queues;
@@ -12,6 +13,7 @@ mod runs;
 mod shares;
 mod start;
 
+pub(super) use image_refusals::UNCOVERED;
 pub(super) use queues::{Events, Inboxes, Tally};
 pub(super) use reporter::{announce, report};
 pub(super) use runs::Runs;

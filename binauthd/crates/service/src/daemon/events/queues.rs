@@ -18,6 +18,7 @@ use rustix::event::{PollFd, PollFlags, poll};
 
 use super::{
     backlog::Backlog,
+    image_refusals::ImageRefusals,
     log::EventLog,
     message::{Message, await_queue},
     shares::Shares,
@@ -56,6 +57,7 @@ pub(crate) struct Events {
     pub(super) shares: Mutex<Shares>,
     /// The latest that passed the check of their content, and then failed that of their privileges.
     pub(super) refused_starts: Mutex<VecDeque<Start>>,
+    pub(crate) image_refusals: ImageRefusals,
     pub(crate) backlog: Backlog,
     measurer: Arc<Measurer>,
 }
@@ -86,6 +88,7 @@ impl Events {
             tally: Mutex::default(),
             shares: Shares::new(SubordinateIds::of_host()).into(),
             refused_starts: Mutex::default(),
+            image_refusals: ImageRefusals::default(),
             backlog,
             measurer,
         };

@@ -129,7 +129,7 @@ impl Reporter<'_> {
             _ => {}
         }
         let verdict = match verdict(event) {
-            Some(verdict) if !event.is_cli_canary() => verdict,
+            Some(verdict) if !event.is_cli_canary() && !event.is_emulation_probe() => verdict,
             _ => return,
         };
         self.window_end
@@ -167,7 +167,7 @@ impl Reporter<'_> {
             return events.count_dropped(event);
         }
         let container = self.containers.identify(&event.cgroup);
-        let described = describe(
+        let mut described = describe(
             &state,
             &enforcer.policy(),
             event,
@@ -175,6 +175,10 @@ impl Reporter<'_> {
             content,
             container,
         );
+        if described.reason == Reason::ImageNotEnrolled {
+            let (reason, advice) = events.image_refusals.of(event.image);
+            (described.reason, described.advice) = (reason, Some(advice));
+        }
         events.count(described.hook, verdict, described.reason);
         self.write(&described);
         self.recent.insert(

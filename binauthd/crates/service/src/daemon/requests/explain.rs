@@ -1,9 +1,11 @@
 //! The verdict on a file that the caller has open.
 
-use anyhow::Context;
-use binauth_common::decision::Layer;
-use binauth_host::{cgroups::Cgroups, filesystems::local_magic, inspect, logins, processes};
-use binauth_policy::{Circumstances, FileFacts, Reason};
+use anyhow::{Context, ensure};
+use binauth_common::{container::Admission, decision::Layer};
+use binauth_host::{
+    cgroups::Cgroups, containers, filesystems::local_magic, inspect, logins, processes,
+};
+use binauth_policy::{Circumstances, Device, FileFacts, Reason, image};
 
 use super::caller::Caller;
 use crate::{
@@ -11,21 +13,26 @@ use crate::{
         Verdict,
         protocol::{Declined, Explanation, OpenFile, Setting},
     },
-    enforcer::{Handle, Now},
+    daemon::{context::Daemon, events::UNCOVERED},
+    enforcer::Now,
     history::Head,
 };
 
 pub(super) fn explain(
-    enforcer: &Handle,
+    daemon: &Daemon,
     caller: Caller,
     file: OpenFile,
 ) -> anyhow::Result<Explanation> {
-    let (mount, place) = inspect::mount_and_place_of_descriptor(caller.pid, file.descriptor)
+    let enforcer = &daemon.enforcer;
+    ensure!(
+        file.container.is_none() || caller.is_root(),
+        "only root may ask about a container"
+    );
+    let asker = file.container.unwrap_or(caller.pid);
+    let (mount, place) = inspect::mount_and_place_of_descriptor(caller.pid, file.descriptor, asker)
         .context("cannot tell where the file is")?;
     let is_for_another = file.user.is_some();
-    let (uid, groups) = file
-        .user
-        .map_or_else(|| processes::identity(caller.pid), Ok)?;
+    let (uid, groups) = file.user.map_or_else(|| processes::identity(asker), Ok)?;
     let state = enforcer.fresh_state();
     let (profiles, filesystems) = (&state.filesystems.profiles, &state.filesystems);
     let cgroups = Cgroups::find(&filesystems.mounts);
@@ -39,7 +46,7 @@ pub(super) fn explain(
     } else {
         None
     };
-    let own = cgroups.and_then(|cgroups| cgroups.profile_of_process(caller.pid, profiles));
+    let own = cgroups.and_then(|cgroups| cgroups.profile_of_process(asker, profiles));
     let of_login = profiles.of_login(uid, &groups);
     let profile = match &file.profile {
         Some(name) => profiles.named(name).map_err(Declined::from_error)?,
@@ -66,6 +73,30 @@ pub(super) fn explain(
         privileges: file.privileges,
     };
 
+    if profile.settings.containers {
+        let is_on_a_volume = case.layer == Layer::NONE;
+        let overlay = if is_on_a_volume {
+            containers::root_device(asker)
+        } else {
+            Some(facts.place.device)
+        };
+        let bindings = daemon.containers.bindings();
+        case.binding = bindings
+            .into_iter()
+            .find(|it| Some(Device(it.device)) == overlay);
+        case.is_shipped = case.binding.is_some_and(|binding| {
+            binding.admission == Admission::ANY_IMAGE
+                && case.layer != Layer::LOWER
+                && caller.is_root()
+                && daemon.containers.is_shipped(
+                    asker,
+                    &binding,
+                    is_on_a_volume,
+                    (facts.sha256, facts.size),
+                )
+        });
+    }
+
     let policy = enforcer.policy();
     let view = filesystems.view(&*policy);
     if let Some(description) = description
@@ -83,9 +114,19 @@ pub(super) fn explain(
         Layer::LOWER if profile.settings.containers => Setting::Image,
         Layer::COPIED_UP if profile.settings.containers => Setting::CopiedUp,
         Layer::UPPER | Layer::SPLIT if profile.settings.containers => Setting::WritableLayer,
+        _ if case.binding.is_some() => Setting::Volume,
         _ if record.is_none() && view.is_in_workspace(&facts.place, &case) => Setting::Workspace,
         _ => Setting::Host,
     };
+    let mut advice = None;
+    if reason == Reason::ImageNotEnrolled {
+        let id = case.binding.as_ref().and_then(image::id_of);
+        let (cause, text) = daemon.events.image_refusals.of(id);
+        (reason, advice) = (cause, Some(text));
+    } else if file.container.is_some() && reason != Reason::Enrolled && !profile.settings.containers
+    {
+        advice = Some(UNCOVERED.into());
+    }
     // The digest is the caller's word, so it must not reveal records of other files.
     if !caller.is_root() {
         record.take_if(|record| !view.records_of(&facts.place).contains(&&*record));
@@ -110,5 +151,6 @@ pub(super) fn explain(
         allowed_under,
         setting,
         change,
+        advice,
     })
 }

@@ -20,7 +20,7 @@ use std::{
 use anyhow::ensure;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use binauth_host::child::Parent;
-use binauth_policy::{Edit, Item, Origins, Record};
+use binauth_policy::{Edit, Item, Origins, Record, image};
 use binauth_trust::bundle::Envelope;
 use jiff::Timestamp;
 use serde::{Serialize, de::DeserializeOwned};
@@ -35,7 +35,7 @@ use super::{
 use crate::{
     bundle_file,
     control::{
-        protocol::{Reply, Request, Summary},
+        protocol::{ImageInUse, Reply, Request, Summary},
         wire,
     },
     enforcer::{Action, Change, Now, read_essentials},
@@ -74,7 +74,7 @@ pub(super) fn handle(
     let answer = match request {
         Request::Status => encode([status(daemon)]),
         Request::ThoroughStatus => encode([thorough_status(daemon)]),
-        Request::Explain(file) => encode([explain(enforcer, caller, file)?]),
+        Request::Explain(file) => encode([explain(daemon, caller, file)?]),
         Request::Events { filter, follow } => {
             return events::send(daemon, caller, &filter, follow, connection.get_ref());
         }
@@ -112,6 +112,15 @@ pub(super) fn handle(
         Request::LastUses { is_thorough } => {
             catch_up_with_uses(daemon, is_thorough);
             encode(daemon.runs.last_uses.all())
+        }
+        Request::ImagesInUse => {
+            let in_use = |it| {
+                Some(ImageInUse {
+                    id: image::id_of(it)?,
+                    device: it.device,
+                })
+            };
+            encode(daemon.containers.bindings().iter().filter_map(in_use))
         }
         Request::ProgramsOf { unit } => {
             catch_up_with_uses(daemon, true);

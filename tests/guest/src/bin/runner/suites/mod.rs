@@ -44,6 +44,8 @@ pub(crate) fn all() -> Vec<Suite> {
         recovery::suite(),
         workloads::tools(),
         workloads::docker(),
+        workloads::registry(),
+        workloads::podman(),
         workloads::bootstrap(),
         service::suite(),
         packages::transactions(),

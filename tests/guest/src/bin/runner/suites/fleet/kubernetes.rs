@@ -1,4 +1,4 @@
-//! The DaemonSet that ships, on a real one-node cluster.
+//! The chart and the manifest that ship, on a real one-node cluster.
 
 use std::{
     fs, thread,
@@ -6,30 +6,52 @@ use std::{
 };
 
 use guest_tests::{Boot, Suite};
+use serde_json::Value;
 
 use super::{super::strings, prometheus};
 use crate::support::*;
 
 const CLUSTER: &str = include_str!("../../../../../cluster.sh");
 const DAEMON_SET: &str = include_str!("../../../../../../../packaging/kubernetes/binauth.yaml");
+macro_rules! chart {
+    ($($file:literal),+) => {
+        [$(($file, include_str!(concat!("../../../../../../../packaging/helm/binauth/", $file)))),+]
+    };
+}
+const CHART: [(&str, &str); 7] = chart!(
+    "Chart.yaml",
+    "values.yaml",
+    "values.schema.json",
+    "templates/_settings.tpl",
+    "templates/configmap.yaml",
+    "templates/daemonset.yaml",
+    "templates/quota.yaml"
+);
 /// The host has no binauth of its own.
 const IN_POD: &str = "kubectl --namespace=binauth exec daemonset/binauth --";
 
 pub(crate) fn suite() -> Suite {
+    let boot = |tests| Boot {
+        modules: strings(&["overlay"]),
+        tests,
+        ..Boot::default()
+    };
     Suite {
         name: "kubernetes".into(),
         bare: true,
         oci: true,
         downloads: strings(&["containerd", "runc"]),
         fixture: Some("kubernetes".into()),
-        boots: vec![Boot {
-            modules: strings(&["overlay"]),
-            tests: tests![
+        boots: vec![
+            boot(tests![
                 #[soak]
                 the_daemon_set_enforces_across_its_pods
-            ],
-            ..Boot::default()
-        }],
+            ]),
+            boot(tests![
+                #[soak]
+                a_rebooted_node_enforces_before_its_pod
+            ]),
+        ],
         ..Suite::default()
     }
 }
@@ -54,11 +76,53 @@ fn sign_bundle(serial: u32, images: &[&str]) {
     ));
 }
 
-fn set_config_map(sources: &str) {
+fn deploy(options: &str) {
     sh(&format!(
-        "kubectl --namespace=binauth create configmap binauth {sources} --dry-run=client \
-            --output=yaml | kubectl apply --server-side --filename=-"
+        "helm upgrade --install --namespace=binauth binauth chart --set-file signers=fleet.pem \
+            --set-file bundle=bundle.gz --set namespaces.dev=any --set namespaces.shop=signed {options}"
     ));
+}
+
+/// Its name is that of its image.
+fn run_pod(namespace: &str, name: &str, phase: &str) {
+    let kubectl = format!("kubectl --namespace={namespace}");
+    sh(&format!(
+        r#"{kubectl} run {name} --image=localhost/{name}:1 --restart=Never \
+        --overrides='{{"spec": {{"hostNetwork": true, "tolerations": [{{"operator": "Exists"}}]}}}}'"#
+    ));
+    eventually(&format!(
+        "{kubectl} get pod {name} --output=jsonpath='{{.status.phase}}' | grep -x {phase}"
+    ));
+}
+
+fn last_event(pod: &str) -> Value {
+    let events = try_sh(&format!("{IN_POD} binauth events --json"));
+    let found = events
+        .succeeds()
+        .json_lines()
+        .into_iter()
+        .rfind(|event| event["pod"] == pod);
+    found.unwrap_or_else(|| panic!("no event of {pod} in {}", events.stdout))
+}
+
+fn each_namespace_has_its_mode() {
+    sh("kubectl create namespace dev; kubectl create namespace shop");
+    run_pod("dev", "other", "Running");
+    let attempts = "busybox cp /usr/bin/busybox /echo; /echo alpha; busybox echo x >>/echo; /echo bravo || busybox echo refused";
+    assert_eq!(
+        sh(&format!(
+            "kubectl --namespace=dev exec other -- busybox sh -c '{attempts}'"
+        )),
+        "alpha\nrefused"
+    );
+    for (namespace, reason) in [
+        ("default", "image-not-enrolled"),
+        ("shop", "image-unsigned"),
+    ] {
+        run_pod(namespace, "other", "Failed");
+        let event = last_event(&format!("{namespace}/other"));
+        assert_eq!([&event["reason"], &event["namespace"]], [reason, namespace]);
+    }
 }
 
 /// Without this program of its own the pod could never start again.
@@ -91,31 +155,29 @@ fn the_daemon_set_enforces_across_its_pods() {
         ctr --namespace=k8s.io images import /share/binauth.oci.tar"
     ));
     fs::write("binauth.yaml", DAEMON_SET).unwrap();
-    sh("kubectl apply --filename=binauth.yaml");
-    let with_bundle = "--from-file=signers.pem=fleet.pem --from-file=bundle=bundle.gz";
+    fs::create_dir_all("chart/templates").unwrap();
+    for (name, text) in CHART {
+        fs::write(format!("chart/{name}"), text).unwrap();
+    }
     sign_bundle(1, &["binauth.oci", "pause", "app"]);
-    set_config_map(with_bundle);
+    sh(
+        "kubectl create namespace binauth; kubectl apply --dry-run=server --filename=binauth.yaml
+        helm lint --strict chart --set signers=any",
+    );
+    deploy("");
     wait_for_bundle(1);
     let first = ready_pod();
     assert_eq!(metric("binauth_enforcing"), 1.0);
     sh(&format!("{IN_POD} binauth doctor"));
     prometheus::start();
 
-    sh(r#"kubectl run app --image=localhost/app:1 \
-        --overrides='{"spec": {"hostNetwork": true, "tolerations": [{"operator": "Exists"}]}}'"#);
-    eventually("kubectl get pod app --output=jsonpath='{.status.phase}' | grep -x Running");
+    run_pod("default", "app", "Running");
     // The pod tries its own program and one that was dropped into it.
     let attempts = "busybox cp /bin/busybox /echo; busybox echo x >>/echo
         /echo bravo || busybox echo refused; /bin/busybox echo alpha";
     let attempt = || sh(&format!("kubectl exec app -- busybox sh -c '{attempts}'"));
     assert_eq!(attempt(), "refused\nalpha");
-    let events = try_sh(&format!("{IN_POD} binauth events --json"))
-        .succeeds()
-        .json_lines();
-    let event = events
-        .iter()
-        .find(|event| event["path"].as_str().unwrap().ends_with("/echo"));
-    assert_eq!(event.expect("no event")["pod"], "default/app");
+    assert_eq!(last_event("default/app")["path"], "/echo");
     let identify =
         format!("{IN_POD} binauth identify --json $(pgrep --full '^/bin/busybox sleep')");
     let identity = try_sh(&identify).succeeds().json();
@@ -124,19 +186,21 @@ fn the_daemon_set_enforces_across_its_pods() {
         "{identity}"
     );
 
+    each_namespace_has_its_mode();
+
     sign_bundle(2, &["pause"]);
-    set_config_map(with_bundle);
+    deploy("");
     wait_for_lock_out("/usr/bin/binauthd");
     prometheus::assert_it_shows_the_refusals();
 
     // The next pod follows a URL.
     sh("busybox httpd -p 127.0.0.1:8080 >/dev/null 2>&1");
-    let settings = "[bundle]\nsource = 'http://127.0.0.1:8080/bundle.gz'\ninterval = '5s'";
-    fs::write("config.toml", settings).unwrap();
-    set_config_map("--from-file=config.toml");
     PROGRAM.unenrolled("b");
     let replacement = thread::spawn(move || {
-        sh(&format!("kubectl --namespace=binauth delete pod {first}"));
+        deploy(
+            "--set bundleSource=http://127.0.0.1:8080/bundle.gz --set settings.bundle.interval=5s",
+        );
+        eventually(&format!("! kubectl --namespace=binauth get pod {first}"));
         assert_ne!(ready_pod(), first);
     });
     while !replacement.is_finished() {
@@ -152,4 +216,16 @@ fn the_daemon_set_enforces_across_its_pods() {
     sign_bundle(4, &["binauth.oci", "pause"]);
     wait_for_bundle(4);
     try_sh("kubectl exec app -- busybox true").fails();
+}
+
+fn a_rebooted_node_enforces_before_its_pod() {
+    assert_refused(PROGRAM.unenrolled("/srv/b"));
+    sh("systemd-run --quiet containerd; until ctr version >/dev/null 2>&1; do sleep 1; done");
+    let run = |image: &str, program: &str| {
+        try_sh(&format!(
+            "ctr --namespace=k8s.io run --rm localhost/{image}:1 early {program} echo {A}"
+        ))
+    };
+    run("pause", "/pause/busybox").succeeds().says(A);
+    run("app", "/bin/busybox").fails();
 }

@@ -32,7 +32,9 @@ pub(crate) fn suite() -> Suite {
             ]),
             boot(tests![
                 #[soak]
-                after_a_reboot_the_pod_brings_the_stored_policy_back
+                after_a_reboot_the_node_enforces_before_its_pod,
+                #[soak]
+                a_node_that_loses_its_key_starts_afresh_from_the_bundle,
             ]),
         ],
         ..Suite::default()
@@ -107,11 +109,22 @@ fn a_setting_that_would_stop_the_next_pod_is_declined() {
     reload("profile.container.bpf = 'listed'").succeeds();
 }
 
-fn after_a_reboot_the_pod_brings_the_stored_policy_back() {
-    assert_eq!(try_run(PROGRAM.unenrolled("/srv/b")).as_deref(), Ok(B));
-    sh("rm /srv/map/bundle /srv/map/signers.pem");
+fn after_a_reboot_the_node_enforces_before_its_pod() {
+    assert_refused(PROGRAM.unenrolled("/srv/b"));
+    assert_runs("/srv/a");
+    sh("mv /srv/map/bundle /srv/map/signers.pem /srv");
     start_pod();
     assert_eq!(wait_for_poll("unreachable")["bundle"]["serial"], 2);
+    assert_runs("/srv/a");
+    assert_enforcing();
+}
+
+fn a_node_that_loses_its_key_starts_afresh_from_the_bundle() {
+    sh(
+        "systemctl stop pod kubelet; rm -r /etc/binauth /sys/fs/bpf/binauth; mv /srv/bundle /srv/signers.pem /srv/map",
+    );
+    start_pod();
+    assert_eq!(wait_for_poll("current")["bundle"]["serial"], 2);
     assert_runs("/srv/a");
     assert_enforcing();
 }

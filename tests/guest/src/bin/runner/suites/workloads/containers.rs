@@ -6,19 +6,21 @@ use std::{
     process::{Child, ChildStdout, Command, Stdio},
 };
 
-use super::images::{IMAGE, PODMAN_RUN};
+use serde_json::Value;
+
+use super::images::{IMAGE, PODMAN_RUN, images, variant};
 use crate::support::*;
 
-const REFUSED: &str = "Operation not permitted";
+pub(super) const REFUSED: &str = "Operation not permitted";
 
 /// A shell in a container. Starting one for each command would take far longer.
-struct Shell {
+pub(super) struct Shell {
     runtime: Child,
     output: BufReader<ChildStdout>,
 }
 
 impl Shell {
-    fn start(command: &str) -> Self {
+    pub(super) fn start(command: &str) -> Self {
         let mut shell = Command::new("sh");
         shell
             .args(["-c", command])
@@ -31,7 +33,7 @@ impl Shell {
         shell
     }
 
-    fn run(&mut self, script: &str) -> String {
+    pub(super) fn run(&mut self, script: &str) -> String {
         writeln!(
             self.runtime.stdin.as_ref().unwrap(),
             "{{ {script}; }} 2>&1 </dev/null; echo; echo end"
@@ -45,7 +47,7 @@ impl Shell {
     }
 
     #[track_caller]
-    fn assert_says(&mut self, script: &str, text: &str) {
+    pub(super) fn assert_says(&mut self, script: &str, text: &str) {
         let said = self.run(script);
         assert!(said.contains(text) && !said.contains(B), "{script}: {said}");
     }
@@ -69,25 +71,23 @@ pub(super) fn a_container_runs_only_what_its_image_shipped() {
         );
         let event = event_for(&format!("/tmp/{name}"), "exec");
         assert_eq!(
-            ["reason", "profile", "container", "image"].map(|key| event[key].as_str()),
-            ["not-enrolled", "container", name, IMAGE].map(Some)
+            ["reason", "profile", "container", "image", "layer"].map(|key| event[key].as_str()),
+            ["not-enrolled", "container", name, IMAGE, "writable"].map(Some)
         );
-        shell.assert_says(
-            "cp /bin/a /dev/shm/a; cp /bin/a /bin/copy; /bin/copy",
-            REFUSED,
+        assert_eq!(event["image_id"], images()[0]["image"]);
+        assert_eq!(
+            event["sha256"],
+            *sh("tail -c +2 /srv/tree/b.data | sha256sum | cut -c-64")
         );
+        binauth!("explain", "--container", name, format!("/tmp/{name}"))
+            .exits(1)
+            .says("writable layer");
+        binauth!("explain", "--container", name, "/bin/a")
+            .succeeds()
+            .says("pkg:oci/sample");
         shell.assert_says(&format!("cp /tmp/{name} /bin/changed; changed"), REFUSED);
         shell.assert_says("LD_PRELOAD=/lib/a.so tail /dev/null", A);
-        let entrypoint = "chown -R 1:1 /bin/a /lib/a.so; chmod 750 /bin/a; touch /bin/beneath";
-        assert_eq!(
-            shell.run(&format!("{entrypoint}; a; beneath")),
-            format!("{A}\n{A}")
-        );
-        shell.assert_says("LD_PRELOAD=/lib/a.so tail /dev/null", A);
-        shell.assert_says(
-            "cp /lib/a.so /tmp; LD_PRELOAD=/tmp/a.so tail /dev/null",
-            "cannot be preloaded",
-        );
+        assert_copies_run(&mut shell);
         binauth!("doctor").says("1 container under a profile");
     }
 
@@ -102,6 +102,85 @@ pub(super) fn a_container_runs_only_what_its_image_shipped() {
     assert_eq!(misses("second"), 0.0);
 }
 
+/// What entrypoints do to their image's files.
+fn assert_copies_run(shell: &mut Shell) {
+    for script in [
+        "chown 1:1 /bin/a; chmod 750 /bin/a; a",
+        "touch /bin/beneath; beneath",
+        "ln /bin/split /tmp/link; /tmp/link",
+        "cp /bin/a /tmp/copy; /tmp/copy",
+    ] {
+        assert_eq!(shell.run(script), A, "{script}");
+    }
+    let preload = "LD_PRELOAD=/lib/a.so tail /dev/null";
+    assert_eq!(shell.run(&format!("chown 1:1 /lib/a.so; {preload}")), A);
+    shell.assert_says(
+        &format!("echo >>/lib/a.so; {preload}"),
+        "cannot be preloaded",
+    );
+}
+
+pub(super) fn a_container_runs_its_own_image_alone() {
+    let _withdrawn = Afterwards("binauth image revoke other");
+    variant("other", "tail -c +2 b.data >bin/a");
+    variant("mixed", "touch new");
+    PROGRAM.unenrolled("/srv/volume/dropped");
+    sh(
+        "ctr images import /srv/other.tar; ctr images import /srv/mixed.tar
+        binauth image enroll /srv/other.tar; echo >>/srv/volume/dropped",
+    );
+    let run = |image: &str, command: &str| {
+        let volume = "--mount type=bind,src=/srv/volume,dst=/data,options=rbind:rw";
+        format!("ctr run --rm {volume} localhost/{image}:latest own {command}")
+    };
+    try_sh(&run("mixed", "/bin/a")).fails();
+    let event = event_for("/bin/a", "exec");
+    assert_eq!(
+        [&event["reason"], &event["id"]],
+        [&"image-not-enrolled".into(), &Value::Null]
+    );
+    assert!(
+        event["advice"]
+            .as_str()
+            .unwrap()
+            .ends_with("containerd/default:localhost/mixed:latest")
+    );
+
+    // As an init container hands a program on.
+    assert_eq!(sh(&run("other", "sh -c 'cp /bin/a /data/b; a'")), B);
+    try_sh(&run("mixed", "/data/b")).fails();
+    let mut shell = Shell::start(&run("sample", "sh"));
+    assert_eq!(shell.run("/data/b"), B);
+    shell.assert_says("cp /data/b /bin/changed; changed", REFUSED);
+    assert!(
+        event_for("/bin/changed", "exec")["id"]
+            .as_str()
+            .unwrap()
+            .starts_with("pkg:oci/sample")
+    );
+    shell.assert_says("/data/dropped", REFUSED);
+    assert_eq!(event_for("/srv/volume/dropped", "exec")["layer"], "volume");
+    assert_refused("/srv/volume/b");
+}
+
+pub(super) fn containers_start_whatever_becomes_of_the_daemon() {
+    let run = format!("ctr run --rm {IMAGE} alone sh");
+    let mut earlier = Shell::start(&format!("ctr run --rm {IMAGE} earlier sh"));
+    let restart = Afterwards(RESTART);
+    sh("systemctl stop binauthd");
+    let mut shell = Shell::start(&run);
+    shell.assert_says("tail -c +2 /b.data >/bin/changed; changed", REFUSED);
+    assert_eq!(earlier.run("cp /bin/a /tmp/a; /tmp/a"), A);
+    drop(restart);
+    assert_eq!(shell.run("cp /bin/a /tmp/a; /tmp/a"), A);
+    drop(shell);
+
+    let _frozen = frozen();
+    // Its last promise to answer has to run out.
+    sh("sleep 9");
+    Shell::start(&run);
+}
+
 pub(super) fn in_drift_mode_an_image_needs_no_records() {
     let _again = Afterwards("binauth image enroll /srv/image.tar");
     sh("binauth image revoke sample");
@@ -109,7 +188,27 @@ pub(super) fn in_drift_mode_an_image_needs_no_records() {
     try_sh(&run).fails();
     let _configured = configured("profile.container.images = 'any'");
     assert_no_drift(&run);
-    assert_refused(sh("ls /var/lib/containerd/*overlayfs/snapshots/*/fs/bin/a"));
+    assert_an_init_container_works(
+        "ctr run --rm --mount type=bind,src=/srv/shared,dst=/data,options=rbind:rw IMAGE init",
+    );
+    assert_refused(sh(
+        "ls /var/lib/containerd/*overlayfs/snapshots/*/fs/bin/a | head -1",
+    ));
+}
+
+/// `command` starts a container of IMAGE that has /srv/shared as /data.
+pub(super) fn assert_an_init_container_works(command: &str) {
+    let run = |script| {
+        format!(
+            "mkdir -p /srv/shared; {} {script}",
+            command.replace("IMAGE", IMAGE)
+        )
+    };
+    sh(&run(
+        "sh -c 'cp /bin/a /data/a; cp /bin/a /data/changed; echo >>/data/changed'",
+    ));
+    assert_eq!(sh(&run("/data/a")), A);
+    try_sh(&run("/data/changed")).fails();
 }
 
 /// `command` starts a shell in a container.
@@ -122,6 +221,7 @@ pub(super) fn assert_no_drift(command: &str) {
         REFUSED,
     );
     shell.assert_says("changed && cp /tmp/b /bin/changed; changed", REFUSED);
+    assert_copies_run(&mut shell);
     let ban = format!("binauth revoke --digest {}", digest("/srv/tree/bin/a"));
     sh(&ban);
     let said = shell.run("a");
@@ -203,25 +303,4 @@ pub(super) fn k2_both_runtimes_start_under_podman_and_containerd() {
 
 pub(super) fn k2_twenty_containers_with_each_runtime() {
     start_containers(10, 10);
-}
-
-pub(super) fn a_rootless_container_needs_its_users_profile() {
-    sh("chmod a+r /srv/image.tar; install -d -o user -m 700 /run/rootless");
-    let podman = |arguments: &str| {
-        try_sh(&format!(
-            "systemd-run --quiet --wait --pipe --uid=user --slice=user-1000.slice \
-             --setenv=XDG_RUNTIME_DIR=/run/rootless \
-             podman --storage-driver=overlay --cgroup-manager=cgroupfs {arguments}"
-        ))
-    };
-    let run = format!("run --rm --network=none --cgroups=disabled {IMAGE} a");
-    podman("load --quiet --input /srv/image.tar").succeeds();
-    podman(&run).fails();
-    assert_eq!(
-        event_for("/bin/a", "exec")["reason"],
-        "untrusted-filesystem"
-    );
-    let _configured =
-        configured("[profile.rootless]\nunits = ['user-1000.slice']\ncontainers = true");
-    podman(&run).succeeds().says(A);
 }

@@ -1,28 +1,83 @@
 //! Docker's own daemon.
 
 use super::{
-    containers::assert_no_drift,
-    images::{IMAGE, prepare},
+    containers::{Shell, assert_an_init_container_works, assert_no_drift},
+    images::{IMAGE, images, prepare},
+    podman::assert_builds,
 };
 use crate::support::*;
 
-const RUN: &str = "docker run --rm --network=none";
+pub(super) const RUN: &str = "docker run --rm --network=none";
+
+pub(super) fn start_with(settings: &str) {
+    // The guest has no network, nor the modules for one.
+    sh(&format!(
+        r#"echo '{{"iptables": false, "bridge": "none"{settings}}}' >/etc/docker/daemon.json
+        systemctl reset-failed; systemctl restart docker"#
+    ));
+}
+
+fn import() {
+    sh("tar -cC /srv/tree . | docker import --change 'ENV PATH=/bin' - localhost/sample");
+}
 
 pub(super) fn load_an_image() {
     prepare();
-    // The guest has no network, nor the modules for one.
-    sh(
-        r#"echo '{"iptables": false, "bridge": "none"}' >/etc/docker/daemon.json
-          systemctl reset-failed; systemctl restart docker
-          tar -cC /srv/tree . | docker import --change 'ENV PATH=/bin' - localhost/sample"#,
+    start_with("");
+    import();
+}
+
+pub(super) fn a_container_that_no_profile_covers_is_told_so() {
+    let _again = Afterwards("mv /srv/container-host.toml /etc/binauth/conf.d; binauth reload");
+    sh("mv /etc/binauth/conf.d/container-host.toml /srv; binauth reload");
+    try_sh(&format!("{RUN} {IMAGE} a")).fails();
+    binauth!("events").says("No profile covers this container");
+}
+
+pub(super) fn buildkit_builds_under_the_shipped_profile() {
+    let _withdrawn = Afterwards("binauth image revoke sample");
+    sh(&format!("binauth image enroll docker-daemon:{IMAGE}"));
+    assert_builds(
+        "docker buildx build --progress=plain --network=none --tag built /srv/context",
+        RUN,
     );
+    assert!(!binauth!("events").succeeds().stdout.contains("qemu-check"));
+}
+
+pub(super) fn a_moved_store_and_the_containerd_store_work() {
+    for settings in [
+        r#""data-root": "/srv/docker""#,
+        r#""data-root": "/srv/docker2", "features": {"containerd-snapshotter": true}"#,
+    ] {
+        start_with(&format!(", {settings}"));
+        import();
+        try_sh(&format!("{RUN} {IMAGE} a")).fails();
+        let advice = event_for("/bin/a", "exec")["advice"].to_string();
+        sh(advice
+            .trim_matches('"')
+            .split_once("To allow it: ")
+            .expect(&advice)
+            .1);
+        let shell = Shell::start(&format!("{RUN} --interactive --name moved {IMAGE} sh"));
+        binauth!("explain", "--container", "moved", "/bin/a").succeeds();
+        drop(shell);
+        sh("binauth image prune --older-than 0s");
+        assert_eq!(images().len(), 1);
+        sh("binauth image revoke sample");
+        let _configured = configured("profile.container.images = 'any'");
+        assert_no_drift(&format!("{RUN} --interactive {IMAGE} sh"));
+    }
 }
 
 pub(super) fn drift_mode_needs_no_step_at_a_deploy() {
     try_sh(&format!("{RUN} {IMAGE} a")).fails();
     let _configured = configured("profile.container.images = 'any'");
     assert_no_drift(&format!("{RUN} --init --interactive {IMAGE} sh"));
-    PROGRAM.unenrolled("/srv/volume/dropped");
+    assert_an_init_container_works(&format!("{RUN} --volume shared:/data IMAGE"));
+    write_executable(
+        "/srv/volume/dropped",
+        &[PROGRAM.saying(B), vec![0]].concat(),
+    );
     try_sh(&format!(
         "{RUN} --volume /srv/volume:/data {IMAGE} sh -c /data/dropped"
     ))

@@ -7,20 +7,28 @@ use crate::support::*;
 pub(crate) const IMAGE: &str = "localhost/sample:latest";
 pub(crate) const PODMAN_RUN: &str = "podman run --rm --network=none --pull=never";
 
-/// Writes /srv/image.tar: an OCI archive of one layer, the directory /srv/tree.
+/// Writes the layout $layout and its archive $archive: the image $name, whose one layer is $tree.
 const PACK: &str = r#"
-    mkdir -p /srv/oci/blobs/sha256; cd /srv/oci
+    mkdir -p $layout/blobs/sha256; cd $layout
     blob() {
         cat >new; digest=$(sha256sum <new | cut -c-64); mv new blobs/sha256/$digest
         printf '"mediaType":"application/vnd.oci.image.%s","digest":"sha256:%s","size":%s' "$1" $digest $(wc -c <blobs/sha256/$digest)
     }
-    layer=$(tar -cC /srv/tree . | blob layer.v1.tar)
+    layer=$(tar -cC $tree . | blob layer.v1.tar)
     config=$(printf '{"architecture":"ARCH","os":"linux","config":{"Env":["PATH=/bin"]},"rootfs":{"type":"layers","diff_ids":["sha256:%s"]}}' $(ls blobs/sha256) | blob config.v1+json)
     manifest=$(printf '{"schemaVersion":2,"mediaType":"application/vnd.oci.image.manifest.v1+json","config":{%s},"layers":[{%s}]}' "$config" "$layer" | blob manifest.v1+json)
-    name=localhost/sample:latest
     printf '{"schemaVersion":2,"manifests":[{%s,"annotations":{"org.opencontainers.image.ref.name":"%s","io.containerd.image.name":"%s"}}]}' "$manifest" $name $name >index.json
     echo '{"imageLayoutVersion":"1.0.0"}' >oci-layout
-    tar -cf /srv/image.tar *"#;
+    tar -cf $archive *"#;
+
+/// Writes /srv/NAME.tar, the image `localhost/NAME:latest`: [`IMAGE`]'s files, after `change`.
+pub(super) fn variant(name: &str, change: &str) {
+    sh(&format!(
+        "cp -a /srv/tree /srv/{name}; cd /srv/{name}; {change}
+        tree=$PWD layout=$PWD.oci archive=$PWD.tar name=localhost/{name}:latest {}",
+        PACK.replace("ARCH", DEBIAN_ARCH)
+    ));
+}
 
 /// Writes the image, and sets the host up for containers.
 pub(super) fn prepare() {
@@ -38,10 +46,13 @@ pub(super) fn prepare() {
         &[b"\0", &PROGRAM.saying(B)[..]].concat(),
     );
     sh(
-        "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod /bin/chown /bin/touch bin
+        "cd /srv/tree; mkdir tmp; cp /bin/sh /bin/cp /bin/tail /bin/chmod /bin/chown /bin/touch /bin/ln bin
         cp --parents $(ldd /bin/cp /bin/tail | grep -o '/lib[^ ]*' | sort -u) .",
     );
-    sh(&PACK.replace("ARCH", DEBIAN_ARCH));
+    sh(&format!(
+        "tree=/srv/tree layout=/srv/oci archive=/srv/image.tar name={IMAGE} {}",
+        PACK.replace("ARCH", DEBIAN_ARCH)
+    ));
     sh(
         "cp /usr/share/binauth/profiles/container-host.toml /etc/binauth/conf.d; systemctl reload binauthd",
     );
@@ -66,13 +77,20 @@ pub(super) fn k1_loading_an_image_is_never_refused() {
     assert_eq!(events(), [Value::Null; 0]);
 }
 
-fn images() -> Vec<Value> {
+pub(super) fn images() -> Vec<Value> {
     binauth!("image", "list", "--json").succeeds().json_lines()
 }
 
 pub(super) fn an_image_runs_once_it_is_enrolled() {
     try_sh(&format!("{PODMAN_RUN} {IMAGE} /bin/a")).fails();
-    assert_eq!(event_for("/bin/a", "exec")["reason"], "not-enrolled");
+    let event = event_for("/bin/a", "exec");
+    assert_eq!(event["reason"], "image-not-enrolled");
+    assert!(
+        event["advice"]
+            .as_str()
+            .unwrap()
+            .ends_with(&format!("binauth image enroll podman:{IMAGE}"))
+    );
     sh("head -c 100000 /srv/image.tar >/srv/cut.tar");
     binauth!("image", "enroll", "/srv/cut.tar").fails();
     assert_eq!(images(), [Value::Null; 0]);
@@ -126,4 +144,25 @@ pub(super) fn an_image_is_revoked_by_any_name_that_it_was_enrolled_under() {
     assert_eq!(images().len(), 1);
     binauth!("image", "revoke", "other:2").succeeds();
     assert_eq!(images(), [Value::Null; 0]);
+}
+
+pub(super) fn an_image_is_pruned_once_no_runtime_has_it() {
+    variant("old", "touch old");
+    sh("podman load --quiet --input /srv/old.tar; binauth image enroll /srv/old.tar");
+    let old = || {
+        images()
+            .into_iter()
+            .find(|image| image["name"] == "localhost/old:latest")
+    };
+    assert!(old().is_some_and(|old| old["enrolled"].is_string() && old["last_used"].is_null()));
+    sh(&format!(
+        "{PODMAN_RUN} old a; sleep 1; binauth image prune --older-than 1s"
+    ));
+    assert!(old().is_some_and(|old| old["last_used"].is_string()));
+    sh("podman rmi old; binauth image prune --older-than 1h");
+    assert!(old().is_some());
+    binauth!("image", "prune", "--older-than", "1s")
+        .succeeds()
+        .says("localhost/old");
+    assert_eq!((old(), images().len()), (None, 1));
 }

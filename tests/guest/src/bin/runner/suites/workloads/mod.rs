@@ -6,6 +6,8 @@ mod docker;
 mod images;
 mod interpreters;
 mod monitoring;
+mod podman;
+mod registry;
 
 use guest_tests::{Boot, Reach, Suite, Test};
 
@@ -26,6 +28,21 @@ const PACKAGES: [&str; 14] = [
     "prometheus",
     "python3-venv",
     "runc",
+    "uidmap",
+];
+
+const RUNTIMES: [&str; 12] = [
+    "buildah",
+    "busybox-static",
+    "catatonit",
+    "cosign",
+    "crun",
+    "docker-buildx",
+    "docker-cli",
+    "docker-registry",
+    "docker.io",
+    "podman",
+    "skopeo",
     "uidmap",
 ];
 
@@ -71,8 +88,11 @@ pub(super) fn suite() -> Suite {
         containers::k2_both_runtimes_start_under_podman_and_containerd,
         #[soak]
         containers::k2_twenty_containers_with_each_runtime,
+        containers::a_container_runs_its_own_image_alone,
         #[soak]
-        containers::a_rootless_container_needs_its_users_profile,
+        containers::containers_start_whatever_becomes_of_the_daemon,
+        #[soak]
+        images::an_image_is_pruned_once_no_runtime_has_it,
         containers::in_drift_mode_an_image_needs_no_records,
         images::a_revoked_image_no_longer_runs,
         images::an_image_is_revoked_by_any_name_that_it_was_enrolled_under,
@@ -86,19 +106,52 @@ pub(super) fn suite() -> Suite {
     }
 }
 
+fn with_all_runtimes(name: &str, tests: Vec<Test>) -> Suite {
+    Suite {
+        reach: Reach::MainInSoak,
+        packages: strings(&RUNTIMES),
+        image_script: "systemctl disable docker.service docker.socket docker-registry.service"
+            .into(),
+        ..on_the_image(name, tests)
+    }
+}
+
 pub(super) fn docker() -> Suite {
     let tests = tests![
         #[step]
         docker::load_an_image,
+        docker::a_container_that_no_profile_covers_is_told_so,
         docker::drift_mode_needs_no_step_at_a_deploy,
         docker::an_image_is_enrolled_from_the_daemon_and_revoked_with_its_containers,
+        docker::buildkit_builds_under_the_shipped_profile,
+        docker::a_moved_store_and_the_containerd_store_work,
     ];
-    Suite {
-        reach: Reach::MainInSoak,
-        packages: strings(&["docker.io", "docker-cli"]),
-        image_script: String::new(),
-        ..on_the_image("docker", tests)
-    }
+    with_all_runtimes("docker", tests)
+}
+
+pub(super) fn podman() -> Suite {
+    let tests = tests![
+        #[step]
+        images::enrol_an_image_for_podman,
+        podman::a_pod_needs_no_record_of_its_pause_image,
+        podman::drift_mode_holds_in_a_moved_store,
+        podman::a_job_of_an_interactive_shell_is_never_stopped,
+        podman::any_user_runs_rootless_containers_with_one_setting,
+        podman::buildah_builds_under_the_shipped_profile,
+        podman::busybox_is_an_interpreter_only_as_a_shell,
+    ];
+    with_all_runtimes("podman", tests)
+}
+
+pub(super) fn registry() -> Suite {
+    let tests = tests![
+        #[step]
+        registry::start_a_registry,
+        registry::an_image_is_enrolled_from_a_registry,
+        registry::a_signed_image_is_enrolled_before_its_first_process,
+        registry::an_identity_is_held_against_its_trust_root,
+    ];
+    with_all_runtimes("registry", tests)
 }
 
 pub(super) fn tools() -> Suite {
