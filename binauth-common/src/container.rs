@@ -54,10 +54,12 @@ pub struct Question {
     pub content: Content,
     pub size: u64,
     pub device: u32,
+    /// With `thread`, who can show the daemon the container.
     pub pid: u32,
+    pub thread: u32,
     pub profile: u16,
     /// Nonzero if the host's root made the overlay.
-    pub is_roots: u16,
-    /// Nonzero if the caller is stopped.
-    pub waits: u32,
+    pub is_roots: u8,
+    /// Nonzero if that process is stopped.
+    pub waits: u8,
 }

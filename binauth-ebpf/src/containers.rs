@@ -105,13 +105,21 @@ verified_once! {
             return 0;
         }
         // First, or the daemon could continue the caller before it is stopped.
-        let waits = may_be_stopped(kernel::current_task().untyped()) != 0 && kernel::signal(signal::SIGSTOP);
+        let task = kernel::current_task().untyped();
+        let waits = may_be_stopped(task) != 0 && kernel::signal(signal::SIGSTOP);
+        // A caller that is refused a copy without waiting is about to end.
+        let (pid, thread) = if waits || first == Location::NOWHERE.0 {
+            (task.pid(), bpf_get_current_pid_tgid() as u32)
+        } else {
+            (task.parent().pid(), task.parent().pid())
+        };
         let question = Question {
             overlay: overlay.address(),
             content: Content { images: Location(first, second), digest: *digest },
             size: target.inode.size(),
             device: overlay.device(),
-            pid: (bpf_get_current_pid_tgid() >> 32) as u32,
+            pid,
+            thread,
             profile: target.profile.number().into(),
             is_roots: overlay.is_roots().into(),
             waits: waits.into(),

@@ -1,11 +1,11 @@
 //! Decides what a container that is starting may run.
 
 use binauth_common::container::{Admission, Binding, Question};
-use binauth_host::containers::{Containers, LocalImage, Overlay};
+use binauth_host::containers::{Containers, LocalImage};
 use binauth_policy::{Digest, Images, Reason, image, text::shell_word};
 use tracing::warn;
 
-use super::signed::SignedImages;
+use super::{sighting::Sighting, signed::SignedImages};
 use crate::{
     daemon::{events::Events, last_use::LastUses},
     enforcer::Handle,
@@ -19,13 +19,8 @@ pub(super) struct Binder<'a> {
 }
 
 impl Binder<'_> {
-    pub(super) fn bind(
-        &self,
-        question: &Question,
-        overlay: &Overlay,
-        local: Option<&LocalImage>,
-        cgroup: &str,
-    ) -> Binding {
+    pub(super) fn bind(&self, question: &Question, sighting: &Sighting) -> Binding {
+        let (local, cgroup) = (sighting.image.as_ref(), &sighting.cgroup);
         let is_roots = question.is_roots != 0;
         if let Some(local) = local.filter(|_| is_roots)
             && let Err(error) = local.store.remember()
@@ -54,7 +49,7 @@ impl Binder<'_> {
             _ => Admission::IF_ENROLLED,
         };
         let id = local.map(|local| local.id);
-        let stand_in = || Digest::of(&overlay.fingerprint());
+        let stand_in = || Digest::of(&sighting.overlay.fingerprint());
         Binding {
             image: id.map(Digest::words).unwrap_or_default(),
             key: image::key(

@@ -4,6 +4,7 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fs,
+    io::Read,
     path::{Path, PathBuf},
     sync::Mutex,
     time::{Duration, Instant},
@@ -15,6 +16,13 @@ use walkdir::WalkDir;
 
 /// A container's start looks for many files, and then there is long no need.
 const IDLE: Duration = Duration::from_secs(60);
+const MAX_IMAGES: usize = 4096;
+const MAX_LOADER_LEN: u64 = 16 << 20;
+const GLIBC_LOADER: &str = if cfg!(target_arch = "aarch64") {
+    "ld-linux-aarch64.so.1"
+} else {
+    "ld-linux-x86-64.so.2"
+};
 
 /// A layer's files by size, with their digests where those were needed.
 type Listing = HashMap<u64, Vec<(PathBuf, Option<Digest>)>>;
@@ -24,6 +32,8 @@ pub(super) struct Copies {
     /// Of the images that have run since the boot. Absent until it is read from its file.
     layers: Mutex<Option<BTreeSet<RawPath>>>,
     listings: Mutex<Listings>,
+    /// By the image's key.
+    loaders: Mutex<HashMap<u64, Vec<Digest>>>,
 }
 
 #[derive(Default)]
@@ -67,6 +77,31 @@ impl Copies {
                 Ok(serde_json::to_writer(file, known)?)
             });
         }
+    }
+
+    /// The content of an image's ELF loaders.
+    pub(super) fn loaders(&self, key: u64, layers: &[PathBuf]) -> Vec<Digest> {
+        if let Some(known) = lock(&self.loaders).get(&key) {
+            return known.clone();
+        }
+        let machine = std::env::consts::ARCH;
+        let multiarch = format!("lib/{machine}-linux-gnu");
+        let musl = format!("ld-musl-{machine}.so.1");
+        let roots = layers
+            .iter()
+            .flat_map(|layer| [layer.clone(), layer.join("usr")]);
+        let directories =
+            roots.flat_map(|root| ["lib", "lib64", &multiarch].map(|name| root.join(name)));
+        let paths = directories
+            .flat_map(|directory| [GLIBC_LOADER, &musl].map(|name| directory.join(name)));
+        let files = paths.flat_map(|path| inspect::open_regular(&path));
+        let digests = files.flat_map(|file| Digest::read(file.take(MAX_LOADER_LEN)));
+        let found: Vec<_> = digests.map(|(digest, _)| digest).collect();
+        let mut known = lock(&self.loaders);
+        if known.len() >= MAX_IMAGES {
+            known.clear();
+        }
+        known.entry(key).or_insert(found).clone()
     }
 
     /// Whether these layers have the content or, if none are given, any that have been noted.

@@ -3,26 +3,22 @@
 
 mod binding;
 mod copies;
+mod sighting;
 mod signed;
 
 use std::{collections::HashSet, fs, sync::Mutex, thread, time::Duration};
 
 use binauth_common::{
-    container::{Admission, Binding, Question},
+    container::{Admission, Binding, Content, Question},
     location::Location,
 };
-use binauth_host::{
-    containers::{LocalImage, Overlay},
-    peer::Process,
-    processes,
-    sync::lock,
-};
-use binauth_kernel::{ContainerMaps, Doorbell};
+use binauth_host::{peer::Process, sync::lock};
+use binauth_kernel::{ContainerMaps, Doorbell, KernelError};
 use binauth_policy::{Device, Digest};
 use rustix::process::{Signal, pidfd_send_signal};
 use tracing::warn;
 
-use self::{binding::Binder, copies::Copies, signed::SignedImages};
+use self::{binding::Binder, copies::Copies, sighting::Sighting, signed::SignedImages};
 use super::events::{Events, Runs};
 use crate::enforcer::Handle;
 
@@ -42,34 +38,6 @@ struct Open {
     maps: ContainerMaps,
     /// The overlays that have a thread.
     busy: HashSet<u64>,
-}
-
-/// A process's view of an overlay.
-struct Sighting {
-    overlay: Overlay,
-    image: Option<LocalImage>,
-    cgroup: String,
-}
-
-impl Sighting {
-    /// Fails if the process has ended.
-    fn of(process: &Process, device: Device) -> anyhow::Result<Self> {
-        let table = process.read("mountinfo", fs::read)?;
-        let cgroup = processes::cgroup(process.pid)?;
-        // The overlay through which runc runs itself is in no table.
-        let overlay = Overlay::find(&table, device);
-        let image = overlay.as_ref().and_then(|it| LocalImage::of(it, &cgroup));
-        Ok(Self {
-            overlay: overlay.unwrap_or_default(),
-            image,
-            cgroup,
-        })
-    }
-
-    fn layers(&self) -> Vec<std::path::PathBuf> {
-        self.overlay
-            .layers(self.image.as_ref().map(|image| &image.store))
-    }
 }
 
 impl Containers {
@@ -169,48 +137,52 @@ impl Containers {
         binder: &Binder<'_>,
         process: &Process,
         question: &Question,
-    ) -> anyhow::Result<()> {
+    ) -> Result<(), KernelError> {
         let is_for_binding = question.content.images == Location::NOWHERE;
         if is_for_binding && self.with(|open| open.maps.is_bound(question.overlay)) == Some(true) {
             return Ok(());
         }
-        let Ok(sighting) = Sighting::of(process, Device(question.device)) else {
+        let Some(sighting) = Sighting::of(question.thread as i32, Device(question.device)) else {
             return Ok(());
         };
         if !is_for_binding {
-            let own = question
-                .content
-                .images
-                .is_an_image()
-                .then(|| sighting.layers());
-            let is_shipped = self.copies.find(
-                own,
-                Digest::from_words(question.content.digest),
-                question.size,
-            );
-            return Ok(self
-                .with(|open| open.maps.set_shipped(question.content, is_shipped))
-                .unwrap_or(Ok(()))?);
+            let Content { images, digest } = question.content;
+            let own = images.is_an_image().then(|| sighting.layers());
+            let is_shipped = self
+                .copies
+                .find(own, Digest::from_words(digest), question.size);
+            return self.update(|maps| maps.set_shipped(question.content, is_shipped));
         }
-        let binding = binder.bind(
-            question,
-            &sighting.overlay,
-            sighting.image.as_ref(),
-            &sighting.cgroup,
-        );
+        let binding = binder.bind(question, &sighting);
         if binding.admission == Admission::ANY_IMAGE {
             self.copies.note_layers(sighting.layers());
-        }
-        // Once the process has ended, another overlay may have this one's address.
-        let is_there = || process.read("root", fs::metadata).is_ok();
-        let bind = |open: &mut Open| {
-            let result = open.maps.bind(question.overlay, binding);
-            if !is_there() {
-                open.maps.unbind(question.overlay);
+            // No process can wait while its loader is mapped, so that answer has to be there.
+            for loader in self.copies.loaders(binding.key, &sighting.layers()) {
+                let content = Content {
+                    images: Location::image(binding.key),
+                    digest: loader.words(),
+                };
+                self.update(|maps| maps.set_shipped(content, true))?;
             }
-            result
-        };
-        Ok(self.with(bind).unwrap_or(Ok(()))?)
+        }
+        self.update(|maps| {
+            maps.bind(question.overlay, binding)?;
+            // Once the thread has ended, another overlay may have this one's address.
+            if process
+                .read(&format!("task/{}/root", question.thread), fs::read_link)
+                .is_err()
+            {
+                maps.unbind(question.overlay);
+            }
+            Ok(())
+        })
+    }
+
+    fn update(
+        &self,
+        change: impl FnOnce(&mut ContainerMaps) -> Result<(), KernelError>,
+    ) -> Result<(), KernelError> {
+        self.with(|open| change(&mut open.maps)).unwrap_or(Ok(()))
     }
 
     pub(super) fn bindings(&self) -> Vec<Binding> {
@@ -226,7 +198,7 @@ impl Containers {
         is_on_a_volume: bool,
         content: (Digest, u64),
     ) -> bool {
-        let sighting = Process::open(pid).and_then(|it| Sighting::of(&it, Device(binding.device)));
+        let sighting = Sighting::of(pid, Device(binding.device));
         let own = sighting.map(|it| it.layers()).unwrap_or_default();
         self.copies
             .find((!is_on_a_volume).then_some(own), content.0, content.1)

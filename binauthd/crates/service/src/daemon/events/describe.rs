@@ -193,8 +193,13 @@ pub(super) fn describe(
         Layer::LOWER => Some(ContainerLayer::Image),
         _ => Some(ContainerLayer::Writable),
     };
+    // Without a profile, a start may already end at the runtime's copy of itself.
+    let is_a_runtime = ["runc", "crun"]
+        .iter()
+        .any(|name| event.exe.path.ends_with(name));
     let is_uncovered =
-        container.is_some() && !profile.settings.containers && event.layer != Layer::NONE;
+        container.is_some() && !profile.settings.containers && event.layer != Layer::NONE
+            || is_a_runtime && !view.profiles.iter().any(|it| it.settings.containers);
     Event {
         image_id: event.image,
         layer,

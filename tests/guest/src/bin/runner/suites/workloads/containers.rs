@@ -109,6 +109,7 @@ fn assert_copies_run(shell: &mut Shell) {
         "touch /bin/beneath; beneath",
         "ln /bin/split /tmp/link; /tmp/link",
         "cp /bin/a /tmp/copy; /tmp/copy",
+        "chown -R 1:1 /lib*/ld-*; sh -c a",
     ] {
         assert_eq!(shell.run(script), A, "{script}");
     }

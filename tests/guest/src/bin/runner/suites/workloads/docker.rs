@@ -41,7 +41,16 @@ pub(super) fn buildkit_builds_under_the_shipped_profile() {
         "docker buildx build --progress=plain --network=none --tag built /srv/context",
         RUN,
     );
-    assert!(!binauth!("events").succeeds().stdout.contains("qemu-check"));
+}
+
+pub(super) fn buildkits_probes_raise_no_event() {
+    let has_probes = || binauth!("events").succeeds().stdout.contains("qemu-check");
+    assert!(!has_probes());
+    // Under another name it shows that it does probe.
+    let _again = Afterwards("systemctl stop renamed");
+    sh("systemctl stop docker.socket docker; cp $(command -v dockerd) /srv/renamed; binauth enroll /srv/renamed
+        systemd-run --quiet --unit=renamed /srv/renamed");
+    wait_until("it has probed", has_probes);
 }
 
 pub(super) fn a_moved_store_and_the_containerd_store_work() {

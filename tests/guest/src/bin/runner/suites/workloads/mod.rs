@@ -124,6 +124,7 @@ pub(super) fn docker() -> Suite {
         docker::drift_mode_needs_no_step_at_a_deploy,
         docker::an_image_is_enrolled_from_the_daemon_and_revoked_with_its_containers,
         docker::buildkit_builds_under_the_shipped_profile,
+        docker::buildkits_probes_raise_no_event,
         docker::a_moved_store_and_the_containerd_store_work,
     ];
     with_all_runtimes("docker", tests)

@@ -27,8 +27,15 @@ pub(super) fn drift_mode_holds_in_a_moved_store() {
 
 pub(super) fn a_job_of_an_interactive_shell_is_never_stopped() {
     let _configured = configured("profile.container.images = 'any'");
-    let script = "set -m; tail -c +2 /b.data >/tmp/b; chmod +x /tmp/b; /tmp/b; echo status $?";
-    try_sh(&format!("{PODMAN_RUN} --tty {IMAGE} sh -c '{script}'")).says("status 126");
+    let script =
+        "set -m; tail -c +2 /b.data >/tmp/b; chmod +x /tmp/b /bin/a; /tmp/b; echo status $?
+        until a; do test $? = 126 || exit; done";
+    try_sh(&format!(
+        "timeout 120 {PODMAN_RUN} --tty {IMAGE} sh -c '{script}'"
+    ))
+    .succeeds()
+    .says("status 126")
+    .says(A);
 }
 
 pub(super) fn any_user_runs_rootless_containers_with_one_setting() {
