@@ -1,7 +1,7 @@
 //! What the hooks ask the daemon about containers, and its answers.
 //!
-//! A hook cannot wait. So it stops the caller, leaves a [`Question`], and has the system call start
-//! again once the daemon has answered and continued the caller.
+//! A hook cannot wait. So it leaves a [`Question`], and has the system call start again: at once, or
+//! when the daemon has answered and continued a caller that it has stopped.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -44,7 +44,7 @@ pub struct Content {
 /// The value of `COPIES` for a yes. Any other is the boot time until which a no stands.
 pub const SHIPPED: u64 = u64::MAX;
 
-/// Value of `QUESTIONS`, under a random key.
+/// Value of `QUESTIONS`.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
 pub struct Question {
@@ -54,12 +54,11 @@ pub struct Question {
     pub content: Content,
     pub size: u64,
     pub device: u32,
-    /// With `thread`, who can show the daemon the container.
     pub pid: u32,
     pub thread: u32,
     pub profile: u16,
     /// Nonzero if the host's root made the overlay.
     pub is_roots: u8,
-    /// Nonzero if that process is stopped.
-    pub waits: u8,
+    /// Nonzero if the caller is stopped.
+    pub is_stopped: u8,
 }

@@ -114,7 +114,6 @@ layout! {
         call_execveat: "SYS_execveat",
         task_signals: "task_struct.signal",
         signals_terminal: "signal_struct.tty",
-        signals_process_group: "signal_struct.pids[2]",
         terminal_name: "tty_struct.name",
         task_thread: "task_struct.pid",
         task_start: "task_struct.start_time",

@@ -43,15 +43,17 @@ fn overlay_of(target: &Target) -> Option<Untyped<Superblock>> {
 /// What the overlay is bound to, and whether its image need not be enrolled.
 #[inline(always)]
 fn image_of(overlay: Untyped<Superblock>, target: &Target) -> (Location, bool) {
-    let (image, admission) = binding(overlay).map_or((Location::NOWHERE, None), |binding| {
-        let key = binding.field(|binding| &mut binding.key).get();
-        let admission = binding.field(|binding| &mut binding.admission).get();
-        (Location::image(key), Some(admission))
-    });
-    let takes_any =
-        target.profile.has(Features::ANY_IMAGE) || admission == Some(Admission::ANY_IMAGE);
-    // Anyone can mount an overlay of their own, with their own files in its lower layer.
-    (image, takes_any && overlay.is_roots())
+    let Some(binding) = binding(overlay) else {
+        // Anyone can mount an overlay of their own, and a volume can be one.
+        let is_an_image = overlay.is_roots() && overlay == root_of_caller();
+        return (
+            Location::NOWHERE,
+            is_an_image && target.profile.has(Features::ANY_IMAGE),
+        );
+    };
+    let key = binding.field(|binding| &mut binding.key).get();
+    let admission = binding.field(|binding| &mut binding.admission).get();
+    (Location::image(key), admission == Admission::ANY_IMAGE)
 }
 
 verified_once! {
@@ -67,7 +69,7 @@ verified_once! {
 }
 
 verified_once! {
-    /// Asks which image the container is of, unless that is known. Says whether the caller is stopped.
+    /// Asks which image the container is of, unless that is known. Says whether the call is to start again.
     pub fn awaits_binding(target: &Target) -> u32 {
         match overlay_of(target) {
             Some(overlay) if binding(overlay).is_none() => ask(target, overlay, 0, 0, &kernel::no_digest()),
@@ -78,7 +80,7 @@ verified_once! {
 
 verified_once! {
     /// For a file that has no record, in drift mode: asks whether it is a copy of what an image
-    /// shipped, unless that is known. Says whether the caller is stopped.
+    /// shipped, unless that is known. Says whether the call is to start again.
     pub fn awaits_search(target: &Target, digest: &Words) -> u32 {
         let Some(overlay) = overlay_of(target) else { return 0 };
         let (image, takes_any) = image_of(overlay, target);
@@ -101,38 +103,36 @@ verified_once! {
 
 verified_once! {
     fn ask(target: &Target, overlay: Untyped<Superblock>, first: u64, second: u64, digest: &Words) -> u32 {
-        if !is_daemon_listening() {
+        // Only a pending signal has a system call start again. It comes before the question, or the
+        // daemon could continue the caller before it is stopped.
+        if !is_daemon_listening() || is_past_return(kernel::current_task().untyped()) != 0 || !kernel::signal(signal::SIGSTOP) {
             return 0;
         }
-        // First, or the daemon could continue the caller before it is stopped.
-        let task = kernel::current_task().untyped();
-        let waits = may_be_stopped(task) != 0 && kernel::signal(signal::SIGSTOP);
-        // A caller that is refused a copy without waiting is about to end.
-        let (pid, thread) = if waits || first == Location::NOWHERE.0 {
-            (task.pid(), bpf_get_current_pid_tgid() as u32)
-        } else {
-            (task.parent().pid(), task.parent().pid())
-        };
+        // `SIGCONT` takes that signal back, and the caller tries again and again.
+        let is_stopped = first == Location::NOWHERE.0 && may_be_stopped(overlay) != 0 || !kernel::signal(signal::SIGCONT);
+        let caller = bpf_get_current_pid_tgid();
         let question = Question {
             overlay: overlay.address(),
             content: Content { images: Location(first, second), digest: *digest },
             size: target.inode.size(),
             device: overlay.device(),
-            pid,
-            thread,
+            pid: (caller >> 32) as u32,
+            thread: caller as u32,
             profile: target.profile.number().into(),
             is_roots: overlay.is_roots().into(),
-            waits: waits.into(),
+            is_stopped: is_stopped.into(),
         };
-        let is_asked = QUESTIONS.insert(&kernel::random(), &question, BPF_NOEXIST.into()).is_ok();
-        let _ = DOORBELL.output::<u32>(question.pid, 0);
+        let key = if is_stopped { kernel::random() } else { caller };
+        let is_new = QUESTIONS.insert(&key, &question, BPF_NOEXIST.into()).is_ok();
+        if is_new {
+            let _ = DOORBELL.output::<u32>(question.pid, 0);
+        }
         // A daemon that is leaving clears the word, and then looks for questions.
         kernel::barrier();
-        if waits && !(is_asked && is_daemon_listening()) {
+        if is_stopped && !(is_new && is_daemon_listening()) {
             kernel::signal(signal::SIGCONT);
-            return 0;
         }
-        waits.into()
+        1
     }
 }
 
@@ -148,14 +148,19 @@ fn is_daemon_listening() -> bool {
 }
 
 verified_once! {
-    fn may_be_stopped(task: Untyped<Task>) -> u32 {
-        let (own, parents) = (task.signals(), task.parent().signals());
-        // A shell would take a job that stops for one that the user has put aside.
-        let is_a_job = own.terminal() != Untyped::NULL
-            && own.terminal() == parents.terminal()
-            && own.process_group() != parents.process_group();
-        // An exec that is mapping the loader can no longer start again.
-        let is_past_return = task.is_in_execve() && task.memory().arguments_end() == 0;
-        (!is_a_job && !is_past_return).into()
+    /// An exec that is mapping the loader can no longer start again.
+    fn is_past_return(task: Untyped<Task>) -> u32 {
+        (task.is_in_execve() && task.memory().arguments_end() == 0).into()
+    }
+}
+
+verified_once! {
+    /// Only if its parent is the runtime's. A shell would put a stopped child aside, and su would
+    /// stop too.
+    fn may_be_stopped(overlay: Untyped<Superblock>) -> u32 {
+        let task = kernel::current_task().untyped();
+        let terminal = task.signals().terminal();
+        let shares_a_terminal = terminal != Untyped::NULL && terminal == task.parent().signals().terminal();
+        (!shares_a_terminal && task.parent().memory().exe().dentry().superblock() != overlay).into()
     }
 }

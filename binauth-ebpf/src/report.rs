@@ -25,7 +25,7 @@ pub enum Verdict {
     Deny,
     /// Denied because of a writer.
     Busy,
-    /// The caller is stopped, and its system call starts again when it is continued.
+    /// The daemon has been asked, and the system call is to start again.
     Again,
 }
 

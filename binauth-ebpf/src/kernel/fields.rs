@@ -180,7 +180,6 @@ fields! {
     }
     Untyped<Signals> {
         terminal: Untyped<Terminal> = signals_terminal,
-        process_group: Untyped<ProcessIds> = signals_process_group,
     }
     Untyped<ProcessIds> {
         first_namespace: Untyped<PidNamespace> = ids_first_namespace,

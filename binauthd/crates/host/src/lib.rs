@@ -19,6 +19,7 @@ pub mod filesystems;
 pub mod inspect;
 mod library_cache;
 pub mod logins;
+pub mod mount_changes;
 pub mod node;
 pub mod os_release;
 pub mod path_resolver;

@@ -54,6 +54,20 @@ pub struct Mount {
 }
 
 impl Mount {
+    /// One that is in no table, and so has no ID or parent.
+    pub fn new(device: Device, root: PathBuf, point: PathBuf, kind: String) -> Self {
+        Self {
+            id: 0,
+            parent: 0,
+            peer_group: 0,
+            device,
+            root,
+            point,
+            kind,
+            source: PathBuf::new(),
+        }
+    }
+
     fn parse(line: &[u8]) -> Option<Self> {
         let mut fields = line.split(|&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();

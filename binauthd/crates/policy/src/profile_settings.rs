@@ -91,7 +91,7 @@ impl Settings {
     }
 
     /// Every value that `images_in` can have.
-    pub(crate) fn image_modes(&self) -> impl Iterator<Item = Images> {
+    pub fn image_modes(&self) -> impl Iterator<Item = Images> {
         self.namespaces
             .values()
             .copied()

@@ -45,6 +45,10 @@ impl<'a> Namespace<'a> {
         self.get(&["containers", container, "image"])
     }
 
+    pub(super) fn label(&self, container: &str, name: &str) -> Option<String> {
+        self.get(&["containers", container, "labels", name])
+    }
+
     /// The digest of the manifest or index that this name has now.
     pub(super) fn target(&self, image: &str) -> Option<Digest> {
         digest(&self.get(&["images", image, "target", "digest"])?.into())

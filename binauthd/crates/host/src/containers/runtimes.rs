@@ -74,15 +74,25 @@ pub(super) fn podman_containers(store: &Path) -> impl Iterator<Item = PodmanCont
 }
 
 fn podman(root: &Path, id: &str) -> Option<Labels> {
-    let stored = Store::known_below(root)
-        .iter()
-        .find_map(|store| match store {
-            Store::Podman(store) => podman_containers(store).find(|stored| stored.id == id),
-            _ => None,
-        })?;
+    let stores = Store::known_below(root);
+    let (store, stored) = stores.iter().find_map(|store| match store {
+        Store::Podman(store) => Some((
+            store,
+            podman_containers(store).find(|stored| stored.id == id)?,
+        )),
+        _ => None,
+    })?;
+    let bundle = store.join(format!("overlay-containers/{id}/userdata/config.json"));
+    let bundle: Value = json(&bundle).unwrap_or_default();
+    // CRI-O's.
+    let note = |key| &bundle["annotations"][format!("io.kubernetes.pod.{key}")];
     let metadata: Value = serde_json::from_str(&stored.metadata).unwrap_or_default();
     let name = stored.names.into_iter().next();
-    Some([name, text(&metadata["image-name"]), None])
+    Some([
+        name,
+        text(&metadata["image-name"]),
+        pod(note("namespace"), note("name")),
+    ])
 }
 
 pub(super) fn docker_state(store: &Path, id: &str) -> Option<Value> {
@@ -124,7 +134,7 @@ pub(super) fn namespaces(root: &Path, claim: &Claim) -> Vec<String> {
             let names = directories.filter_map(|path| Some(path.file_name()?.to_str()?.into()));
             names
                 .take(MAX_NAMESPACES)
-                .chain(["moby".into(), "default".into()])
+                .chain(["k8s.io", "moby", "default"].map(String::from))
                 .collect()
         }
     }
@@ -144,20 +154,30 @@ fn containerd(root: &Path, namespace: &str, id: &str) -> Option<Labels> {
         value.unwrap_or(&Value::Null)
     };
     let cri = |key| note(&format!("io.kubernetes.cri.{key}"));
-    let image = text(cri("image-name")).or_else(|| {
-        Store::known_below(root)
-            .iter()
-            .find_map(|store| match store {
-                Store::Containerd(store) => Namespace::open(store, namespace)?.image_name(id),
-                _ => None,
-            })
-    });
-    (bundle.is_some() || image.is_some()).then(|| {
-        let name = text(cri("container-name")).or_else(|| text(note("nerdctl/name")));
-        [
-            name,
-            image,
-            pod(cri("sandbox-namespace"), cri("sandbox-name")),
-        ]
-    })
+    let name = text(cri("container-name")).or_else(|| text(note("nerdctl/name")));
+    let (image, pod) = (
+        text(cri("image-name")),
+        pod(cri("sandbox-namespace"), cri("sandbox-name")),
+    );
+    if image.is_some() {
+        return Some([name, image, pod]);
+    }
+    // The tasks' directory may be anywhere, and the store is known.
+    let stored = Store::known_below(root)
+        .iter()
+        .find_map(|store| match store {
+            Store::Containerd(store) => in_database(&Namespace::open(store, namespace)?, id),
+            _ => None,
+        });
+    let [stored_name, image, stored_pod] = stored.or(bundle.is_some().then(Labels::default))?;
+    Some([name.or(stored_name), image, pod.or(stored_pod)])
+}
+
+fn in_database(namespace: &Namespace<'_>, id: &str) -> Option<Labels> {
+    let label = |name| Value::from(namespace.label(id, &format!("io.kubernetes.{name}")));
+    Some([
+        text(&label("container.name")),
+        Some(namespace.image_name(id)?),
+        pod(&label("pod.namespace"), &label("pod.name")),
+    ])
 }

@@ -1,5 +1,6 @@
 //! Calls of the C library that have no safe wrapper.
 
+pub(crate) mod mounts;
 pub mod socket;
 
 use std::{

@@ -1,22 +1,18 @@
 //! Has the enforcer follow the mount table. A container's start changes that several times, in ways
 //! that mean nothing to the hooks, and those changes are left to the periodic check.
 
-use std::{
-    collections::HashSet,
-    fs::File,
-    io::{Read, Seek},
-};
+use std::fs::File;
 
 use binauth_common::profile::Features;
-use binauth_host::clock::Wakeups;
+use binauth_host::{clock::Wakeups, mount_changes::MountChanges};
 use binauth_policy::{Mount, Mounts, Policy};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use crate::enforcer::Handle;
 
 /// After a sleep, catching up with the mounts also replaces the cache.
-pub(super) fn follow(enforcer: &Handle, mut table: &File, wakeups: &Wakeups) {
-    let (mut before, mut now) = (Vec::new(), Vec::new());
+pub(super) fn follow(enforcer: &Handle, table: &File, wakeups: &Wakeups) {
+    let mut changes = MountChanges::of(1);
     loop {
         let mut sources = [
             PollFd::new(wakeups, PollFlags::IN),
@@ -28,42 +24,18 @@ pub(super) fn follow(enforcer: &Handle, mut table: &File, wakeups: &Wakeups) {
         let has_woken = !sources[0].revents().is_empty();
         wakeups.clear();
         let state = enforcer.state();
-        let can_wait = state.config.profiles.features.has_any(Features::CONTAINERS) && {
-            std::mem::swap(&mut before, &mut now);
-            now.clear();
-            table
-                .rewind()
-                .and_then(|()| table.read_to_end(&mut now))
-                .is_ok()
-                && are_of_containers(
-                    &changed(&before, &now),
-                    &state.filesystems.mounts,
-                    &enforcer.policy(),
-                )
-        };
+        let can_wait = state.config.profiles.features.has_any(Features::CONTAINERS)
+            && changes.look().is_ok_and(|changed| {
+                are_of_containers(&changed, &state.filesystems.mounts, &enforcer.policy())
+            });
         if has_woken || !can_wait {
             enforcer.follow_mounts();
         }
     }
 }
 
-/// The mounts that are in only one of two tables.
-fn changed(before: &[u8], now: &[u8]) -> Mounts {
-    fn lines(table: &[u8]) -> impl Iterator<Item = &[u8]> {
-        let mut start = 0;
-        memchr::memchr_iter(b'\n', table)
-            .map(move |end| &table[std::mem::replace(&mut start, end + 1)..=end])
-    }
-
-    // New mounts come last.
-    let same = lines(before).zip(lines(now)).take_while(|(a, b)| a == b);
-    let same = same.map(|(line, _)| line.len()).sum();
-    let [before, now] = [before, now].map(|table| HashSet::<_>::from_iter(lines(&table[same..])));
-    Mounts::parse(&Vec::from_iter(before.symmetric_difference(&now).copied()).concat())
-}
-
-/// No change at all may mean that a mount was replaced by its like, so that does not count.
-fn are_of_containers(changed: &Mounts, known: &Mounts, policy: &Policy) -> bool {
+/// No change at all may mean that a mount was moved, or replaced by its like, so that does not count.
+fn are_of_containers(changed: &[Mount], known: &Mounts, policy: &Policy) -> bool {
     let is_of_a_container = |mount: &Mount| {
         let point = &*mount.point;
         let has_the_shape = match &*mount.kind {
@@ -75,7 +47,7 @@ fn are_of_containers(changed: &Mounts, known: &Mounts, policy: &Policy) -> bool 
         };
         has_the_shape && policy.records_under(&point.into()).next().is_none()
     };
-    changed.iter().next().is_some() && changed.iter().all(is_of_a_container)
+    !changed.is_empty() && changed.iter().all(is_of_a_container)
 }
 
 #[cfg(test)]
@@ -87,14 +59,10 @@ mod tests {
     #[test]
     fn only_the_mounts_of_containers_can_wait() {
         let root = "1 0 8:1 / / rw - ext4 /dev/sda1 rw\n";
-        let can_wait = |line: &str| {
-            let (known, with) = (Mounts::parse(root.as_bytes()), format!("{root}{line}"));
+        let can_wait = |lines: &str| {
+            let changed = Vec::from_iter(Mounts::parse(lines.as_bytes()).iter().cloned());
             let policy = policy(&[("/srv/rootfs/bin/a", "")]);
-            let [mounted, unmounted] = [(root, &*with), (&with, root)].map(|(before, now)| {
-                are_of_containers(&changed(before.as_bytes(), now.as_bytes()), &known, &policy)
-            });
-            assert_eq!(mounted, unmounted);
-            mounted
+            are_of_containers(&changed, &Mounts::parse(root.as_bytes()), &policy)
         };
         let root_of_one = "2 1 0:40 / /var/lib/docker/1/merged rw - overlay overlay rw\n";
         assert!(can_wait(root_of_one));

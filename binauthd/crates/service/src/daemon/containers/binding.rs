@@ -1,8 +1,11 @@
 //! Decides what a container that is starting may run.
 
 use binauth_common::container::{Admission, Binding, Question};
-use binauth_host::containers::{Containers, LocalImage};
-use binauth_policy::{Digest, Images, Reason, image, text::shell_word};
+use binauth_host::{
+    containers::{Containers, LocalImage},
+    node,
+};
+use binauth_policy::{Digest, Images, Reason, Settings, image, text::shell_word};
 use tracing::warn;
 
 use super::{sighting::Sighting, signed::SignedImages};
@@ -20,7 +23,7 @@ pub(super) struct Binder<'a> {
 
 impl Binder<'_> {
     pub(super) fn bind(&self, question: &Question, sighting: &Sighting) -> Binding {
-        let (local, cgroup) = (sighting.image.as_ref(), &sighting.cgroup);
+        let local = sighting.image.as_ref();
         let is_roots = question.is_roots != 0;
         if let Some(local) = local.filter(|_| is_roots)
             && let Err(error) = local.store.remember()
@@ -33,16 +36,9 @@ impl Binder<'_> {
             .profiles
             .numbered(question.profile as u8)
             .settings;
-        let find_namespace = || Containers::default().identify(cgroup)?.namespace();
-        let namespace = (!settings.namespaces.is_empty())
-            .then(find_namespace)
-            .flatten();
-        let mode = match settings.images_in(namespace.as_deref()) {
-            // A user's image is whatever the user makes.
-            Images::Any if !is_roots => Images::Enrolled,
-            mode => mode,
-        };
-        let is_admitted = local.is_some_and(|local| self.admit(local, mode, is_roots));
+        let mode = mode_of(settings, sighting, is_roots);
+        let is_admitted =
+            local.is_some_and(|local| self.admit(local, mode, is_roots, &sighting.cgroup));
         let admission = match mode {
             Images::Any => Admission::ANY_IMAGE,
             Images::Signed if !is_admitted => Admission::NOTHING,
@@ -62,13 +58,19 @@ impl Binder<'_> {
     }
 
     /// Enrols the image if its signature allows that. Otherwise it leaves the cause for the events.
-    fn admit(&self, local: &LocalImage, mode: Images, is_roots: bool) -> bool {
+    fn admit(&self, local: &LocalImage, mode: Images, is_roots: bool, cgroup: &str) -> bool {
         let counts = |source: &str| mode != Images::Signed || source != image::BY_HAND;
         let is_enrolled = || self.signed.is_enrolled(self.enforcer, local.id, counts);
         let refusal = if is_enrolled() {
             None
         } else if mode == Images::Any {
             return true;
+        } else if node::own_cgroup().as_deref() == Some(cgroup) {
+            // Verifying a signature takes a program of this very image.
+            Some((
+                Reason::ImageNotEnrolled,
+                "binauth's own image must be in the bundle.".into(),
+            ))
         } else {
             match self.signed.enrol(self.enforcer, self.events, local, is_enrolled) {
                 Some(Ok(())) => None,
@@ -86,6 +88,37 @@ impl Binder<'_> {
         }
         self.events.image_refusals.set(local.id, refusal);
         is_admitted
+    }
+}
+
+fn mode_of(settings: &Settings, sighting: &Sighting, is_roots: bool) -> Images {
+    let container = || {
+        Containers::default()
+            .identify(&sighting.cgroup)
+            .unwrap_or_default()
+    };
+    let mode = if settings.namespaces.is_empty() || !sighting.cgroup.contains("kubepods") {
+        settings.images_in(None)
+    } else if let Some(namespace) = container().namespace() {
+        settings.images_in(Some(&namespace))
+    } else {
+        warn!(
+            "cannot tell the namespace of {}, so it gets the strictest mode",
+            sighting.cgroup.escape_debug()
+        );
+        let strictest = [Images::Signed, Images::Enrolled]
+            .into_iter()
+            .find(|it| settings.image_modes().any(|mode| mode == *it));
+        strictest.unwrap_or(Images::Any)
+    };
+    // A volume can be an overlay too, and a container can make it its root directory.
+    let is_an_image =
+        || sighting.image.is_some() || sighting.is_root && container().image.is_none();
+    // A user's image is whatever the user makes.
+    if mode == Images::Any && !(is_roots && is_an_image()) {
+        Images::Enrolled
+    } else {
+        mode
     }
 }
 

@@ -1,4 +1,4 @@
-//! Answers the hooks' questions about containers, for which a process is stopped meanwhile. Each
+//! Answers the hooks' questions about containers, while a process waits. Each
 //! container has a thread of its own for that, so that no download holds up another.
 
 mod binding;
@@ -12,10 +12,10 @@ use binauth_common::{
     container::{Admission, Binding, Content, Question},
     location::Location,
 };
-use binauth_host::{peer::Process, sync::lock};
+use binauth_host::sync::lock;
 use binauth_kernel::{ContainerMaps, Doorbell, KernelError};
 use binauth_policy::{Device, Digest};
-use rustix::process::{Signal, pidfd_send_signal};
+use rustix::process::{Pid, Signal, kill_process};
 use tracing::warn;
 
 use self::{binding::Binder, copies::Copies, sighting::Sighting, signed::SignedImages};
@@ -23,7 +23,7 @@ use super::events::{Events, Runs};
 use crate::enforcer::Handle;
 
 const HEARTBEAT: Duration = Duration::from_secs(3);
-/// A daemon that has died or frozen has no process stopped for it after this long.
+/// A daemon that has died or frozen has no process wait for it after this long.
 const PROMISE: Duration = Duration::from_secs(8);
 
 #[derive(Default)]
@@ -57,9 +57,7 @@ impl Containers {
         if let Some(Open { mut maps, .. }) = lock(&self.open).take() {
             let _ = maps.listen_for(Duration::ZERO);
             for (key, question) in maps.questions() {
-                Process::open(question.pid as i32)
-                    .iter()
-                    .for_each(|it| resume(it, &question));
+                resume(&question);
                 maps.close(key);
             }
         }
@@ -116,28 +114,21 @@ impl Containers {
         };
         while let Some(questions) = self.with(next).flatten() {
             for (key, question) in questions {
-                if let Ok(process) = Process::open(question.pid as i32) {
-                    // Otherwise the process would ask again at once, and for ever.
-                    if let Err(fault) = self.answer(binder, &process, &question) {
-                        warn!(
-                            "cannot answer for the container of process {}: {fault:#}",
-                            process.pid
-                        );
-                        thread::sleep(HEARTBEAT);
-                    }
-                    resume(&process, &question);
+                if let Err(fault) = self.answer(binder, &question) {
+                    warn!(
+                        "cannot answer for the container of process {}: {fault}",
+                        question.pid
+                    );
+                    // Or it would ask again at once.
+                    thread::sleep(HEARTBEAT);
                 }
+                resume(&question);
                 self.with(|open| open.maps.close(key));
             }
         }
     }
 
-    fn answer(
-        &self,
-        binder: &Binder<'_>,
-        process: &Process,
-        question: &Question,
-    ) -> Result<(), KernelError> {
+    fn answer(&self, binder: &Binder<'_>, question: &Question) -> Result<(), KernelError> {
         let is_for_binding = question.content.images == Location::NOWHERE;
         if is_for_binding && self.with(|open| open.maps.is_bound(question.overlay)) == Some(true) {
             return Ok(());
@@ -168,10 +159,7 @@ impl Containers {
         self.update(|maps| {
             maps.bind(question.overlay, binding)?;
             // Once the thread has ended, another overlay may have this one's address.
-            if process
-                .read(&format!("task/{}/root", question.thread), fs::read_link)
-                .is_err()
-            {
+            if fs::read_link(format!("/proc/{}/root", question.thread)).is_err() {
                 maps.unbind(question.overlay);
             }
             Ok(())
@@ -215,8 +203,9 @@ impl Containers {
     }
 }
 
-fn resume(process: &Process, question: &Question) {
-    if question.waits != 0 {
-        let _ = pidfd_send_signal(&process.pidfd, Signal::CONT);
+fn resume(question: &Question) {
+    if let Some(pid) = Pid::from_raw(question.pid as i32).filter(|_| question.is_stopped != 0) {
+        // Fails only if it has been killed.
+        let _ = kill_process(pid, Signal::CONT);
     }
 }

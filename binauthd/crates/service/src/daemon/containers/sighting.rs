@@ -14,6 +14,8 @@ pub(super) struct Sighting {
     pub(super) overlay: Overlay,
     pub(super) image: Option<LocalImage>,
     pub(super) cgroup: String,
+    /// It holds the thread's root directory.
+    pub(super) is_root: bool,
 }
 
 impl Sighting {
@@ -22,15 +24,14 @@ impl Sighting {
         let table = fs::read(format!("/proc/{thread}/mountinfo")).ok()?;
         let cgroup = processes::cgroup(thread).unwrap_or_default();
         // After a chroot, a thread's own table lacks the mount that its root is on.
-        let on_the_host = || {
-            (root_device(thread) == Some(device)).then_some(())?;
-            Overlay::find(&fs::read(MOUNT_TABLE).ok()?, device)
-        };
+        let is_root = root_device(thread) == Some(device);
+        let on_the_host = || Overlay::find(&is_root.then(|| fs::read(MOUNT_TABLE))?.ok()?, device);
         let overlay = Overlay::find(&table, device).or_else(on_the_host);
         Some(Self {
             image: overlay.as_ref().and_then(|it| LocalImage::of(it, &cgroup)),
             overlay: overlay.unwrap_or_default(),
             cgroup,
+            is_root,
         })
     }
 

@@ -160,3 +160,15 @@ fn the_end_of_a_pause_seals_the_hooks_even_if_it_cannot_be_stored() {
     host.with_broken_store(TestHost::periodic_check);
     assert!(is_sealed(&mut host));
 }
+
+#[test]
+fn a_signature_enrols_an_image_under_the_seal() {
+    let mut host = TestHost::sealed();
+    let edits = || vec![Edit::AddToImage(record("/a", "A"))];
+    assert!(matches!(
+        refusal(host.submit(Action::Edit(edits()))),
+        Refusal::Sealed
+    ));
+    assert_eq!(host.submit(Action::SignedImages(edits())).unwrap().added, 1);
+    assert!(is_sealed(&mut host));
+}

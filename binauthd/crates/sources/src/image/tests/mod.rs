@@ -327,12 +327,11 @@ fn parses_sources() {
         parse("docker-daemon:a:1").unwrap(),
         Source::Docker("a:1".into())
     );
-    assert!(
-        parse("docker://host/a:1")
-            .unwrap_err()
-            .to_string()
-            .contains("pull")
+    assert_eq!(
+        parse("docker://a:1").unwrap().to_string(),
+        "docker://docker.io/library/a:1"
     );
+    assert_fails(parse("docker://host.org/Upper"), "lower case");
     assert_eq!(parse("./a:1").unwrap(), Source::Path("./a:1".into()));
     assert_eq!(parse("podman:a:1").unwrap(), Source::Podman("a:1".into()));
     assert_eq!(parse("containerd:r:5/a:1").unwrap(), containerd("default"));

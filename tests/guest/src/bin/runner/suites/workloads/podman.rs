@@ -25,17 +25,34 @@ pub(super) fn drift_mode_holds_in_a_moved_store() {
     assert_eq!(event_for("/tmp/b", "exec")["container"], "moved");
 }
 
-pub(super) fn a_job_of_an_interactive_shell_is_never_stopped() {
+/// A shell with job control would put it aside, and runuser would stop too.
+pub(super) fn a_process_that_runs_a_copy_is_never_stopped() {
     let _configured = configured("profile.container.images = 'any'");
     let script =
-        "set -m; tail -c +2 /b.data >/tmp/b; chmod +x /tmp/b /bin/a; /tmp/b; echo status $?
-        until a; do test $? = 126 || exit; done";
-    try_sh(&format!(
-        "timeout 120 {PODMAN_RUN} --tty {IMAGE} sh -c '{script}'"
-    ))
-    .succeeds()
-    .says("status 126")
-    .says(A);
+        "set -m; tail -c +2 /b.data >/tmp/b; chmod +x /tmp/b /bin/a; /tmp/b; echo status $?; a";
+    for options in ["--tty", ""] {
+        try_sh(&format!("{PODMAN_RUN} {options} {IMAGE} sh -c '{script}'"))
+            .succeeds()
+            .says("status 126")
+            .says(A);
+    }
+}
+
+pub(super) fn drift_mode_takes_no_overlaid_volume_for_an_image() {
+    let _configured = configured("profile.container.images = 'any'");
+    write_executable(
+        "/srv/overlaid/dropped",
+        &[PROGRAM.saying(B), vec![0]].concat(),
+    );
+    let run = format!(
+        "{PODMAN_RUN} --volume /srv/overlaid:/data:O --volume /usr/bin/busybox:/busybox {IMAGE}"
+    );
+    for command in [
+        "sh -c '/bin/a; /data/dropped'",
+        "sh -c '/bin/a; /busybox chroot /data /dropped'",
+    ] {
+        try_sh(&format!("{run} {command}")).exits(126).says(A);
+    }
 }
 
 pub(super) fn any_user_runs_rootless_containers_with_one_setting() {
