@@ -93,7 +93,8 @@ pub(super) fn drift_mode_needs_no_step_at_a_deploy() {
     .exits(126);
 
     // A container that may make a user namespace can mount an overlay of its own.
-    let overlay = "mount -t overlay -o lowerdir=/srv/volume:/opt none /mnt; chroot /mnt /dropped";
+    let overlay =
+        "mount -t overlay -o lowerdir=/srv/volume:/srv/tree none /mnt; chroot /mnt /dropped";
     let scope = "systemd-run --quiet --scope --unit docker-test";
     try_sh(&format!(
         "{scope} unshare --user --map-root-user --mount sh -ec '{overlay}'"
