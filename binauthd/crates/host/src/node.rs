@@ -93,20 +93,31 @@ pub fn own_pod() -> Vec<(OwnContainer, FileFacts)> {
     let Some(pod) = Path::new(&own).parent() else {
         return Vec::new();
     };
-    let mut found: Vec<_> = processes::pids()
-        .filter_map(|pid| {
-            let cgroup = processes::cgroup(pid).ok()?;
-            Path::new(&cgroup).starts_with(pod).then_some(())?;
-            let program = image_program(pid)?;
-            let table = fs::read(format!("/proc/{pid}/mountinfo")).ok()?;
-            let overlay = Overlay::find(&table, containers::root_device(pid)?)?;
-            let image = LocalImage::of(&overlay, &cgroup).map(|image| image.id);
+    let members: Vec<_> = processes::pids()
+        .filter_map(|pid| Some((pid, processes::cgroup(pid).ok()?)))
+        .filter(|(_, cgroup)| Path::new(cgroup).starts_with(pod))
+        .collect();
+    // The daemon has left its container's mounts, so another process there has to tell the image.
+    let image_in = |cgroup: &str| {
+        let mut inside = members.iter().filter(|(_, own)| own == cgroup);
+        inside.find_map(|&(pid, _)| image_of(pid, cgroup))
+    };
+    let mut found: Vec<_> = (members.iter())
+        .filter_map(|(pid, cgroup)| {
+            let program = image_program(*pid)?;
+            let (image, cgroup) = (image_in(cgroup), cgroup.clone());
             Some((OwnContainer { cgroup, image }, program))
         })
         .collect();
     found.sort_by_key(|(_, facts)| facts.sha256);
     found.dedup_by_key(|(_, facts)| facts.sha256);
     found
+}
+
+fn image_of(pid: i32, cgroup: &str) -> Option<Digest> {
+    let table = fs::read(format!("/proc/{pid}/mountinfo")).ok()?;
+    let overlay = Overlay::find(&table, containers::root_device(pid)?)?;
+    Some(LocalImage::of(&overlay, cgroup)?.id)
 }
 
 /// The image's program that a process runs. `None` for runc or crun, which enter the pod only to
