@@ -44,6 +44,8 @@ inside() {
 
 # 200 containers with the three mounts that podman makes for each. podman itself would take an hour.
 crowd() {
+    # No runtime's store has their image.
+    binauth mode audit >/dev/null
     for number in $(seq 200); do
         mkdir -p "/run/crowd/$number"
         (
@@ -60,6 +62,8 @@ crowd() {
         ) || fail "cannot start container $number"
     done
     [ "$(pgrep --count --full '^/busybox sleep')" = 200 ] || fail "the containers do not run"
+    binauth mode enforce >/dev/null
+    ! runs_a_stranger || fail "binauth is not enforcing again"
 }
 
 runs_a_stranger() {
