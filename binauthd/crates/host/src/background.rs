@@ -12,15 +12,20 @@ use crate::{inspect, sys};
 
 /// Opens a regular file for reading, through a private copy of its mount.
 pub fn open(path: &Path, mounts: &Mounts) -> io::Result<File> {
+    inspect::reopen_regular(&find(path, mounts)?)
+}
+
+/// The same with `O_PATH`. Such a handle is no reader, so the write guard turns no writer away for it.
+pub fn find(path: &Path, mounts: &Mounts) -> io::Result<File> {
+    const FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
     let above_mount = mounts.holding(path).and_then(|mount| mount.point.parent());
     // The root mount stays anyway. A sandbox may forbid the copy, and a busy mount is better than
     // no digest.
     let Some((directory, Ok(tree))) = above_mount.map(|it| (it, copy_mounts(it))) else {
-        return inspect::open_regular(path);
+        return Ok(openat(CWD, path, FLAGS, Mode::empty())?.into());
     };
     let rest = path.strip_prefix(directory).map_err(io::Error::other)?;
-    let handle = openat(tree, rest, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    inspect::reopen_regular(&handle.into())
+    Ok(openat(tree, rest, FLAGS, Mode::empty())?.into())
 }
 
 /// Copying from above never touches the mounts below, as even looking up a path in one would.

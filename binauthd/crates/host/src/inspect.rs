@@ -25,7 +25,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 /// The same for a handle that was opened with `O_PATH`.
-pub(crate) fn reopen_regular(handle: &File) -> io::Result<File> {
+pub fn reopen_regular(handle: &File) -> io::Result<File> {
     if !handle.metadata()?.is_file() {
         return Err(io::Error::other("not a regular file"));
     }

@@ -25,9 +25,9 @@ const BOOT_TIME: Duration = Duration::from_secs(8);
 const SMALL_ENROLMENT: (usize, u64) = (1000, 1 << 30);
 /// One of at most this many bytes is hashed before the command returns.
 const IMMEDIATE_BYTES: u64 = 4 << 20;
-/// Leaves the disk to the services that are starting.
 /// A hook hashes this many bytes in about a millisecond.
 const QUICKLY_HASHED: u64 = 256 << 10;
+/// Leaves the disk to the services that are starting.
 const START_DELAY: Duration = Duration::from_secs(10);
 /// The wait for a writer or a rename to finish. It doubles with each attempt.
 const RETRY_DELAY: Duration = Duration::from_millis(100);
@@ -38,6 +38,15 @@ struct Queue {
     /// When each job is due, its file, and the number of earlier attempts.
     jobs: BTreeSet<(Instant, RawPath, u32)>,
     paths: HashSet<RawPath>,
+}
+
+impl Queue {
+    /// Opening a file that has since been hashed and run could get its next writer refused.
+    fn cancel(&mut self, path: &RawPath) {
+        if self.paths.remove(path) {
+            self.jobs.retain(|(_, queued, _)| queued != path);
+        }
+    }
 }
 
 pub(super) struct BackgroundHasher {
@@ -132,6 +141,7 @@ impl BackgroundHasher {
         };
         for record in added().filter(is_wanted) {
             if bytes <= IMMEDIATE_BYTES {
+                lock(&self.queue).cancel(&record.path);
                 self.authenticate(record.path.clone(), 0);
             } else {
                 self.push(record.path.clone(), Duration::ZERO, 0);

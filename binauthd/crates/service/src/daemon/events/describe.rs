@@ -3,7 +3,7 @@
 use std::{collections::HashMap, os::unix::fs::MetadataExt};
 
 use binauth_common::{decision::Layer, event::Hook};
-use binauth_host::{background, clock::boot_time, containers::Container};
+use binauth_host::{background, clock::boot_time, containers::Container, inspect};
 use binauth_kernel::KernelEvent;
 use binauth_policy::{
     Digest, FileFacts, FilePlace, Mounts, Policy, Privileges, RawPath, Reason, Record,
@@ -49,11 +49,11 @@ impl Digests {
         mounts: &Mounts,
         event: &KernelEvent,
     ) -> Option<(Digest, u64)> {
-        let file = background::open(path.as_path(), mounts).ok()?;
-        let metadata = file
+        let handle = background::find(path.as_path(), mounts).ok()?;
+        let metadata = handle
             .metadata()
             .ok()
-            .filter(|metadata| metadata.ino() == event.inode)?;
+            .filter(|metadata| metadata.is_file() && metadata.ino() == event.inode)?;
         let size = metadata.len();
         let key = (
             metadata.dev(),
@@ -66,6 +66,7 @@ impl Digests {
             return Some((digest, size));
         }
         self.limit.allows(size).then_some(())?;
+        let file = inspect::reopen_regular(&handle).ok()?;
         let (digest, _) = Digest::read(std::io::Read::take(file, size)).ok()?;
         if self.remembered.len() >= MAX_REMEMBERED {
             self.remembered.clear();

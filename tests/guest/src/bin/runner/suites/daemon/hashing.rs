@@ -30,6 +30,28 @@ pub(super) fn a_changed_file_is_reported_without_being_run() {
     assert_refused(&program);
 }
 
+/// By then it may be sound and in use again, and a reader would get its next writer refused.
+pub(super) fn a_refused_file_is_not_opened_for_a_digest_that_the_hook_has() {
+    let program = PROGRAM.enrolled(enter_test_directory() + "/a");
+    patch(&open_for_writing(&program).unwrap(), PROGRAM, B);
+    wait_until("the change is logged", || {
+        daemon_log().contains(&format!("{program} was modified"))
+    });
+    let _resumed = Afterwards("pkill -CONT -x binauthd");
+    sh("pkill -STOP -x binauthd");
+    assert_refused(&program);
+    // Any open for reading breaks a write lease.
+    let under_a_lease = |script: &str| {
+        try_sh(&format!(
+            r#"perl -e 'use Fcntl qw(F_SETLEASE F_WRLCK); $SIG{{IO}} = sub {{ die "opened" }};
+                open F, "<", "a" and fcntl F, F_SETLEASE, F_WRLCK or die $!; system "{script}"; exit'"#
+        ))
+    };
+    under_a_lease("pkill -CONT -x binauthd; binauth events").succeeds();
+    assert_eq!(event_for(&program, "exec")["size"], PROGRAM.saying(B).len());
+    (under_a_lease("dd if=a iflag=nonblock").fails()).says("opened");
+}
+
 fn is_measured(path: &str) -> bool {
     let log = fs::read_to_string("/sys/kernel/security/ima/ascii_runtime_measurements");
     log.unwrap().contains(path)

@@ -15,6 +15,7 @@ pub(super) fn suite() -> Suite {
         tests: tests![
             hashing::no_hook_hashes_what_was_just_enrolled,
             hashing::a_changed_file_is_reported_without_being_run,
+            hashing::a_refused_file_is_not_opened_for_a_digest_that_the_hook_has,
             a_gained_capability_is_refused,
             replacing::the_host_outlives_a_replacement_during_a_slow_hash,
             ftrace::ftrace_cannot_be_disabled,
