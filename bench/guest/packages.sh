@@ -14,9 +14,11 @@ else
     [ "$(metric enforcing)" = 1 ] || fail "binauth is not enforcing"
 fi
 
+packages=$(cat /share/packages)
+
 install() {
     # shellcheck disable=SC2086 # The list is meant to be split.
-    apt-get install --yes --no-install-recommends $PACKAGES >/dev/null
+    apt-get install --yes --no-install-recommends $packages >/dev/null
 }
 
 # The daemon hashes the new programs afterwards, and that counts too.

@@ -141,11 +141,7 @@ impl Section {
                         .arg("--recursive")
                         .args([repository, guest.share()])
                         .run()?;
-                    let settings = format!(
-                        "SECTION={} CONTENDER={contender} PACKAGES='{}'",
-                        self.name(),
-                        fixture::FIFTY_PACKAGES
-                    );
+                    let settings = format!("SECTION={} CONTENDER={contender}", self.name());
                     guest.run(&machine, &script(&settings, PACKAGES))
                 })
                 .collect(),
