@@ -4,7 +4,7 @@ use std::{fs::File, io, os::fd::OwnedFd, path::Path};
 
 use binauth_policy::Mounts;
 use rustix::{
-    fs::{CWD, Mode, OFlags, openat},
+    fs::CWD,
     mount::{OpenTreeFlags, open_tree},
 };
 
@@ -17,15 +17,14 @@ pub fn open(path: &Path, mounts: &Mounts) -> io::Result<File> {
 
 /// The same with `O_PATH`. Such a handle is no reader, so the write guard turns no writer away for it.
 pub fn find(path: &Path, mounts: &Mounts) -> io::Result<File> {
-    const FLAGS: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
     let above_mount = mounts.holding(path).and_then(|mount| mount.point.parent());
     // The root mount stays anyway. A sandbox may forbid the copy, and a busy mount is better than
     // no digest.
     let Some((directory, Ok(tree))) = above_mount.map(|it| (it, copy_mounts(it))) else {
-        return Ok(openat(CWD, path, FLAGS, Mode::empty())?.into());
+        return inspect::open_handle(CWD, path);
     };
     let rest = path.strip_prefix(directory).map_err(io::Error::other)?;
-    Ok(openat(tree, rest, FLAGS, Mode::empty())?.into())
+    inspect::open_handle(tree, rest)
 }
 
 /// Copying from above never touches the mounts below, as even looking up a path in one would.

@@ -9,22 +9,23 @@ use std::{
 
 use binauth_policy::{Digest, FileFacts, FilePlace, Mount, Mounts, Privileges};
 use rustix::{
-    fs::{Mode, OFlags, StatVfsMountFlags, fstatvfs},
+    fs::{CWD, Mode, OFlags, StatVfsMountFlags, fstatvfs},
     process::{Resource, Rlimit, getrlimit, setrlimit},
 };
 
 /// Opens a regular file for reading. Anything else is never opened, since opening a device or a
 /// pipe can block or have effects.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    let handle = File::from(rustix::fs::open(
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?);
-    reopen_regular(&handle)
+    reopen_regular(&open_handle(CWD, path)?)
 }
 
-/// The same for a handle that was opened with `O_PATH`.
+/// Opens any kind of file with `O_PATH`, which neither blocks nor counts as reading it.
+pub(crate) fn open_handle(directory: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
+    let flags = OFlags::PATH | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat(directory, path, flags, Mode::empty())?.into())
+}
+
+/// As [`open_regular`], for a handle that was opened with `O_PATH`.
 pub fn reopen_regular(handle: &File) -> io::Result<File> {
     if !handle.metadata()?.is_file() {
         return Err(io::Error::other("not a regular file"));
