@@ -28,6 +28,7 @@ pub(super) fn suite() -> Suite {
     let measuring = Boot {
         command_line: "ima_policy=tcb".into(),
         tests: tests![
+            #[step]
             a_typo_does_not_leave_the_next_boot_open,
             hashing::a_stale_ima_digest_is_never_believed,
             hashing::the_daemon_supplies_what_ima_cannot,
