@@ -52,8 +52,14 @@ pub const SLOT_BITS: u32 = 16;
 pub struct Slot {
     /// The authenticated bit: a keyed mix of the inode, the way to it and the policy generation.
     pub tag: u64,
-    /// Nonzero once any inode of this slot has had an entry. Spares most writers the lookup.
-    pub ever_cached: u64,
+    /// One of the constants below, or else a program's tag with its marks in the lowest bits.
+    pub program: u64,
+}
+
+impl Slot {
+    /// No inode of this slot has ever had an entry, which spares most writers the lookup.
+    pub const NEVER_CACHED: u64 = 0;
+    pub const NO_PROGRAM: u64 = 1;
 }
 
 pub const QUOTA_BUCKETS: usize = 256;

@@ -8,6 +8,9 @@ use crate::profile::Features;
 /// The value of a field that this kernel does not have.
 pub const ABSENT: u32 = u32::MAX;
 
+/// Plus a field's index in [`Layout`], this stands in an instruction until the loader puts the value there.
+pub const PLACEHOLDER: u32 = 0x7b1a_c000;
+
 macro_rules! layout {
     ($($needed_by:expr => { $($field:ident: $($name:literal)|+,)+ })+) => {
         /// Byte offsets within kernel structures, and values of its enumerators.
@@ -18,13 +21,16 @@ macro_rules! layout {
         }
 
         impl Layout {
-            pub const UNSET: Self = Self { $($($field: 0,)+)+ };
-
             /// Looks up each field by its names, of which a kernel has one or another.
             pub fn resolve(find: impl Fn(&str) -> Option<u32>) -> Self {
                 Self {
                     $($($field: [$($name),+].into_iter().find_map(&find).unwrap_or(ABSENT),)+)+
                 }
+            }
+
+            /// Whether the kernel can run the hooks that were built with the feature `direct`.
+            pub fn allows_direct(&self) -> bool {
+                ![self.casts_to_void, self.cast, self.preempt_disable, self.preempt_enable].contains(&ABSENT)
             }
 
             /// The name of a field that one of `features` needs and this kernel lacks.
@@ -38,7 +44,8 @@ macro_rules! layout {
     };
 }
 
-// A name is `struct.member`, `bit of struct.member` for a bit field, an enumerator, or a system call.
+// A name is `struct.member`, `bit of struct.member` for a bit field, an enumerator, a system call, or
+// `ID of function`.
 layout! {
     Features::CORE => {
         binprm_file: "linux_binprm.file",
@@ -192,6 +199,10 @@ layout! {
     }
     // A kernel that lacks one of these does not need it.
     Features::NONE => {
+        casts_to_void: "BPF_FEAT_RDONLY_CAST_TO_VOID",
+        cast: "ID of bpf_rdonly_cast",
+        preempt_disable: "ID of bpf_preempt_disable",
+        preempt_enable: "ID of bpf_preempt_enable",
         task_login_uid: "task_struct.loginuid",
         task_session: "task_struct.sessionid",
         reading_compressed_module: "READING_MODULE_COMPRESSED",

@@ -11,7 +11,7 @@ verified_once! {
     pub fn copy_arguments(arguments: &mut Arguments, hook: u32) -> u32 {
         arguments.length = 0;
         let task = kernel::current_task().untyped();
-        if hook != Hook::Exec as u32 || !task.is_in_execve() {
+        if hook != Hook::Exec as u32 || !kernel::current_task().is_in_execve() {
             let start = task.memory().arguments();
             let length = task.memory().arguments_end().wrapping_sub(start.address());
             arguments.length = start.copy_from_user(length, &mut arguments.bytes);

@@ -3,8 +3,9 @@
 use aya_ebpf::bindings::BPF_NOEXIST;
 use binauth_common::{
     Words,
-    cache::{Entry, InodeKey, QUOTA_BUCKETS, stamp, user_quota, users_quota},
+    cache::{Entry, InodeKey, QUOTA_BUCKETS, Slot, stamp, user_quota, users_quota},
     event::Cause,
+    rules::NO_DIGEST,
 };
 
 use crate::{
@@ -24,7 +25,7 @@ fn key(inode: Untyped<Inode>) -> InodeKey {
 
 #[inline(always)]
 pub fn may_have_entry(inode: Untyped<Inode>) -> bool {
-    tag::slot(inode).is_some_and(|slot| slot.field(|slot| &mut slot.ever_cached).get() != 0)
+    tag::slot(inode).is_some_and(|slot| tag::program_word(slot).get() != Slot::NEVER_CACHED)
 }
 
 #[inline(never)]
@@ -48,12 +49,12 @@ verified_once! {
             return 0;
         }
         let Some(slot) = tag::slot(inode) else { return 0 };
-        slot.field(|slot| &mut slot.ever_cached).set(1);
+        tag::program_word(slot).set(Slot::NO_PROGRAM);
         let version = kernel::random();
         let entry = Entry {
             version,
             stamp: !stamp(version, &[0; 4]),
-            digest: kernel::no_digest(),
+            digest: NO_DIGEST,
             lent_until: 0,
             measured: version.wrapping_sub(1),
             guarded: 0,

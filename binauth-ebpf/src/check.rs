@@ -2,8 +2,7 @@
 
 use aya_ebpf::helpers::bpf_get_current_uid_gid;
 use binauth_common::{
-    Words,
-    decision::{self, Layer, Reason, Rules, Standing, Subject},
+    decision::{Layer, Reason, Rules, Standing},
     event::Hook,
     location::Location,
     profile::Features,
@@ -11,12 +10,14 @@ use binauth_common::{
 };
 
 use crate::{
-    cache, containers, digest,
+    cache,
+    case::{Case, Finding},
+    containers, digest,
     kernel::{self, File, Typed, Untyped, verified_once},
     location,
     policy::{self, Attempt, Generation},
     profile,
-    report::{self, Finding, Verdict},
+    report::{self, Verdict},
     tag,
     target::Target,
     usage,
@@ -58,10 +59,23 @@ fn examine_closely<const CAN_HASH: bool>(
     attempt: Attempt,
     conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
 ) -> Option<Verdict> {
-    let mut finding = Finding::of(file.untyped(), hook);
+    Case::open(file.untyped(), hook, |case| {
+        judge::<CAN_HASH>(case, file, hook, tag, attempt, conclude)
+    })?
+}
+
+#[inline(always)]
+fn judge<const CAN_HASH: bool>(
+    case: &mut Case,
+    file: Typed<File>,
+    hook: Hook,
+    tag: u64,
+    attempt: Attempt,
+    conclude: impl FnOnce(&mut Finding, Reason) -> Verdict,
+) -> Option<Verdict> {
     // A workspace's tag is no pass for a module or a pinned file.
     let is_for_a_process = !matches!(hook, Hook::Open | Hook::Module | Hook::Kexec);
-    if is_for_a_process && has_personal_tag(&finding.target, tag) != 0 {
+    if is_for_a_process && has_personal_tag(&case.finding.target, tag) != 0 {
         report::count(|counters| &mut counters.tag_hits[hook as usize]);
         return Some(Verdict::Allow);
     }
@@ -70,39 +84,39 @@ fn examine_closely<const CAN_HASH: bool>(
     }
     if kernel::has(Features::CONTAINERS)
         && hook == Hook::Exec
-        && containers::awaits_binding(&finding.target) != 0
+        && kernel::preemptibly(case, |case| containers::awaits_binding(&case.finding)) != 0
     {
         return Some(Verdict::Again);
     }
     // The file of a mapping on an overlay is not the one that the slot is for.
-    let tag = if finding.target.outer == file.untyped().inode() {
+    let tag = if case.finding.target.outer == file.untyped().inode() {
         tag
     } else {
         tag::NONE
     };
-    let mut result = authenticate::<CAN_HASH>(file, tag, &mut finding);
+    let mut result = authenticate::<CAN_HASH>(case, file, hook, tag);
     if result != Reason::Enrolled && attempt.is_overtaken() {
         return None;
     }
-    if is_for_a_process && is_in_workspace(&finding.target, result) {
+    if is_for_a_process && is_in_workspace(&case.finding.target, result) {
         result = Reason::Enrolled;
-        report::measure(&finding);
-        remember_workspace_file(&finding.target, tag);
+        report::measure(&case.finding);
+        remember_workspace_file(&case.finding.target, tag);
     }
     if kernel::has(Features::ANY_IMAGE)
-        && matches!(finding.hook, Hook::Exec | Hook::Mmap)
+        && matches!(hook, Hook::Exec | Hook::Mmap)
         && lacks_record(result)
-        && containers::awaits_search(&finding.target, &finding.digest) != 0
+        && kernel::preemptibly(case, |case| containers::awaits_search(&case.finding)) != 0
     {
         return Some(Verdict::Again);
     }
     if result == Reason::Enrolled {
         report::count(|counters| &mut counters.walked[hook as usize]);
         if hook != Hook::Exec {
-            usage::note_file(&finding);
+            usage::note_file(&case.finding);
         }
     }
-    Some(conclude(&mut finding, result))
+    Some(conclude(&mut case.finding, result))
 }
 
 verified_once! {
@@ -171,30 +185,31 @@ verified_once! {
 
 #[inline(always)]
 fn authenticate<const CAN_HASH: bool>(
+    case: &mut Case,
     file: Typed<File>,
+    hook: Hook,
     tag: u64,
-    finding: &mut Finding,
 ) -> Reason {
-    let mut subject = Subject::UNKNOWN;
     // A tag knows nothing of mounts.
-    let is_borrowed = finding.target.describe_into(file.untyped(), &mut subject);
+    let is_borrowed = case.describe(file.untyped());
     let tag = if is_borrowed { tag::NONE } else { tag };
-    subject.needs_role = finding.hook == Hook::Exec && subject.profile.has(Features::ROLES);
-    // Before any entry is made: otherwise a user could block writes to any file by mapping it.
-    if let Err(reason) = policy::screen(&subject) {
-        return reason;
-    }
-    let Some(entry) = cache::find_or_insert(finding.target.inode) else {
-        return Reason::CacheFull;
+    case.subject.needs_role = hook == Hook::Exec && case.subject.profile.has(Features::ROLES);
+    let version = match digest::obtain::<CAN_HASH>(case, file) {
+        Ok(version) => version,
+        Err(reason) => return reason,
     };
-    let version = entry.version().get();
-    if let Err(reason) = digest::obtain::<CAN_HASH>(file, &subject, version, finding) {
-        return reason;
-    }
-    match admit(&finding.target, &subject, &finding.digest, version, tag) {
-        ADMITTED if digest::is_kept(subject.trust) => {}
+    let digest = &case.finding.digest;
+    // Asked first, or the deadline could pass between the two.
+    let is_temporary = Generation::current().has(Location::ANYWHERE, digest, Grant::TEMPORARY);
+    let tag = if is_temporary { tag::NONE } else { tag };
+    let standing = match policy::judge(&case.subject, digest) {
+        Ok(pass) => pass.standing(),
+        Err(reason) => return reason,
+    };
+    match admit(case, version, tag, standing.0) {
+        ADMITTED if digest::is_kept(case.subject.trust) => {}
         // Where no digest is kept, the content can change within one version.
-        ADMITTED | ADMITTED_ANEW => report::measure(finding),
+        ADMITTED | ADMITTED_ANEW => report::measure(&case.finding),
         refusal => return report::refusal(refusal),
     }
     Reason::Enrolled
@@ -205,25 +220,14 @@ const ADMITTED: u32 = 0x100;
 const ADMITTED_ANEW: u32 = 0x101;
 
 verified_once! {
-    /// Judges the digest of `version`, guards the file, and sets its authenticated bit.
-    fn admit(target: &Target, subject: &Subject, digest: &Words, version: u64, tag: u64) -> u32 {
-        // Asked first, or the deadline could pass between the two.
-        let is_temporary = Generation::current().has(Location::ANYWHERE, digest, Grant::TEMPORARY);
-        let tag = if is_temporary { tag::NONE } else { tag };
-        let standing = match decision::judge(&Generation::current(), subject, digest) {
-            Ok(pass) => pass.standing(),
-            Err(reason) => return reason as u32,
-        };
+    /// Guards a file whose `version` has passed, and sets its authenticated bit.
+    fn admit(case: &Case, version: u64, tag: u64, standing: u32) -> u32 {
+        let (target, subject, standing) = (&case.finding.target, &case.subject, Standing(standing));
         // A library's verdict must not pass for that of a program that needs a role.
         let is_lenient = subject.profile.has(Features::ROLES) && !subject.needs_role;
         let is_fleeting = !digest::is_kept(subject.trust) || is_lenient && (standing != Standing::UNIVERSAL || subject.layer != Layer::NONE);
-        guard_and_tag(target, version, if is_fleeting { tag::NONE } else { tag }, standing.0)
-    }
-}
-
-verified_once! {
-    fn guard_and_tag(target: &Target, version: u64, tag: u64, standing: u32) -> u32 {
-        let tag = match Standing(standing) {
+        let tag = match standing {
+            _ if is_fleeting => tag::NONE,
             Standing::UNIVERSAL if target.layer == Layer::NONE => tag,
             Standing::UNIVERSAL | Standing::PERSONAL => personal(target, tag, version),
             _ => tag::NONE,

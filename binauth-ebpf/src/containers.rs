@@ -11,6 +11,7 @@ use binauth_common::{
 };
 
 use crate::{
+    case::Finding,
     kernel::{self, Shared, Superblock, Task, Untyped, verified_once},
     maps::{COPIES, DOORBELL, LISTENING, OVERLAYS, QUESTIONS},
     policy::Generation,
@@ -70,9 +71,10 @@ verified_once! {
 
 verified_once! {
     /// Asks which image the container is of, unless that is known. Says whether the call is to start again.
-    pub fn awaits_binding(target: &Target) -> u32 {
+    pub fn awaits_binding(finding: &Finding) -> u32 {
+        let Finding { target, digest, .. } = finding;
         match overlay_of(target) {
-            Some(overlay) if binding(overlay).is_none() => ask(target, overlay, 0, 0, &kernel::no_digest()),
+            Some(overlay) if binding(overlay).is_none() => ask(target, overlay, 0, 0, digest),
             _ => 0,
         }
     }
@@ -81,10 +83,13 @@ verified_once! {
 verified_once! {
     /// For a file that has no record, in drift mode: asks whether it is a copy of what an image
     /// shipped, unless that is known. Says whether the call is to start again.
-    pub fn awaits_search(target: &Target, digest: &Words) -> u32 {
+    pub fn awaits_search(finding: &Finding) -> u32 {
+        let Finding { target, digest, .. } = finding;
         let Some(overlay) = overlay_of(target) else { return 0 };
         let (image, takes_any) = image_of(overlay, target);
         let images = if target.layer == Layer::NONE { Location::ALL_IMAGES } else { image };
+        // Or the compiler tests the binding's address in its place, which the verifier forbids.
+        let images = Location(kernel::opaque(images.0), images.1);
         let is_hashed = digest[0] | digest[1] != 0 && !target.inode.superblock().is_internal();
         // With no image yet, this asks for that, and the file is hashed when the call starts again.
         if !takes_any || images != Location::NOWHERE && (!is_hashed || is_answered(images.0, images.1, digest) != 0) {
@@ -150,7 +155,7 @@ fn is_daemon_listening() -> bool {
 verified_once! {
     /// An exec that is mapping the loader can no longer start again.
     fn is_past_return(task: Untyped<Task>) -> u32 {
-        (task.is_in_execve() && task.memory().arguments_end() == 0).into()
+        (kernel::current_task().is_in_execve() && task.memory().arguments_end() == 0).into()
     }
 }
 

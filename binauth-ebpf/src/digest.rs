@@ -1,17 +1,16 @@
 //! A file's digest: from its entry, or hashed now and left there.
 
 use binauth_common::{
-    Words,
-    decision::{Layer, Reason, Subject},
+    decision::{Layer, Reason},
     event::Kind,
-    rules::Trust,
+    rules::{NO_DIGEST, Trust},
 };
 
 use crate::{
     cache,
+    case::{Case, Finding},
     kernel::{self, File, Typed, verified_once},
-    report::{self, Finding},
-    target::Target,
+    policy, report,
 };
 
 /// What the functions here answer besides the code of a [`Reason`].
@@ -24,35 +23,46 @@ pub fn is_kept(trust: Trust) -> bool {
     trust == Trust::CACHED || trust == Trust::SEALED
 }
 
-/// Puts the digest of `version` in the finding.
+/// Puts the file's digest in the finding, and gives the version that it is of.
 #[inline(always)]
-pub fn obtain<const CAN_HASH: bool>(
-    file: Typed<File>,
-    subject: &Subject,
-    version: u64,
-    finding: &mut Finding,
-) -> Result<(), Reason> {
-    let Finding { target, digest, .. } = finding;
-    let mut answer = look_up_digest(target, subject, digest, version, CAN_HASH.into());
+pub fn obtain<const CAN_HASH: bool>(case: &mut Case, file: Typed<File>) -> Result<u64, Reason> {
+    // Before any entry is made: otherwise a user could block writes to any file by mapping it.
+    policy::screen(&case.subject)?;
+    let entry = cache::find_or_insert(case.finding.target.inode).ok_or(Reason::CacheFull)?;
+    let version = entry.version().get();
+    let mut answer = look_up_digest(case, version, CAN_HASH.into());
     if CAN_HASH && answer == TO_BE_HASHED {
-        let reads = kernel::current_task().reads();
-        let is_sha256 = kernel::sha256(file, digest);
-        let outcome =
-            u32::from(is_sha256) | u32::from(kernel::current_task().reads() != reads) << 1;
-        answer = accept_digest(target, subject, digest, version, outcome);
+        let outcome = hash(case, file);
+        answer = accept_digest(case, version, outcome);
     }
+    let Case { finding, subject } = case;
     if answer == HASHED && subject.trust == Trust::CACHED {
         finding.kind = Some(Kind::Used);
     }
     if answer == KNOWN || answer == HASHED {
-        return Ok(());
+        return Ok(version);
     }
-    finding.digest = kernel::no_digest();
+    finding.digest = NO_DIGEST;
     Err(report::refusal(answer))
 }
 
+/// Asks IMA, and gives the bits below.
+#[inline(always)]
+pub fn hash(case: &mut Case, file: Typed<File>) -> u32 {
+    kernel::preemptibly(case, move |case| {
+        let reads = kernel::current_task().reads();
+        let is_sha256 = kernel::sha256(file, &mut case.finding.digest);
+        let has_read = kernel::current_task().reads() != reads;
+        u32::from(is_sha256) * GAVE_SHA256 + u32::from(has_read) * READ_THE_FILE
+    })
+}
+
+pub const GAVE_SHA256: u32 = 1;
+const READ_THE_FILE: u32 = 2;
+
 verified_once! {
-    fn look_up_digest(target: &Target, subject: &Subject, digest: &mut Words, version: u64, can_hash: u32) -> u32 {
+    fn look_up_digest(case: &mut Case, version: u64, can_hash: u32) -> u32 {
+        let Case { finding: Finding { target, digest, .. }, subject } = case;
         let may_be_cached = is_kept(subject.trust) || can_hash == 0 && subject.trust != Trust::VOLATILE;
         if may_be_cached && cache::find(target.inode).is_some_and(|entry| entry.load_digest(version, digest)) {
             report::count(|counters| &mut counters.digest_hits);
@@ -75,13 +85,13 @@ verified_once! {
 }
 
 verified_once! {
-    /// Bit 0 of `outcome` says that IMA gave a SHA-256, and bit 1 that it read the file.
-    fn accept_digest(target: &Target, subject: &Subject, digest: &mut Words, version: u64, outcome: u32) -> u32 {
+    fn accept_digest(case: &mut Case, version: u64, outcome: u32) -> u32 {
+        let Case { finding: Finding { target, digest, .. }, subject } = case;
         let Some(entry) = cache::find(target.inode).filter(|_| !target.has_split()) else {
             return Reason::Modified as u32;
         };
         let is_volatile = subject.trust == Trust::VOLATILE;
-        let is_fresh = outcome & 2 != 0 || !target.outer.is_known_to_ima();
+        let is_fresh = outcome & READ_THE_FILE != 0 || !target.outer.is_known_to_ima();
         // Under a measuring policy IMA answers from memory, and it misses some writes: truncation
         // by path, mapped writes on tmpfs, copy-up, and whatever happens on a server.
         let is_up_to_date = || {
@@ -91,7 +101,7 @@ verified_once! {
                 && target.inode.only_root_writes()
                 && !target.inode.superblock().is_tmpfs()
         };
-        if outcome & 1 != 0 && (is_fresh || is_up_to_date()) {
+        if outcome & GAVE_SHA256 != 0 && (is_fresh || is_up_to_date()) {
             if !is_volatile {
                 entry.store_digest(version, digest);
             }

@@ -10,15 +10,16 @@ use binauth_common::{
     event::{EventHead, Hook, Kind, LONG_NAMES, SHORT_NAMES, UNSET},
     layout::ABSENT,
     profile::{Features, MAX_CGROUP_LEVELS},
+    rules::NO_DIGEST,
 };
 
 use crate::{
     arguments::copy_arguments,
+    case::Finding,
     containers,
     kernel::{self, Reservation, constant, verified_once},
     maps::{EVENTS, RING_BYTES, RUNS},
     paths::{copy_long_path, copy_short_path},
-    report::Finding,
     target::Target,
 };
 
@@ -100,7 +101,7 @@ verified_once! {
         kernel::copy_string(&mut head.terminal, task.signals().terminal().name());
         let has_audit = constant!(task_login_uid) != ABSENT;
         (head.login_uid, head.session) = if has_audit { (task.login_uid(), task.session()) } else { (UNSET, UNSET) };
-        head.image = kernel::no_digest();
+        head.image = NO_DIGEST;
         if kernel::has(Features::CONTAINERS) && let Some(binding) = containers::binding(containers::root_of_caller()) {
             head.image = binding.field(|binding| &mut binding.image).get();
         }

@@ -11,11 +11,12 @@ use binauth_common::{
 
 use crate::{
     cache,
+    case::Finding,
     kernel::{self, Dentry, File, Inode, Shared, Untyped, word_of},
     location,
     policy::{self, Generation},
     profile,
-    report::{self, Finding, Verdict},
+    report::{self, Verdict},
     tag,
     target::Target,
 };

@@ -8,6 +8,7 @@
 mod arguments;
 mod buffer;
 mod cache;
+mod case;
 mod check;
 mod containers;
 mod digest;

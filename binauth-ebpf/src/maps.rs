@@ -17,6 +17,8 @@ use binauth_common::{
     state::{Counters, word},
 };
 
+use crate::case::Case;
+
 // The policy: each set of programs has its own.
 
 #[map(name = "binauth_places")]
@@ -51,6 +53,10 @@ pub const SEEN_BITS: u32 = 16;
 /// The uses that have been reported today. One that loses its word is reported again.
 #[map(name = "binauth_seen")]
 pub static SEEN: Array<u64> = Array::with_max_entries(1 << SEEN_BITS, 0);
+
+/// See [`crate::kernel::with_scratch`].
+#[map(name = "binauth_cases")]
+pub static CASES: PerCpuArray<Case> = PerCpuArray::with_max_entries(1, 0);
 
 // The cache: handed from one set of programs to the next, because it holds the write guards.
 

@@ -6,7 +6,7 @@ use binauth_common::{
     decision::{self, Layer, Pass, Reason, Rules, Standing, Subject},
     location::Location,
     profile::{Features, Profile},
-    rules::{Audience, Grant, Lifetime, Place, Rule},
+    rules::{Audience, Grant, Lifetime, NO_DIGEST, Place, Rule},
     state::{ModeWord, word},
 };
 
@@ -205,7 +205,7 @@ verified_once! {
 
 verified_once! {
     pub fn place_has(first: u64, second: u64, grant: u64) -> u32 {
-        let digest = kernel::no_digest();
+        let digest = NO_DIGEST;
         Generation::current().has(Location(first, second), &digest, Grant(grant)).into()
     }
 }

@@ -9,10 +9,12 @@ use binauth_common::{
 };
 
 use crate::{
-    cache, check,
+    cache,
+    case::Case,
+    check, digest,
     kernel::{self, Binprm, Cred, File, Inode, Typed},
     policy::{self, Attempt, Generation},
-    report::{self, Finding, Verdict},
+    report::{self, Verdict},
 };
 
 /// Whether the kernel has worked out the new credentials, which it does only for a real exec.
@@ -34,15 +36,18 @@ fn check_closely<const HAS_CREDENTIALS: bool>(
     file: Typed<File>,
     attempt: Attempt,
 ) -> Option<Verdict> {
-    let mut finding = Finding::of(file.untyped(), Hook::Exec);
-    let result = judge::<HAS_CREDENTIALS>(new, file, &mut finding);
-    if result != Reason::Enrolled && attempt.is_overtaken() {
-        return None;
-    }
-    if result != Reason::Enrolled && check::is_in_workspace(&finding.target, Reason::NotEnrolled) {
-        return Some(Verdict::Allow);
-    }
-    Some(report::conclude(&mut finding, result))
+    Case::open(file.untyped(), Hook::Exec, |case| {
+        let result = judge::<HAS_CREDENTIALS>(new, file, case);
+        if result != Reason::Enrolled && attempt.is_overtaken() {
+            return None;
+        }
+        if result != Reason::Enrolled
+            && check::is_in_workspace(&case.finding.target, Reason::NotEnrolled)
+        {
+            return Some(Verdict::Allow);
+        }
+        Some(report::conclude(&mut case.finding, result))
+    })?
 }
 
 #[inline(always)]
@@ -70,19 +75,20 @@ fn conferred<const HAS_CREDENTIALS: bool>(new: Typed<Cred>, inode: Typed<Inode>)
 fn judge<const HAS_CREDENTIALS: bool>(
     new: Typed<Cred>,
     file: Typed<File>,
-    finding: &mut Finding,
+    case: &mut Case,
 ) -> Reason {
-    let subject = finding.target.describe(file.untyped());
+    case.describe(file.untyped());
     // Nothing can write a file that is being executed, so its digest is still there, unless the
     // filesystem keeps none. A file that fails here was refused before, or let through by audit mode.
-    let has_digest = cache::find(finding.target.inode).is_some_and(|entry| {
-        entry.load_digest(entry.version().get(), &mut finding.digest)
-            || kernel::sha256(file, &mut finding.digest)
+    let has_digest = cache::find(case.finding.target.inode).is_some_and(|entry| {
+        entry.load_digest(entry.version().get(), &mut case.finding.digest)
+            || digest::hash(case, file) & digest::GAVE_SHA256 != 0
     });
-    let result = match policy::judge(&subject, &finding.digest) {
+    let Case { finding, subject } = case;
+    let result = match policy::judge(subject, &finding.digest) {
         Ok(pass) if has_digest && !pass.has_rule() => Ok(()),
         Ok(pass) if has_digest => {
-            judge_conferred::<HAS_CREDENTIALS>(new, file, &pass.location(&subject), &finding.digest)
+            judge_conferred::<HAS_CREDENTIALS>(new, file, &pass.location(subject), &finding.digest)
         }
         _ if policy::enforces(subject.profile) => Err(Reason::GainedPrivilege),
         _ => Ok(()),

@@ -2,17 +2,24 @@
 //! inherited or to survive a restart, and a new program starts with its own.
 
 use binauth_common::{
-    Words, decision::Rules, location::Location, mix, profile::Profile, program::Marks, rules::Grant,
+    Words,
+    decision::{Layer, Rules},
+    event::Hook,
+    location::Location,
+    mix,
+    profile::Profile,
+    program::Marks,
+    rules::{Grant, NO_DIGEST},
 };
 
 use crate::{
     cache,
+    case::{Case, Finding},
     kernel::{self, File, Task, Typed, Untyped, verified_once},
     location,
     maps::{MARKED, RECENT},
     policy::Generation,
     profile, tag,
-    target::Target,
 };
 
 #[inline(always)]
@@ -60,7 +67,9 @@ pub fn of_file(file: Untyped<File>, profile: Profile) -> Marks {
 /// Faster than [`of_file`], for a file that has been asked about before.
 #[inline(always)]
 pub fn of_argument(file: Typed<File>, profile: Profile) -> Marks {
-    to_marks(marks_of_file(file.untyped(), profile.0, tag::compute(file)))
+    let tag = tag::compute(file);
+    tag::marks(file.inode(), tag)
+        .unwrap_or_else(|| to_marks(marks_of_file(file.untyped(), profile.0, tag)))
 }
 
 verified_once! {
@@ -74,27 +83,43 @@ verified_once! {
 verified_once! {
     /// With the file's tag, the answer is kept for the next process that runs it.
     fn marks_of_file(file: Untyped<File>, profile: u32, tag: u64) -> u32 {
-        let target = Target::of(file, Profile(profile));
-        // Nothing can write a program that runs, so a cached digest is the one that was executed.
-        let mut digest = kernel::no_digest();
-        let name = if let Some(entry) = cache::find(target.inode)
-            && let version = entry.version().get()
-            && entry.load_digest(version, &mut digest)
-        {
-            // A tag holds no names, and another link of the file may get this dentry's address.
-            let link = tag::narrow(tag, target.dentry.parent().inode().number(), target.dentry.name_start());
-            tag::narrow(link, version, profile.into())
-        } else {
-            digest = kernel::no_digest();
-            tag::NONE
-        };
-        let marks = remembered((name >> 32) as u32, name, || {
-            let mut location = Location::NOWHERE;
-            location::locate(target.dentry, target.device(), &mut location);
-            to_marks(marks_at(location.0, location.1, &digest) | marks_at(Location::ANYWHERE.0, Location::ANYWHERE.1, &digest))
-        });
-        marks.0.into()
+        Case::open_in(file, Hook::Exec, Profile(profile), |case| find(case, tag)).map_or(0, |marks| marks.0.into())
     }
+}
+
+#[inline(always)]
+fn find(case: &mut Case, tag: u64) -> Marks {
+    let Finding { target, digest, .. } = &mut case.finding;
+    // Nothing can write a program that runs, so a cached digest is the one that was executed.
+    let entry = cache::find(target.inode);
+    let version = entry.map_or(0, |entry| entry.version().get());
+    let has_digest = entry.is_some_and(|entry| entry.load_digest(version, digest));
+    if !has_digest {
+        *digest = NO_DIGEST;
+    }
+    let tag = if has_digest { tag } else { tag::NONE };
+    // A tag holds no names, and another link of the file may get this dentry's address.
+    let link = tag::narrow(
+        tag,
+        target.dentry.parent().inode().number(),
+        target.dentry.name_start(),
+    );
+    let name = tag::narrow(link, version, target.profile.0.into());
+    let marks = remembered((name >> 32) as u32, name, || {
+        let location = &mut case.subject.location;
+        location::locate(target.dentry, target.device(), location);
+        let anywhere = marks_at(Location::ANYWHERE.0, Location::ANYWHERE.1, digest);
+        to_marks(marks_at(location.0, location.1, digest) | anywhere)
+    });
+    // Beneath an overlay, a writer would not find the slot.
+    if tag != tag::NONE && target.layer == Layer::NONE {
+        tag::store_marks(target.inode, tag, marks);
+        kernel::barrier();
+        if cache::find(target.inode).is_none_or(|entry| entry.version().get() != version) {
+            tag::clear(target.inode);
+        }
+    }
+    marks
 }
 
 verified_once! {

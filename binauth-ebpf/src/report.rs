@@ -2,7 +2,6 @@
 
 use aya_ebpf::bindings::BPF_RB_AVAIL_DATA;
 use binauth_common::{
-    Words,
     decision::Reason,
     event::{Cause, Hook, Kind},
     profile::{Features, Profile},
@@ -10,10 +9,11 @@ use binauth_common::{
 };
 
 use crate::{
+    case::Finding,
     event::send,
-    kernel::{self, File, Untyped, verified_once},
+    kernel::{self, verified_once},
     maps::{COUNTERS, EVENTS, RING_BYTES},
-    policy, profile, requests,
+    policy, requests,
     target::Target,
 };
 
@@ -60,35 +60,6 @@ impl Verdict {
 pub fn refusal(code: u32) -> Reason {
     let reason = Reason::from_code(code as u8).filter(|&reason| reason != Reason::Enrolled);
     reason.unwrap_or(Reason::NotEnrolled)
-}
-
-/// What a hook has learnt about a file.
-pub struct Finding {
-    pub target: Target,
-    pub digest: Words,
-    pub hook: Hook,
-    /// The event to send, if any.
-    pub kind: Option<Kind>,
-}
-
-impl Finding {
-    #[inline(always)]
-    pub fn of(file: Untyped<File>, hook: Hook) -> Self {
-        let target = Target::plain(file.inode(), file.dentry(), profile::current());
-        let mut finding = Self::new(target, hook);
-        finding.target.look_beneath(file);
-        finding
-    }
-
-    #[inline(always)]
-    pub fn new(target: Target, hook: Hook) -> Self {
-        Self {
-            target,
-            digest: kernel::no_digest(),
-            hook,
-            kind: None,
-        }
-    }
 }
 
 #[inline(always)]
@@ -154,7 +125,7 @@ verified_once! {
 const ACT: u32 = 0x100;
 
 /// Refuses something other than a file. The event names the caller's program.
-#[inline(always)]
+#[inline(never)]
 pub fn refuse_act(hook: Hook, reason: Reason, profile: Profile) -> Verdict {
     let program = kernel::current_task().untyped().memory().exe();
     let target = Target::plain(program.inode(), program.dentry(), profile);

@@ -2,6 +2,7 @@
 
 use aya_ebpf::helpers::{bpf_get_current_pid_tgid, bpf_get_current_uid_gid};
 use binauth_common::{
+    event::Hook,
     location::Location,
     profile::Profile,
     request::{Answer, LOAN_NANOSECONDS, Op, Request},
@@ -9,12 +10,13 @@ use binauth_common::{
 };
 
 use crate::{
-    cache, images,
+    cache,
+    case::Case,
+    images,
     install::authorship,
-    kernel::{self, Dentry, File, Inode, Shared, Typed, Untyped, verified_once},
+    kernel::{self, File, Shared, Typed, Untyped, verified_once},
     maps::REQUESTS,
     policy,
-    target::Target,
 };
 
 /// The request of this thread. A killed daemon can leave one behind, so only root's count.
@@ -60,8 +62,8 @@ pub fn serve(file: Typed<File>) {
         return;
     };
     // First, while the stack is still shallow.
-    let may_have_entry = matches!(request.op(), Op::BEGIN | Op::GUARD)
-        && is_plausible(file.untyped().inode(), file.untyped().dentry()) != 0;
+    let may_have_entry =
+        matches!(request.op(), Op::BEGIN | Op::GUARD) && is_plausible(file.untyped()) != 0;
     match request.op() {
         Op::DESCRIBE => {
             describe(request, file.untyped());
@@ -74,7 +76,12 @@ pub fn serve(file: Typed<File>) {
 
 #[inline(never)]
 fn tell_authorship(request: Shared<Request>, file: Untyped<File>) -> Answer {
-    let inode = Target::of(file, Profile(0)).inode;
+    let beneath = Case::open_in(file, Hook::Mmap, Profile(0), |case| {
+        case.finding.target.inode
+    });
+    let Some(inode) = beneath else {
+        return Answer::DECLINED;
+    };
     let is_attributed = request.op() == Op::ATTRIBUTE;
     if is_attributed {
         let installer = request.field(|request| &mut request.version).get();
@@ -161,20 +168,25 @@ fn answer(request: Shared<Request>, file: Typed<File>, may_have_entry: bool) {
 
 #[inline(never)]
 fn describe(request: Shared<Request>, file: Untyped<File>) {
-    let subject = Target::of(file, Profile(0)).describe(file);
-    let word = u64::from(subject.trust.0) << 32 | u64::from(subject.layer.0);
-    request.field(|request| &mut request.version).set(word);
-    let Location(first, second) = subject.location;
-    request
-        .field(|request| &mut request.digest)
-        .set([first, second, 0, 0]);
+    Case::open_in(file, Hook::Mmap, Profile(0), |case| {
+        case.describe(file);
+        let word = u64::from(case.subject.trust.0) << 32 | u64::from(case.subject.layer.0);
+        request.field(|request| &mut request.version).set(word);
+        let Location(first, second) = case.subject.location;
+        request
+            .field(|request| &mut request.digest)
+            .set([first, second, 0, 0]);
+    });
 }
 
 verified_once! {
     /// An overlay is taken for what it seems, and so declined: the daemon's reads follow a copy-up.
-    fn is_plausible(inode: Untyped<Inode>, dentry: Untyped<Dentry>) -> u32 {
-        let subject = Target::plain(inode, dentry, Profile(0)).describe(Untyped::NULL);
-        (policy::screen(&subject).is_ok() && subject.trust != Trust::VOLATILE).into()
+    fn is_plausible(file: Untyped<File>) -> u32 {
+        let is_plausible = Case::open_plain(file, Hook::Mmap, Profile(0), |case| {
+            case.describe(Untyped::NULL);
+            policy::screen(&case.subject).is_ok() && case.subject.trust != Trust::VOLATILE
+        });
+        (is_plausible == Some(true)).into()
     }
 }
 

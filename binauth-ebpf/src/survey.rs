@@ -4,14 +4,11 @@
 use binauth_common::{event::Hook, location::Location, rules::Trust};
 
 use crate::{
-    cache,
+    case::Case,
     check::{self, HASHING},
     digest,
-    kernel::{File, Inode, Typed, Untyped, verified_once},
-    policy, profile,
-    report::Finding,
-    tag,
-    target::Target,
+    kernel::{File, Inode, PublicMount, Typed, Untyped, verified_once},
+    policy, profile, tag,
 };
 
 #[derive(Clone, Copy, PartialEq)]
@@ -28,36 +25,44 @@ impl Survey {
 
     #[inline(always)]
     pub fn of(file: Typed<File>, tag: u64) -> Self {
-        Self(survey_file(file.untyped(), file.inode(), tag))
+        Self(survey_file(
+            file.untyped(),
+            file.inode(),
+            file.public_mount().untyped(),
+            tag,
+        ))
     }
 }
 
 verified_once! {
-    fn survey_file(file: Untyped<File>, inode: Untyped<Inode>, tag: u64) -> u32 {
+    fn survey_file(file: Untyped<File>, inode: Untyped<Inode>, mount: Untyped<PublicMount>, tag: u64) -> u32 {
         if tag::matches(inode, tag) {
             return Survey::PASSED.0;
         }
         let profile = profile::current();
         // The mount and the profile have a say in the location.
-        let unrecorded = tag::narrow(tag, file.public_mount().address(), profile.0.into());
+        let unrecorded = tag::narrow(tag, mount.address(), profile.0.into());
         if tag::matches(inode, unrecorded) {
             return Survey::NO_RECORD.0;
         }
-        let target = Target::of(file, profile);
-        if check::has_personal_tag(&target, tag) != 0 {
-            return Survey::PASSED.0;
-        }
-        let subject = target.describe(file);
-        if policy::has_record(&subject.location) || policy::has_record(&subject.in_image) {
-            return Survey::AT_A_RECORD.0;
-        }
-        if policy::has_record(&Location::sized(subject.size)) {
-            return Survey::FITS_A_RECORD.0;
-        }
-        if target.outer == inode && unrecorded != tag::NONE {
-            tag::store(target.outer, unrecorded);
-        }
-        Survey::NO_RECORD.0
+        let survey = Case::open_in(file, Hook::Mmap, profile, |case| {
+            if check::has_personal_tag(&case.finding.target, tag) != 0 {
+                return Survey::PASSED;
+            }
+            case.describe(file);
+            let Case { finding, subject } = case;
+            if policy::has_record(&subject.location) || policy::has_record(&subject.in_image) {
+                return Survey::AT_A_RECORD;
+            }
+            if policy::has_record(&Location::sized(subject.size)) {
+                return Survey::FITS_A_RECORD;
+            }
+            if finding.target.outer == inode && unrecorded != tag::NONE {
+                tag::store(inode, unrecorded);
+            }
+            Survey::NO_RECORD
+        });
+        survey.unwrap_or(Survey::AT_A_RECORD).0
     }
 }
 
@@ -65,17 +70,14 @@ verified_once! {
 /// file is neither guarded nor measured.
 #[inline(never)]
 pub fn hash_ahead(file: Typed<File>) {
-    let mut finding = Finding::of(file.untyped(), Hook::Mmap);
-    let mut subject = finding.target.describe(file.untyped());
-    match subject.trust {
-        Trust::VOLATILE => return,
-        // That hook takes the last digest here too, so one is enough.
-        Trust::REHASHED => subject.trust = Trust::CACHED,
-        _ => {}
-    }
-    if policy::screen(&subject).is_ok()
-        && let Some(entry) = cache::find_or_insert(finding.target.inode)
-    {
-        let _ = digest::obtain::<HASHING>(file, &subject, entry.version().get(), &mut finding);
-    }
+    Case::open(file.untyped(), Hook::Mmap, |case| {
+        case.describe(file.untyped());
+        match case.subject.trust {
+            Trust::VOLATILE => return,
+            // That hook takes the last digest here too, so one is enough.
+            Trust::REHASHED => case.subject.trust = Trust::CACHED,
+            _ => {}
+        }
+        let _ = digest::obtain::<HASHING>(case, file);
+    });
 }

@@ -3,7 +3,9 @@
 use binauth_common::{
     cache::{SLOT_BITS, Slot},
     mix,
+    program::Marks,
     state::word,
+    steps,
 };
 
 use crate::{
@@ -13,7 +15,7 @@ use crate::{
 };
 
 /// Files deeper than this are walked at every check.
-const MAX_LEVELS: usize = 16;
+const MAX_LEVELS: u32 = 16;
 
 /// Matches no slot.
 pub const NONE: u64 = 0;
@@ -26,8 +28,6 @@ pub fn slot(inode: Untyped<Inode>) -> Option<Shared<Slot>> {
 
 /// Changes when the file or any directory above it is renamed or deleted, since that advances the
 /// dentry's sequence number. An odd number means that a rename is under way.
-///
-/// Not inlined, since what it spills would stay on the stack for the rest of the check.
 #[inline(never)]
 pub fn compute(file: Typed<File>) -> u64 {
     let (inode, mut dentry) = (file.inode(), file.dentry());
@@ -39,7 +39,7 @@ pub fn compute(file: Typed<File>) -> u64 {
     );
     let mut all_sequences = 0;
     tag = mix(tag, policy::state(word::GENERATION), key);
-    for _ in 0..MAX_LEVELS {
+    for _ in steps(MAX_LEVELS) {
         let sequence = dentry.sequence();
         let parent = dentry.parent();
         if parent.untyped() == dentry.untyped() {
@@ -85,6 +85,32 @@ pub fn clear(inode: Untyped<Inode>) {
     // Most slots are empty; reading first keeps their cache lines shared between CPUs.
     if tag.get() != NONE {
         tag.set(NONE);
+    }
+    if program_word(slot).get() > Slot::NO_PROGRAM {
+        program_word(slot).set(Slot::NO_PROGRAM);
+    }
+}
+
+#[inline(always)]
+pub fn program_word(slot: Shared<Slot>) -> Shared<u64> {
+    slot.field(|slot| &mut slot.program)
+}
+
+/// The marks that were stored for the program with this tag.
+#[inline(always)]
+pub fn marks(inode: Untyped<Inode>, tag: u64) -> Option<Marks> {
+    let word = program_word(slot(inode)?).get();
+    (word > Slot::NO_PROGRAM && word >> Marks::BITS == tag >> Marks::BITS)
+        .then_some(Marks(word as u8))
+}
+
+/// The inode must have a cache entry, or its writers would not clear them.
+#[inline(always)]
+pub fn store_marks(inode: Untyped<Inode>, tag: u64, marks: Marks) {
+    if let Some(slot) = slot(inode)
+        && tag >> Marks::BITS != 0
+    {
+        program_word(slot).set(tag >> Marks::BITS << Marks::BITS | u64::from(marks.0));
     }
 }
 

@@ -50,14 +50,6 @@ impl Target {
         }
     }
 
-    /// Takes the file for what it is.
-    #[inline(always)]
-    pub fn of(file: Untyped<File>, profile: Profile) -> Self {
-        let mut target = Self::plain(file.inode(), file.dentry(), profile);
-        target.look_beneath(file);
-        target
-    }
-
     /// Whether reading gives other bytes than the inode holds: after a copy-up, or when a layer was
     /// written from beneath and the overlay has kept the old size.
     #[inline(always)]
@@ -80,15 +72,7 @@ impl Target {
         self.layer != Layer::NONE && self.profile.has(Features::CONTAINERS)
     }
 
-    /// `file` shows the mount through which it was opened. If it is null, no mount counts.
-    #[inline(always)]
-    pub fn describe(&self, file: Untyped<File>) -> Subject {
-        let mut subject = Subject::UNKNOWN;
-        self.describe_into(file, &mut subject);
-        subject
-    }
-
-    /// The same into [`Subject::UNKNOWN`]. Says whether the location holds only for that mount.
+    /// Fills in [`Subject::UNKNOWN`], and says whether the location holds only for the mount of `file`.
     #[inline(always)]
     pub fn describe_into(&self, file: Untyped<File>, subject: &mut Subject) -> bool {
         let found = locate_file(self, file, subject);

@@ -15,7 +15,7 @@ use crate::{
 #[lsm(hook = "bprm_creds_for_exec", sleepable)]
 fn exec_check(context: LsmContext) -> i32 {
     let program = context.pointer::<Binprm>(0);
-    if !program.untyped().is_check() {
+    if !program.is_check() {
         return 0;
     }
     let file = program.file();

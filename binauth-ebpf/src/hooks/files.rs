@@ -79,21 +79,14 @@ fn mmap_file(context: LsmContext) -> i32 {
 fn is_only_data(file: Typed<File>, tag: u64) -> bool {
     match Survey::of(file, tag) {
         Survey::PASSED => {}
-        _ if is_the_elf_loader(file.untyped()) != 0 => return false,
+        // The kernel maps a program's loader without `MAP_DENYWRITE`, and runs it all the same if no
+        // segment is executable.
+        _ if kernel::current_task().takes_as_loader(file) => return false,
         Survey::NO_RECORD => {}
         // mprotect may make code of it, and cannot hash.
         _ => survey::hash_ahead(file),
     }
     true
-}
-
-verified_once! {
-    /// The kernel maps a program's loader without `MAP_DENYWRITE`, and runs it all the same if no
-    /// segment is executable.
-    fn is_the_elf_loader(file: Untyped<File>) -> u32 {
-        let task = kernel::current_task().untyped();
-        (task.is_in_execve() && file != task.memory().exe()).into()
-    }
 }
 
 verified_once! {

@@ -46,23 +46,20 @@ fn exec_mapping(context: LsmContext) -> i32 {
         .union(Marks::BPF_LOADER)
         .union(Marks::DAEMON)
         .union(Marks::CLI);
-    let task = kernel::current_task().untyped();
+    let task = kernel::current_task();
     let Some(file) = context.pointer::<File>(0).non_null() else {
         return 0;
     };
-    if !task.is_in_execve() || file.untyped() == task.memory().exe() {
-        return 0;
-    }
-    // A refusal here kills the process, and the kernel panics without process 1.
-    if task.pid() == 1 {
+    if !task.takes_as_loader(file) {
         return 0;
     }
     let profile = profile::current();
     let is_disguise = match program::of_argument(file, profile).language() {
         Some(language) => language != Language::Loader,
-        None => program::of(task, profile).has_any(RIGHTS),
+        None => program::of(task.untyped(), profile).has_any(RIGHTS),
     };
-    if !is_disguise {
+    // A refusal here kills the process, and the kernel panics without process 1.
+    if !is_disguise || task.untyped().pid() == 1 {
         return 0;
     }
     refuse(Hook::Exec).errno()

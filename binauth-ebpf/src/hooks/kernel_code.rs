@@ -2,25 +2,25 @@
 
 use aya_ebpf::{macros::lsm, programs::LsmContext};
 use binauth_common::{
-    decision::{Reason, Subject},
+    Words,
+    decision::Reason,
     event::Hook,
     location::Location,
     profile::Features,
     program::Marks,
-    rules::Trust,
+    rules::{NO_DIGEST, Trust},
     self_test::Test,
 };
 
 use crate::{
     buffer,
+    case::Case,
     check::{self, HASHING},
     kernel::{self, Arguments, BpfAttributes, File, Untyped, constant, verified_once},
     maps::LOCKED,
     policy, profile, program,
-    report::{self, Finding, Verdict},
-    self_test,
-    target::Target,
-    usage,
+    report::{self, Verdict},
+    self_test, usage,
 };
 
 #[inline(always)]
@@ -121,37 +121,43 @@ fn kernel_post_load_data(context: LsmContext) -> i32 {
 /// `file` is what an event names.
 #[inline(always)]
 fn check_buffer(file: Untyped<File>, hook: Hook, buffer: Untyped<u8>, size: u64) -> i32 {
-    let profile = profile::current();
-    if !profile.has(Features::KERNEL) {
+    if !profile::current().has(Features::KERNEL) {
         return 0;
     }
-    let mut finding = Finding::new(Target::plain(file.inode(), file.dentry(), profile), hook);
-    buffer::sha256_of_buffer(buffer, size, &mut finding.digest);
-    let result = judge_buffer(&finding);
-    if result == Reason::Enrolled {
-        report::count(|counters| &mut counters.walked[hook as usize]);
-        report::measure(&finding);
-        usage::note_file(&finding);
-    }
-    // An event's digest is that of the file it names.
-    finding.digest = kernel::no_digest();
-    report::conclude(&mut finding, result).errno()
+    // First, as it takes too long to keep other tasks off the CPU.
+    let mut digest = NO_DIGEST;
+    buffer::sha256_of_buffer(buffer, size, &mut digest);
+    judge_buffer(file, hook, &digest).errno()
 }
 
 #[inline(never)]
-fn judge_buffer(finding: &Finding) -> Reason {
-    let subject = Subject {
-        location: if finding.hook == Hook::Kexec {
-            Location::KERNEL
-        } else {
-            Location::MODULE
+fn judge_buffer(file: Untyped<File>, hook: Hook, digest: &Words) -> Verdict {
+    let verdict = Case::open_plain(
+        file,
+        hook,
+        profile::current(),
+        |Case { finding, subject }| {
+            finding.digest = *digest;
+            subject.location = if hook == Hook::Kexec {
+                Location::KERNEL
+            } else {
+                Location::MODULE
+            };
+            (subject.trust, subject.profile) = (Trust::CACHED, finding.target.profile);
+            let result = policy::judge(subject, &finding.digest)
+                .err()
+                .unwrap_or(Reason::Enrolled);
+            if result == Reason::Enrolled {
+                report::count(|counters| &mut counters.walked[hook as usize]);
+                report::measure(finding);
+                usage::note_file(finding);
+            }
+            // An event's digest is that of the file it names.
+            finding.digest = NO_DIGEST;
+            report::conclude(finding, result)
         },
-        trust: Trust::CACHED,
-        profile: finding.target.profile,
-        ..Subject::UNKNOWN
-    };
-    let result = policy::judge(&subject, &finding.digest);
-    result.err().unwrap_or(Reason::Enrolled)
+    );
+    verdict.unwrap_or(Verdict::Deny)
 }
 
 /// For the event only: the module's file is the last that kmod opened. Failing that, the caller's

@@ -33,7 +33,7 @@ fn memory_mmap(context: LsmContext) -> i32 {
     let is_new_code = access & PROT_EXEC != 0
         && (access & PROT_WRITE != 0
             || context.number(3) & MAP_ANONYMOUS != 0
-            || file.is_none_or(|file| file.untyped().is_plain_memory()));
+            || file.is_none_or(|file| file.is_plain_memory()));
     let reason = if is_new_code {
         Reason::AnonymousCode
     } else if access & PROT_EXEC != 0 && is_loading_onto_executable_stack() {
@@ -58,7 +58,7 @@ fn memory_mprotect(context: LsmContext) -> i32 {
     let is_new_code = access & PROT_EXEC != 0
         && (access & PROT_WRITE != 0
             || vma.anonymous_pages().non_null().is_some()
-            || (vma.file().non_null()).is_none_or(|file| file.untyped().is_plain_memory()));
+            || (vma.file().non_null()).is_none_or(|file| file.is_plain_memory()));
     if !is_new_code {
         return 0;
     }

@@ -14,11 +14,12 @@ use binauth_common::{
 };
 
 use crate::{
+    case::Finding,
     check::{self, CACHED_ONLY, HASHING},
     install,
     kernel::{self, Arguments, File, Typed, Untyped, constant, verified_once, word_of},
     location, policy, profile, program,
-    report::{self, Finding, Verdict},
+    report::{self, Verdict},
     self_test,
     survey::Survey,
     tag,

@@ -5,13 +5,14 @@ use binauth_common::{decision::Reason, event::Hook, program::Marks, self_test::T
 
 use super::PTRACE_MODE_ATTACH;
 use crate::{
+    case::Finding,
     kernel::{
         self, Arguments, Binprm, BpfMap, Dentry, File, Mount, Path, PublicMount, Task, Untyped,
         verified_once, word_of,
     },
     policy::{is_sealed, state},
     profile, program,
-    report::{self, Finding, Verdict},
+    report::{self, Verdict},
     self_test,
     target::Target,
 };
@@ -28,12 +29,17 @@ verified_once! {
         if !is_sealed() || program::current().has_any(Marks::DAEMON) {
             return 0;
         }
-        let hook = Hook::from_code(hook as u8).unwrap_or(Hook::Call);
-        let own = kernel::current_task().untyped().memory().exe().dentry();
-        let dentry = if dentry.address() == 0 { own } else { dentry };
-        let target = Target::plain(dentry.inode(), dentry, profile::current());
-        report::conclude(&mut Finding::new(target, hook), Reason::Sealed).refuses().into()
+        refuse(Hook::from_code(hook as u8).unwrap_or(Hook::Call), dentry).refuses().into()
     }
+}
+
+/// Inlined, it would take stack that the search for marks needs.
+#[inline(never)]
+fn refuse(hook: Hook, dentry: Untyped<Dentry>) -> Verdict {
+    let own = kernel::current_task().untyped().memory().exe().dentry();
+    let dentry = if dentry.address() == 0 { own } else { dentry };
+    let target = Target::plain(dentry.inode(), dentry, profile::current());
+    report::conclude(&mut Finding::new(target, hook), Reason::Sealed)
 }
 
 #[inline(always)]

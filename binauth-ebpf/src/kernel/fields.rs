@@ -1,6 +1,6 @@
 //! The fields of kernel structures that the hooks read.
 
-use super::{Typed, Untyped, offset};
+use super::{Typed, Untyped, placeholder};
 
 pub enum AnonymousPages {}
 pub enum Binprm {}
@@ -44,7 +44,7 @@ macro_rules! fields {
         $(impl $pointer {
             $(#[inline(always)]
             pub fn $name(self) -> $kind {
-                self.load(offset!($field))
+                self.field::<_, { placeholder!($field) }>()
             })+
         })+
     };
@@ -91,6 +91,7 @@ fields! {
         flags: u32 = file_flags,
         typed_inode: Typed<Inode> = file_inode,
         dentry: Typed<Dentry> = file_dentry,
+        public_mount: Typed<PublicMount> = file_mount,
     }
     Untyped<File> {
         mode: u32 = file_mode,
@@ -106,10 +107,12 @@ fields! {
         mode: u16 = inode_mode,
         owner: u32 = inode_owner,
         group: u32 = inode_group,
+        number: u64 = inode_number,
         size: u64 = inode_size,
         superblock: Typed<Superblock> = inode_superblock,
     }
     Typed<Superblock> {
+        flags: u64 = superblock_flags,
         magic: u64 = superblock_magic,
     }
     Untyped<Inode> {

@@ -14,7 +14,13 @@ pub fn barrier() {
     // SAFETY: adds to our own stack word. Only the fetching form orders memory on every
     // architecture, and Rust's atomics do not emit it for this target.
     unsafe {
-        asm!("{0} = atomic_fetch_add((u64 *)({1} + 0), {0})", inout(reg) 1u64 => _, in(reg) &raw mut word);
+        asm!(
+            "{0} = atomic_fetch_add((u64 *)({1} + 0), {0})",
+            // Linux 7.3 would take the register for an argument of the next call, and be slow about it.
+            "{1} = 0",
+            inout(reg) 1u64 => _,
+            inout(reg) &raw mut word => _,
+        );
     }
 }
 
@@ -26,12 +32,6 @@ pub fn opaque(mut value: u64) -> u64 {
     // information would share an offset, which the kernel rejects.
     unsafe { asm!("{0} = {0}", inout(reg) value, options(nomem, nostack)) };
     value
-}
-
-/// A digest of zeros. For a constant one the compiler would call `memset`, which goes by bytes.
-#[inline(always)]
-pub fn no_digest() -> Words {
-    [opaque(0); 4]
 }
 
 /// Nanoseconds since boot, counting suspend.

@@ -5,29 +5,32 @@
 
 mod fields;
 mod helpers;
+mod layout;
 mod objects;
 mod once;
 mod pointers;
 mod ring;
+mod scratch;
 mod shared;
 
 use aya_ebpf::Global;
-use binauth_common::{layout::Layout, profile::Features, state::Instance};
+use binauth_common::{profile::Features, state::Instance};
 pub use fields::*;
 pub use helpers::*;
+use layout::offset;
+pub use layout::resolved;
+pub(crate) use layout::{constant, placeholder};
 pub use once::Crossing;
 pub(crate) use once::verified_once;
 pub use pointers::{Arguments, Typed, Untyped};
 pub use ring::{Reservation, put_name, put_user_string};
+pub use scratch::{Zeroable, preemptibly, with_scratch};
 pub use shared::{Shared, element, per_cpu, recent, value};
 
 /// The kernel demands a GPL-compatible licence of LSM programs.
 #[unsafe(link_section = "license")]
 #[unsafe(no_mangle)]
 static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";
-
-#[unsafe(no_mangle)]
-pub static LAYOUT: Global<Layout> = Global::new(Layout::UNSET);
 
 #[unsafe(no_mangle)]
 static INSTANCE: Global<Instance> = Global::new(Instance {
@@ -40,17 +43,12 @@ static INSTANCE: Global<Instance> = Global::new(Instance {
     slept: 0,
 });
 
-/// Reads one field of a global that the daemon set before freezing it. The verifier sees a
-/// constant; the compiler must not.
-#[inline(always)]
-pub fn frozen<T, F: Copy>(global: &Global<T>, field: impl FnOnce(&T) -> &F) -> F {
-    // SAFETY: `Global<T>` is a transparent wrapper of an initialised `T`.
-    unsafe { core::ptr::read_volatile(field(&*core::ptr::from_ref(global).cast::<T>())) }
-}
-
+/// Reads a field that the daemon set before freezing it. The verifier sees a constant; the compiler
+/// must not.
 #[inline(always)]
 pub fn instance(field: impl FnOnce(&Instance) -> &u64) -> u64 {
-    frozen(&INSTANCE, field)
+    // SAFETY: `Global<T>` is a transparent wrapper of an initialised `T`.
+    unsafe { core::ptr::read_volatile(field(&*(&raw const INSTANCE).cast())) }
 }
 
 /// Whether any of these is on. The verifier drops the code of those that are off.
@@ -60,21 +58,6 @@ pub fn has(any_of: Features) -> bool {
         !cfg!(feature = "lean") || any_of.without(Features::ON_REQUEST) != Features::NONE;
     is_built && Features(instance(|instance| &instance.features)).has_any(any_of)
 }
-
-/// An offset or an enumerator of this kernel, by its name in [`Layout`].
-macro_rules! constant {
-    ($field:ident) => {
-        $crate::kernel::frozen(&$crate::kernel::LAYOUT, |layout| &layout.$field)
-    };
-}
-pub(crate) use constant;
-
-macro_rules! offset {
-    ($field:ident) => {
-        u64::from($crate::kernel::constant!($field))
-    };
-}
-use offset;
 
 /// Up to eight bytes as [`Untyped::word`] gives them.
 pub const fn word_of<const N: usize>(text: &[u8; N]) -> u64 {

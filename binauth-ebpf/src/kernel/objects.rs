@@ -7,6 +7,7 @@ use super::{Typed, Untyped, constant, current_task, fields::*, instance, offset,
 const FILE_TYPE: u16 = 0o170_000;
 const REGULAR: u16 = 0o100_000;
 const PROC_MAGIC: u64 = 0x9fa0;
+const SB_KERNMOUNT: u64 = 1 << 22;
 
 impl Typed<File> {
     #[inline(always)]
@@ -30,6 +31,14 @@ impl Typed<File> {
     #[inline(always)]
     pub fn is_on_proc(self) -> bool {
         self.typed_inode().superblock().magic() == PROC_MAGIC
+    }
+
+    /// As for an untyped file, but quick for one on a disk.
+    #[inline(always)]
+    pub fn is_plain_memory(self) -> bool {
+        let inode = self.typed_inode();
+        (!inode.is_regular() || inode.superblock().flags() & SB_KERNMOUNT != 0)
+            && self.untyped().is_plain_memory()
     }
 }
 
@@ -93,7 +102,7 @@ impl Untyped<File> {
     }
 }
 
-impl Untyped<Binprm> {
+impl Typed<Binprm> {
     /// Whether the caller only asks, with `AT_EXECVE_CHECK`.
     #[inline(always)]
     pub fn is_check(self) -> bool {
@@ -222,7 +231,6 @@ impl Untyped<Superblock> {
     /// Mounted by the kernel for itself, as the home of memfds is.
     #[inline(always)]
     pub fn is_internal(self) -> bool {
-        const SB_KERNMOUNT: u64 = 1 << 22;
         self.flags() & SB_KERNMOUNT != 0
     }
 
@@ -269,16 +277,24 @@ impl Untyped<Mount> {
     }
 }
 
+impl Typed<Task> {
+    #[inline(always)]
+    pub fn is_in_execve(self) -> bool {
+        self.bit(offset!(task_in_execve))
+    }
+
+    /// For a file that is being mapped: whether an exec is mapping it for another program, as the loader.
+    #[inline(always)]
+    pub fn takes_as_loader(self, file: Typed<File>) -> bool {
+        self.is_in_execve() && file.untyped() != self.memory().exe().untyped()
+    }
+}
+
 impl Untyped<Task> {
     /// The host's process 1.
     #[inline(always)]
     pub fn init() -> Self {
         current_task().untyped().ids().first_namespace().init()
-    }
-
-    #[inline(always)]
-    pub fn is_in_execve(self) -> bool {
-        self.bit(offset!(task_in_execve))
     }
 
     #[inline(always)]

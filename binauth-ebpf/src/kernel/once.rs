@@ -52,13 +52,16 @@ macro_rules! verified_once {
             #[expect(unsafe_code, reason = "only an exported function is global")]
             #[unsafe(no_mangle)]
             #[inline(never)]
-            extern "C" fn $name($($argument: <$kind as Crossing>::Raw),+) -> u32 {
+            extern "C" fn $name($($argument: <$kind as Crossing>::Raw),+) -> u64 {
+                #[inline(always)]
+                fn body($($argument: $kind),+) -> u32 $body
+
                 $(let Some($argument) = <$kind as Crossing>::arrive($argument) else { return 0 };)+
-                $body
+                body($($argument),+).into()
             }
 
             // The verifier knows nothing of the result, so the compiler must not either.
-            $crate::kernel::opaque($name($($argument.leave()),+).into()) as u32
+            $crate::kernel::opaque($name($($argument.leave()),+)) as u32
         }
     };
 }

@@ -1,11 +1,13 @@
 //! The two ways to hold a kernel pointer.
 
-use core::{arch::asm, ffi::c_void, marker::PhantomData, mem::MaybeUninit};
+use core::{arch::asm, ffi::c_void, marker::PhantomData};
 
 use aya_ebpf::{
     helpers::generated::{bpf_probe_read_kernel, bpf_probe_read_user},
     programs::LsmContext,
 };
+
+use super::layout::advance;
 
 /// A pointer whose type the verifier tracks. Reading through it is one load, and helpers take it.
 ///
@@ -14,7 +16,8 @@ use aya_ebpf::{
 #[repr(transparent)]
 pub struct Typed<T>(*mut c_void, PhantomData<T>);
 
-/// A plain address. Reading through it is a helper call, but it can be stored, compared and hashed.
+/// A plain address. It can be stored, compared and hashed, but only the `direct` build reads through it
+/// without a helper call.
 #[repr(transparent)]
 pub struct Untyped<T>(u64, PhantomData<T>);
 
@@ -68,6 +71,17 @@ impl<T> Typed<T> {
         // SAFETY: the verifier matches the offset and width against the kernel's own type.
         unsafe { self.0.byte_add(offset as usize).cast::<F>().read_volatile() }
     }
+
+    #[inline(always)]
+    pub(super) fn field<F: Copy, const OFFSET: u32>(self) -> F {
+        Self(advance::<OFFSET>(self.0.cast()).cast(), PhantomData).load(0)
+    }
+
+    /// A bit field of one bit.
+    #[inline(always)]
+    pub(super) fn bit(self, offset: u64) -> bool {
+        self.load::<u8>(offset / 8) >> (offset % 8) & 1 != 0
+    }
 }
 
 impl<T> Untyped<T> {
@@ -86,19 +100,34 @@ impl<T> Untyped<T> {
     /// `F` is an integer or an address.
     #[inline(always)]
     pub(super) fn load<F: Copy>(self, offset: u64) -> F {
-        let mut value = MaybeUninit::<F>::uninit();
-        let source = self.0.wrapping_add(offset) as *const c_void;
-        // SAFETY: the helper fills the whole destination, with zeros if the read faults.
-        unsafe {
-            bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<F>() as u32, source);
-            value.assume_init()
-        }
+        read(self.0.wrapping_add(offset) as *const c_void)
     }
 
-    /// A bit field of one bit.
     #[inline(always)]
-    pub(super) fn bit(self, offset: u64) -> bool {
-        self.load::<u8>(offset / 8) >> (offset % 8) & 1 != 0
+    pub(super) fn field<F: Copy, const OFFSET: u32>(self) -> F {
+        read(advance::<OFFSET>(self.0 as *mut u8).cast())
+    }
+}
+
+#[cfg(feature = "direct")]
+#[inline(always)]
+fn read<F: Copy>(source: *const c_void) -> F {
+    const VOID: u32 = 0;
+    // SAFETY: the cast gives a pointer through which a read that faults yields zero.
+    unsafe {
+        super::layout::function!(cast: extern "C" fn(*const c_void, u32) -> *const F)(source, VOID)
+            .read_volatile()
+    }
+}
+
+#[cfg(not(feature = "direct"))]
+#[inline(always)]
+fn read<F: Copy>(source: *const c_void) -> F {
+    let mut value = core::mem::MaybeUninit::<F>::uninit();
+    // SAFETY: the helper fills the whole destination, with zeros if the read faults.
+    unsafe {
+        bpf_probe_read_kernel(value.as_mut_ptr().cast(), size_of::<F>() as u32, source);
+        value.assume_init()
     }
 }
 

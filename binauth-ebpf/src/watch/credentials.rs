@@ -51,7 +51,8 @@ fn runs_as_root(task: u64) -> bool {
 
 #[inline(always)]
 fn is_impostor(task: u64, execs_ago: u64) -> bool {
-    runs_as_root(task) && sys::load(&MARKS, slot(task)) == mark_of(task, execs_ago)
+    let held = sys::load(&MARKS, slot(task));
+    held != 0 && runs_as_root(task) && held == mark_of(task, execs_ago)
 }
 
 #[inline(always)]

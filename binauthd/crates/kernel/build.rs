@@ -1,17 +1,26 @@
 //! Builds the BPF programs, which need `bpf-linker` and the source of `core`.
 
 use std::{
-    env, fs, io,
+    env,
+    error::Error,
+    fs, io,
     path::{Path, PathBuf},
     process::{Command, ExitCode},
+};
+
+use object::{
+    build::elf::{Builder, SectionData},
+    elf::SHT_STRTAB,
 };
 
 const TARGET: &str = "bpfel-unknown-none";
 const FIX: &str = "run `cargo xtask setup` in a checkout of binauth";
 /// Each with its program and that one's features.
-const OBJECTS: [(&str, &str, &str); 3] = [
-    ("binauth-ebpf.o", "binauth-ebpf", ""),
-    ("binauth-lean.o", "binauth-ebpf", "lean"),
+const OBJECTS: [(&str, &str, &str); 5] = [
+    ("full.o", "binauth-ebpf", ""),
+    ("lean.o", "binauth-ebpf", "lean"),
+    ("full-direct.o", "binauth-ebpf", "direct"),
+    ("lean-direct.o", "binauth-ebpf", "lean,direct"),
     ("binauth-watch.o", "binauth-watch", ""),
 ];
 
@@ -37,14 +46,25 @@ fn build() -> Result<(), String> {
             variable("CARGO_CFG_TARGET_ARCH")?
         ),
         format!("-Clinker={}", linker()?.display()),
+        // Frames are scarce, so closures too are inlined unless they say otherwise.
+        "-Cllvm-args=--inline-threshold=100000".into(),
         "-Cdebuginfo=2".into(),
         "-Clink-arg=--btf".into(),
+        // Or every run of zeros is a call of `memset`, which goes by bytes.
+        "-Clink-arg=--disable-expand-memcpy-in-order".into(),
     ];
     // Builds for other profiles and architectures share that directory, and its files' names.
     let _turn =
         take_turn(&target_dir).map_err(|error| format!("{}: {error}", target_dir.display()))?;
     let built = target_dir.join(TARGET).join("release");
     for (name, program, features) in OBJECTS {
+        // 32-bit instructions make the code shorter, but the verifier of Linux 6.1 loses track of them.
+        let cpu = if features.contains("direct") {
+            "v3"
+        } else {
+            "v2"
+        };
+        let flags = format!("{}\x1f-Ctarget-cpu={cpu}", flags.join("\x1f"));
         let status = Command::new(variable("CARGO")?)
             .current_dir("../../../binauth-ebpf")
             .args(["build", "--release", "--locked", "-Zbuild-std=core"])
@@ -53,7 +73,7 @@ fn build() -> Result<(), String> {
             .arg(&target_dir)
             .env("RUSTC_BOOTSTRAP", "1")
             .env("__CARGO_TESTS_ONLY_SRC_ROOT", core_source()?)
-            .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+            .env("CARGO_ENCODED_RUSTFLAGS", flags)
             .env("CARGO_INCREMENTAL", "0")
             // Set by clippy, which checks the BPF crate by itself.
             .env_remove("RUSTC_WORKSPACE_WRAPPER")
@@ -62,10 +82,26 @@ fn build() -> Result<(), String> {
         if !status.success() {
             return Err("the BPF programs failed to build".into());
         }
-        fs::copy(built.join(program), out.join(name))
+        copy_without_dwarf(&built.join(program), &out.join(name))
             .map_err(|error| format!("cannot copy {program}: {error}"))?;
     }
     Ok(())
+}
+
+/// BTF is made from DWARF, which is five sixths of an object and would be parsed at every start.
+fn copy_without_dwarf(from: &Path, to: &Path) -> Result<(), Box<dyn Error>> {
+    let (bytes, mut stripped) = (fs::read(from)?, Vec::new());
+    let mut elf = Builder::read(&bytes[..])?;
+    for section in &mut elf.sections {
+        let name = section.name.strip_prefix(b".rel").unwrap_or(&section.name);
+        section.delete = name.starts_with(b".debug_");
+    }
+    // LLVM has one table for the names of sections and symbols, and the builder needs two.
+    let names = elf.sections.add();
+    (names.name, names.sh_type) = (".shstrtab".into(), SHT_STRTAB);
+    names.data = SectionData::SectionString;
+    elf.write(&mut stripped)?;
+    Ok(fs::write(to, stripped)?)
 }
 
 fn take_turn(directory: &Path) -> io::Result<fs::File> {

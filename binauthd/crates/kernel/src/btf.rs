@@ -38,6 +38,12 @@ impl Type<'_> {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Function {
+    pub(crate) id: u32,
+    pub(crate) parameters: usize,
+}
+
 #[derive(Default)]
 pub(crate) struct Btf<'a> {
     /// Type N is at index N - 1.
@@ -110,7 +116,14 @@ impl<'a> Btf<'a> {
                         if matches!(
                             start,
                             Some(
-                                b"READ" | b"LOAD" | b"LOCK" | b"OVL_" | b"MOD_" | b"MODU" | b"FTRA"
+                                b"BPF_"
+                                    | b"READ"
+                                    | b"LOAD"
+                                    | b"LOCK"
+                                    | b"OVL_"
+                                    | b"MOD_"
+                                    | b"MODU"
+                                    | b"FTRA"
                             )
                         ) {
                             self.enumerators
@@ -158,26 +171,21 @@ impl<'a> Btf<'a> {
         })
     }
 
-    pub(crate) fn parameter_counts<const N: usize>(
-        &self,
-        functions: [&str; N],
-    ) -> [Option<usize>; N] {
-        let mut counts = [None; N];
-        for entry in self
-            .types
-            .iter()
-            .filter(|entry| entry.kind() == kind::FUNCTION)
-        {
-            if let Some(index) = functions
-                .iter()
-                .position(|name| self.is_named(entry.name, name))
+    pub(crate) fn functions<const N: usize>(&self, names: [&str; N]) -> [Option<Function>; N] {
+        let mut found = [None; N];
+        for (id, entry) in (1..).zip(&self.types) {
+            if entry.kind() == kind::FUNCTION
+                && let Some(index) = names
+                    .iter()
+                    .position(|name| self.is_named(entry.name, name))
             {
-                counts[index] = self
-                    .resolve(entry.target)
-                    .map(|prototype| prototype.item_count());
+                found[index] = self.resolve(entry.target).map(|prototype| Function {
+                    id,
+                    parameters: prototype.item_count(),
+                });
             }
         }
-        counts
+        found
     }
 
     /// BTF in which the LSM hooks keep their numbers and names, and every other type is blank. aya

@@ -12,6 +12,16 @@ use crate::{
 
 pub(crate) const PATH: &str = "/sys/kernel/btf/vmlinux";
 const OVERLAY_PATH: &str = "/sys/kernel/btf/overlay";
+/// Those that are looked for, all in one pass.
+const FUNCTIONS: [&str; 7] = [
+    "bpf_ima_file_hash",
+    "__bpf_prog_enter_sleepable_recur",
+    "bpf_lsm_inode_setattr",
+    "bpf_lsm_file_post_open",
+    "bpf_rdonly_cast",
+    "bpf_preempt_disable",
+    "bpf_preempt_enable",
+];
 
 pub struct KernelLayout {
     pub(crate) offsets: Layout,
@@ -54,25 +64,24 @@ impl KernelLayout {
         // Without it, overlays are not trusted.
         btf.add(overlay);
         let lacks = |what: &str| KernelError::Lacks(what.into());
-        let [file_hash, reentry, setattr, post_open] = btf.parameter_counts([
-            "bpf_ima_file_hash",
-            "__bpf_prog_enter_sleepable_recur",
-            "bpf_lsm_inode_setattr",
-            "bpf_lsm_file_post_open",
-        ]);
+        let functions = btf.functions(FUNCTIONS);
+        let [file_hash, reentry, setattr, post_open, ..] = functions;
         let setattr = setattr.ok_or_else(|| lacks("BPF-LSM hooks"))?;
         file_hash.ok_or_else(|| lacks("bpf_ima_file_hash"))?;
         // Linux gained that function along with the fix that the message names.
         reentry.ok_or_else(|| {
             lacks("fix for hooks that are skipped while another task sleeps in them (Linux 6.1.54)")
         })?;
-        let layout = Layout::resolve(|name| look_up(&btf, name));
+        let layout = Layout::resolve(|name| match name.strip_prefix("ID of ") {
+            Some(name) => functions[FUNCTIONS.iter().position(|&it| it == name)?].map(|it| it.id),
+            None => look_up(&btf, name),
+        });
         if let Some(field) = layout.lacks(Features::CORE) {
             return Err(lacks(field));
         }
         let has = |feature| layout.lacks(feature).is_none();
         Ok(Self {
-            setattr_has_idmap: setattr == 3,
+            setattr_has_idmap: setattr.parameters == 3,
             features: Features::CHANGED_SCRIPTS
                 .union(Features::INSTALLERS)
                 .union_if(has(Features::OVERLAY), Features::OVERLAY)

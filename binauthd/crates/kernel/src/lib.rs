@@ -7,6 +7,7 @@ mod error;
 pub mod fitness;
 mod groups;
 mod hooks;
+mod image;
 pub mod installed_kernel;
 mod installers;
 mod interface;

@@ -14,16 +14,13 @@ use bytemuck::Zeroable;
 use crate::{
     Group, GroupStatus, KernelError, KernelLayout,
     groups::{self, Program},
+    image::Image,
     pins::{self, Pins},
     sys::Plain,
 };
 
 /// About as many as there are large programs.
 const MAX_VERIFIERS: usize = 8;
-
-static OBJECT: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-ebpf.o"));
-/// The same without [`Features::ON_REQUEST`].
-static LEAN: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/binauth-lean.o"));
 
 pub(crate) struct Object {
     ebpf: Ebpf,
@@ -62,14 +59,13 @@ impl Object {
         rule_capacity: u32,
     ) -> Result<Self, KernelError> {
         let cache_capacity = instance.cache_capacity as u32;
-        let needs_all = Features(instance.features).has_any(Features::ON_REQUEST);
-        let (offsets, instance) = (Plain(layout.offsets), Plain(instance));
+        let image = Image::new(Features(instance.features), &layout.offsets);
+        let instance = Plain(instance);
         let mut loader = EbpfLoader::new();
         loader
-            // The programs have no relocations: offsets come from `LAYOUT`.
+            // The image has its offsets already.
             .btf(None)
             .verifier_log_level(VerifierLogLevel::DEBUG)
-            .override_global("LAYOUT", &offsets, true)
             .override_global("INSTANCE", &instance, true)
             .map_max_entries("binauth_places", rule_capacity)
             .map_max_entries("binauth_rules", rule_capacity)
@@ -100,9 +96,7 @@ impl Object {
             }
         }
         Ok(Self {
-            ebpf: loader
-                .load(if needs_all { OBJECT } else { LEAN })
-                .map_err(Box::new)?,
+            ebpf: loader.load(image.bytes()).map_err(Box::new)?,
             hook_types: Btf::parse(&layout.hook_types, Endianness::default())
                 .map_err(|error| KernelError::Btf(error.to_string()))?,
             verified: Vec::new(),
@@ -229,8 +223,6 @@ fn objection(log: &str) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
-    use goblin::elf::{Elf, section_header::SHF_EXECINSTR};
-
     use super::*;
 
     #[test]
@@ -270,28 +262,5 @@ mod tests {
                 "{length}"
             );
         }
-    }
-
-    /// Only the fetching form of an atomic add is a barrier on every architecture.
-    #[test]
-    fn every_atomic_instruction_fetches() {
-        const ATOMIC_64: u8 = 0xdb;
-        const FETCH_ADD: [u8; 4] = [1, 0, 0, 0];
-        let elf = Elf::parse(OBJECT).unwrap();
-        let code = elf
-            .section_headers
-            .iter()
-            .filter(|section| section.sh_flags & u64::from(SHF_EXECINSTR) != 0);
-        let instructions =
-            code.flat_map(|section| OBJECT[section.file_range().unwrap()].chunks_exact(8));
-        let atomics: Vec<_> = instructions
-            .filter(|instruction| instruction[0] == ATOMIC_64)
-            .collect();
-        assert!(atomics.len() >= 8, "the barriers are gone");
-        assert!(
-            atomics
-                .iter()
-                .all(|instruction| instruction[4..] == FETCH_ADD)
-        );
     }
 }
