@@ -27,8 +27,13 @@ pub fn run() -> Result<()> {
         .args(["clippy", "--locked", "--workspace", "--all-targets"])
         .args(["--", "--deny=warnings"])
         .run()?;
+    ["", "direct"].into_iter().try_for_each(lint_bpf)
+}
+
+fn lint_bpf(features: &str) -> Result<()> {
     cargo()
         .args(["clippy", "--locked", BPF_MANIFEST, "--release"])
+        .args(["--features", features])
         .args([
             "--target=bpfel-unknown-none",
             "-Zbuild-std=core",

@@ -63,6 +63,10 @@ fn mmap_file(context: LsmContext) -> i32 {
         requests::serve(file);
         return 0;
     }
+    if !is_code() && kernel::current_task().is_loading(file) {
+        // The exec has just checked it.
+        return 0;
+    }
     let tag = tag::compute(file);
     if is_code() {
         if has_flag(MAP_SHARED) && is_a_jit_compilers(file.untyped()) != 0 {

@@ -283,7 +283,13 @@ impl Typed<Task> {
         self.bit(offset!(task_in_execve))
     }
 
-    /// For a file that is being mapped: whether an exec is mapping it for another program, as the loader.
+    /// For a file that is being mapped: whether it is the program of an exec that is under way.
+    #[inline(always)]
+    pub fn is_loading(self, file: Typed<File>) -> bool {
+        self.is_in_execve() && file.untyped() == self.memory().exe().untyped()
+    }
+
+    /// Whether it is any other file that such an exec maps, which is the program's loader.
     #[inline(always)]
     pub fn takes_as_loader(self, file: Typed<File>) -> bool {
         self.is_in_execve() && file.untyped() != self.memory().exe().untyped()

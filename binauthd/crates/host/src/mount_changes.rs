@@ -2,19 +2,22 @@
 //! hundreds, so where it can, it is asked about the new ones alone.
 
 use std::{
-    collections::{BTreeMap, HashSet, btree_map::Entry},
+    collections::{BTreeMap, BTreeSet, HashSet},
     ffi::OsStr,
     fs::{self, File},
-    io,
+    io::{self, Read},
     os::unix::ffi::OsStrExt,
     path::PathBuf,
 };
 
 use binauth_policy::{Device, Mount, Mounts};
 
-use crate::sys::mounts::Namespace;
+use crate::sys::mounts::{Namespace, subscribe};
 
-pub struct MountChanges(Seen);
+pub struct MountChanges {
+    seen: Seen,
+    notices: Option<File>,
+}
 
 enum Seen {
     Listed(Namespace, BTreeMap<u64, Mount>),
@@ -22,30 +25,47 @@ enum Seen {
     Printed(PathBuf, Vec<u8>),
 }
 
+fn namespace_of(pid: u32) -> io::Result<File> {
+    File::open(format!("/proc/{pid}/ns/mnt"))
+}
+
 impl MountChanges {
     /// For the mounts that this process has. At the first look, all are new.
-    pub fn of(pid: u32) -> Self {
-        let namespace =
-            File::open(format!("/proc/{pid}/ns/mnt")).and_then(|file| Namespace::of(&file));
-        Self(match namespace {
+    fn of(pid: u32) -> Self {
+        let seen = match namespace_of(pid).and_then(|file| Namespace::of(&file)) {
             Ok(namespace) if namespace.list().is_ok() => Seen::Listed(namespace, BTreeMap::new()),
             _ => Seen::Printed(format!("/proc/{pid}/mountinfo").into(), Vec::new()),
-        })
+        };
+        Self {
+            seen,
+            notices: None,
+        }
+    }
+
+    pub fn of_the_host() -> Self {
+        let mut changes = Self::of(1);
+        if matches!(changes.seen, Seen::Listed(..)) {
+            changes.notices = namespace_of(1).and_then(|file| subscribe(&file)).ok();
+        }
+        changes
+    }
+
+    /// Readable when there is a change. Without it, poll the table.
+    pub fn notices(&self) -> Option<&File> {
+        self.notices.as_ref()
     }
 
     /// A mount that was only moved may be missing.
     pub fn look(&mut self) -> io::Result<Vec<Mount>> {
-        match &mut self.0 {
+        match &mut self.seen {
             Seen::Listed(namespace, known) => {
-                let ids = namespace.list()?;
-                let gone = known.extract_if(.., |id, _| ids.binary_search(id).is_err());
-                let mut changed: Vec<_> = gone.map(|(_, mount)| mount).collect();
-                for id in ids {
-                    if let Entry::Vacant(entry) = known.entry(id) {
-                        changed.push(entry.insert(describe(namespace, id)?).clone());
-                    }
-                }
-                Ok(changed)
+                let named = self.notices.as_ref().and_then(read_notices);
+                let changed = match named.filter(|_| !known.is_empty()) {
+                    Some(ids) => look_at(namespace, known, ids),
+                    None => look_at_all(namespace, known),
+                };
+                // The next look starts afresh, or notices that this one took would be lost.
+                changed.inspect_err(|_| known.clear())
             }
             Seen::Printed(path, last) => {
                 let before = std::mem::replace(last, fs::read(path)?);
@@ -53,6 +73,54 @@ impl MountChanges {
             }
         }
     }
+}
+
+/// The IDs of the mounts that are waiting to be read of, unless some were lost.
+fn read_notices(mut group: &File) -> Option<BTreeSet<u64>> {
+    let (mut events, mut buffer) = (Vec::new(), [0; 4096]);
+    loop {
+        match group.read(&mut buffer) {
+            Ok(length @ 1..) => events.extend(&buffer[..length]),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return mounts_in(&events),
+            _ => return None,
+        }
+    }
+}
+
+fn mounts_in(events: &[u8]) -> Option<BTreeSet<u64>> {
+    /// `struct fanotify_event_metadata`, and then `struct fanotify_event_info_mnt`. An event that
+    /// reports an overflow is shorter.
+    const LENGTH: u32 = 40;
+    let id = |event: &[u8]| {
+        let id = event.get(32..)?.try_into().map(u64::from_ne_bytes).ok();
+        id.filter(|_| event.starts_with(&LENGTH.to_ne_bytes()))
+    };
+    events.chunks(LENGTH as usize).map(id).collect()
+}
+
+fn look_at(
+    namespace: &Namespace,
+    known: &mut BTreeMap<u64, Mount>,
+    ids: BTreeSet<u64>,
+) -> io::Result<Vec<Mount>> {
+    let mut changed = Vec::new();
+    for id in ids {
+        changed.extend(known.remove(&id));
+        match describe(namespace, id) {
+            Ok(mount) => changed.push(known.entry(id).or_insert(mount).clone()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(changed)
+}
+
+fn look_at_all(namespace: &Namespace, known: &mut BTreeMap<u64, Mount>) -> io::Result<Vec<Mount>> {
+    let ids = namespace.list()?;
+    let gone = known.keys().filter(|id| ids.binary_search(id).is_err());
+    let new = ids.iter().filter(|id| !known.contains_key(id));
+    let differing = gone.chain(new).copied().collect();
+    look_at(namespace, known, differing)
 }
 
 fn describe(namespace: &Namespace, id: u64) -> io::Result<Mount> {
@@ -101,8 +169,6 @@ fn difference(before: &[u8], now: &[u8]) -> Vec<Mount> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
-
     use super::*;
 
     #[test]
@@ -114,6 +180,19 @@ mod tests {
             BTreeSet::from_iter(changed.iter().map(|it| it.id)),
             [3, 5].into()
         );
+    }
+
+    #[test]
+    fn notices_name_their_mounts_unless_the_queue_overflowed() {
+        let event = |id: u64| [40, 0x100_0000, 0, 0x10_0007, id];
+        let overflow = [24, 0x4000, 0];
+        let read = |words: &[&[u64]]| mounts_in(bytemuck::cast_slice(&words.concat()));
+        assert_eq!(
+            read(&[&event(9), &event(7), &event(9)]),
+            Some([7, 9].into())
+        );
+        assert_eq!(read(&[&event(9), &overflow]), None);
+        assert_eq!(read(&[&overflow, &event(9)]), None);
     }
 
     #[test]

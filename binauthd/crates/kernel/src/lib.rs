@@ -1,5 +1,6 @@
 //! The BPF programs and their maps. The only user of aya.
 
+mod batching;
 mod btf;
 mod containers;
 mod deadlines;

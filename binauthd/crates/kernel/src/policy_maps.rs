@@ -1,8 +1,8 @@
 //! Keeps the kernel's copy of the policy.
 
-use std::{collections::HashMap as Table, io};
+use std::collections::HashMap as Table;
 
-use aya::maps::{HashMap, Map, MapData, MapError};
+use aya::maps::{HashMap, Map, MapData};
 use binauth_common::{
     filesystem::{Backing, Image},
     location::Location,
@@ -10,24 +10,23 @@ use binauth_common::{
     state::word,
 };
 use binauth_policy::{Compiled, Device};
-use bytemuck::Pod;
 use jiff::Timestamp;
 
 use crate::{
     KernelError,
+    batching::BatchingMap,
     deadlines::Deadlines,
     loader::Object,
     sys::{Plain, SharedWords},
 };
 
 const BPF_ANY: u64 = 0;
-const BPF_NOEXIST: u64 = 1;
 
 type Hash<K, V> = HashMap<MapData, Plain<K>, Plain<V>>;
 
 pub(crate) struct PolicyMaps {
-    places: Hash<Location, Place>,
-    rules: Hash<Rule, Lifetime>,
+    places: BatchingMap<Location, Place>,
+    rules: BatchingMap<Rule, Lifetime>,
     place_deadlines: Deadlines<Location>,
     rule_deadlines: Deadlines<Rule>,
     filesystems: Hash<u32, Filesystem>,
@@ -39,33 +38,14 @@ pub(crate) struct PolicyMaps {
     room: usize,
 }
 
-/// Inserts `new`, or merges it into the value that is there. Says whether the key was new.
-fn upsert<K: Pod, V: Pod>(
-    map: &mut Hash<K, V>,
-    key: K,
-    new: V,
-    merge: impl FnOnce(V) -> V,
-) -> Result<bool, MapError> {
-    match map.insert(Plain(key), Plain(new), BPF_NOEXIST) {
-        Err(MapError::SyscallError(error))
-            if error.io_error.kind() == io::ErrorKind::AlreadyExists =>
-        {
-            let Plain(old) = map.get(&Plain(key), 0)?;
-            map.insert(Plain(key), Plain(merge(old)), BPF_ANY)
-                .map(|()| false)
-        }
-        result => result.map(|()| true),
-    }
-}
-
 impl PolicyMaps {
     pub(crate) fn take(object: &mut Object, capacity: usize) -> Result<Self, KernelError> {
         let Map::Array(state) = object.take_map("binauth_state")? else {
             return Err(KernelError::Missing("the array STATE"));
         };
         Ok(Self {
-            places: object.take_map("binauth_places")?.try_into()?,
-            rules: object.take_map("binauth_rules")?.try_into()?,
+            places: BatchingMap::new(object.take_map("binauth_places")?, capacity)?,
+            rules: BatchingMap::new(object.take_map("binauth_rules")?, capacity)?,
             filesystems: object.take_map("binauth_trusted")?.try_into()?,
             images: object.take_map("binauth_images")?.try_into()?,
             place_deadlines: Deadlines::new(),
@@ -105,18 +85,21 @@ impl PolicyMaps {
                     lifetime: Lifetime::since(next),
                     ..place
                 });
-                upsert(&mut self.places, location, fresh, |old| {
-                    limited(old.merged(place))
-                })?;
+                self.places
+                    .upsert(location, fresh, |old| limited(old.merged(place)))?;
             }
             for rule in rules {
                 self.rule_deadlines.add(rule, until);
                 let limited = |lifetime| self.rule_deadlines.limit(&rule, lifetime);
                 let fresh = limited(Lifetime::since(next));
-                let is_new = upsert(&mut self.rules, rule, fresh, |old| limited(old.shared()))?;
+                let is_new = self
+                    .rules
+                    .upsert(rule, fresh, |old| limited(old.shared()))?;
                 self.room = self.room.saturating_sub(is_new.into());
             }
         }
+        self.places.flush()?;
+        self.rules.flush()?;
         let (mut lapsed, mut vacated) = (Vec::new(), Vec::new());
         for Compiled {
             places,
@@ -124,35 +107,35 @@ impl PolicyMaps {
             until,
         } in removed
         {
-            for location in places.into_iter().map(|(location, _)| Plain(location)) {
+            for (location, _) in places {
                 // The range of sizes stays as wide as it was. That costs a hash at worst.
-                let Plain(mut place) = self.places.get(&location, 0)?;
-                self.place_deadlines.remove(&location.0, until);
+                let mut place = self.places.get(location)?;
+                self.place_deadlines.remove(&location, until);
                 place.lifetime = self
                     .place_deadlines
-                    .limit(&location.0, place.lifetime.released(next));
+                    .limit(&location, place.lifetime.released(next));
                 if place.lifetime.records == 0 {
                     vacated.push(location);
                 }
-                self.places.insert(location, Plain(place), BPF_ANY)?;
+                self.places.set(location, place)?;
             }
-            for rule in rules.into_iter().map(Plain) {
-                let Plain(old) = self.rules.get(&rule, 0)?;
-                self.rule_deadlines.remove(&rule.0, until);
-                let lifetime = self.rule_deadlines.limit(&rule.0, old.released(next));
+            for rule in rules {
+                let old = self.rules.get(rule)?;
+                self.rule_deadlines.remove(&rule, until);
+                let lifetime = self.rule_deadlines.limit(&rule, old.released(next));
                 if lifetime.records == 0 {
                     lapsed.push(rule);
                 }
-                self.rules.insert(rule, Plain(lifetime), BPF_ANY)?;
+                self.rules.set(rule, lifetime)?;
             }
         }
         self.advance();
         for rule in lapsed {
-            self.rules.remove(&rule)?;
+            self.rules.remove(rule)?;
             self.room += 1;
         }
         for location in vacated {
-            self.places.remove(&location)?;
+            self.places.remove(location)?;
         }
         Ok(())
     }

@@ -220,8 +220,7 @@ impl Policy {
         for item in &delta.removed {
             self.items.remove(item);
         }
-        // Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
-        if delta.added.len() > self.items.len() / 8 {
+        if self.is_large(delta) {
             // Collected afresh, since cloning the set would leave the paths scattered among nodes
             // that are about to be freed.
             self.items
@@ -229,6 +228,23 @@ impl Policy {
         } else {
             self.items.extend(delta.added.iter().cloned());
         }
+    }
+
+    /// The same without copying a large change.
+    pub fn absorb(&mut self, mut delta: Delta) {
+        let is_large = self.is_large(&delta);
+        let mut large = if is_large {
+            std::mem::take(&mut delta.added)
+        } else {
+            BTreeSet::new()
+        };
+        self.apply(&delta);
+        self.items.append(&mut large);
+    }
+
+    /// Merging leaves the tree's nodes full, where inserting in order leaves them half empty.
+    fn is_large(&self, delta: &Delta) -> bool {
+        delta.added.len() > self.items.len() / 8
     }
 }
 
@@ -360,6 +376,9 @@ mod tests {
             let mut batched = before.clone();
             batched.apply(&delta);
             prop_assert_eq!(&batched.items, &stepwise.items);
+            let mut absorbing = before.clone();
+            absorbing.absorb(delta.clone());
+            prop_assert_eq!(&absorbing, &batched);
             batched.apply(&batched.plan_undo(delta));
             prop_assert_eq!(batched.items, before.items);
         }

@@ -16,7 +16,8 @@ pub fn is_module(path: &Path) -> bool {
 
 /// Goes by the names that distributions give a kernel's image.
 pub(crate) fn is_kernel(path: &Path) -> bool {
-    let name = path.file_name().unwrap_or_default().as_bytes();
+    let path = path.as_os_str().as_bytes();
+    let name = &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..];
     name.starts_with(b"vmlinuz") || name.starts_with(b"vmlinux")
 }
 

@@ -1,6 +1,12 @@
-//! `listmount` and `statmount`, for any mount namespace. Linux has those since 6.11.
+//! `listmount` and `statmount`, for any mount namespace. Linux has those since 6.11, and notices
+//! of single mounts since 6.15.
 
-use std::{fs::File, io, os::fd::AsRawFd};
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsRawFd, FromRawFd},
+    ptr,
+};
 
 const SYS_STATMOUNT: libc::c_long = 457;
 const SYS_LISTMOUNT: libc::c_long = 458;
@@ -73,5 +79,36 @@ impl Namespace {
     /// Fills `answer` with a `struct statmount` that has the fields of `mask`.
     pub(crate) fn stat(&self, mount: u64, mask: u64, answer: &mut [u8]) -> io::Result<()> {
         self.call(SYS_STATMOUNT, mount, mask, answer).map(drop)
+    }
+}
+
+/// A fanotify group that hears of each mount that comes, goes or moves. It can hold nothing up.
+pub(crate) fn subscribe(namespace: &File) -> io::Result<File> {
+    const FAN_REPORT_MNT: u32 = 0x4000;
+    const FAN_MARK_MNTNS: u32 = 0x110;
+    const FAN_MNT_ATTACH_AND_DETACH: u64 = 0x300_0000;
+    let flags = libc::FAN_CLASS_NOTIF | libc::FAN_CLOEXEC | libc::FAN_NONBLOCK | FAN_REPORT_MNT;
+    // SAFETY: takes numbers.
+    let group = match unsafe { libc::fanotify_init(flags, 0) } {
+        -1 => return Err(io::Error::last_os_error()),
+        // SAFETY: a new descriptor, which nothing else owns.
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    };
+    let (flags, mask) = (
+        libc::FAN_MARK_ADD | FAN_MARK_MNTNS,
+        FAN_MNT_ATTACH_AND_DETACH,
+    );
+    // SAFETY: with no path, it marks what the descriptor is open on.
+    match unsafe {
+        libc::fanotify_mark(
+            group.as_raw_fd(),
+            flags,
+            mask,
+            namespace.as_raw_fd(),
+            ptr::null(),
+        )
+    } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(group),
     }
 }

@@ -6,7 +6,7 @@ pub mod window;
 
 use std::{
     io,
-    os::fd::{AsFd, FromRawFd, OwnedFd},
+    os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd},
     ptr::{self, NonNull},
     sync::atomic::{AtomicU64, Ordering},
 };
@@ -78,5 +78,37 @@ pub(crate) fn open_link(id: u32) -> io::Result<OwnedFd> {
         -1 => Err(io::Error::last_os_error()),
         // SAFETY: a new descriptor, which nothing else owns.
         descriptor => Ok(unsafe { OwnedFd::from_raw_fd(descriptor as i32) }),
+    }
+}
+
+/// Inserts or replaces entries of a map whose keys and values have these types.
+pub(crate) fn update_all<K: bytemuck::Pod, V: bytemuck::Pod>(
+    map: BorrowedFd<'_>,
+    keys: &[K],
+    values: &[V],
+) -> io::Result<()> {
+    const MAP_UPDATE_BATCH: i32 = 26;
+    #[repr(C)]
+    struct Attributes<K, V> {
+        positions: [u64; 2],
+        keys: *const K,
+        values: *const V,
+        count: u32,
+        map: i32,
+        flags: [u64; 2],
+    }
+    let mut attributes = Attributes {
+        positions: [0; 2],
+        keys: keys.as_ptr(),
+        values: values.as_ptr(),
+        count: keys.len().min(values.len()) as u32,
+        map: map.as_raw_fd(),
+        flags: [0; 2],
+    };
+    let size = size_of_val(&attributes);
+    // SAFETY: the kernel only reads the entries, and writes the count.
+    match unsafe { libc::syscall(libc::SYS_bpf, MAP_UPDATE_BATCH, &raw mut attributes, size) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
     }
 }

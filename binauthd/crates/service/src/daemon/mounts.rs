@@ -6,26 +6,37 @@ use std::fs::File;
 use binauth_common::profile::Features;
 use binauth_host::{clock::Wakeups, mount_changes::MountChanges};
 use binauth_policy::{Mount, Mounts, Policy};
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::enforcer::Handle;
 
 /// After a sleep, catching up with the mounts also replaces the cache.
 pub(super) fn follow(enforcer: &Handle, table: &File, wakeups: &Wakeups) {
-    let mut changes = MountChanges::of(1);
+    let mut changes = MountChanges::of_the_host();
+    // For what came before the notices began.
+    if poll(
+        &mut [PollFd::new(table, PollFlags::PRI)],
+        Some(&Timespec::default()),
+    ) != Ok(0)
+    {
+        enforcer.follow_mounts();
+    }
     loop {
         let mut sources = [
             PollFd::new(wakeups, PollFlags::IN),
-            PollFd::new(table, PollFlags::PRI),
+            match changes.notices() {
+                Some(notices) => PollFd::new(notices, PollFlags::IN),
+                None => PollFd::new(table, PollFlags::PRI),
+            },
         ];
         if poll(&mut sources, None).is_err() {
             continue;
         }
         let has_woken = !sources[0].revents().is_empty();
         wakeups.clear();
-        let state = enforcer.state();
+        let (changed, state) = (changes.look(), enforcer.state());
         let can_wait = state.config.profiles.features.has_any(Features::CONTAINERS)
-            && changes.look().is_ok_and(|changed| {
+            && changed.is_ok_and(|changed| {
                 are_of_containers(&changed, &state.filesystems.mounts, &enforcer.policy())
             });
         if has_woken || !can_wait {

@@ -103,7 +103,7 @@ impl Snapshot {
             }
             match read_frame(&mut file, key, snapshot.end, &mut decoder) {
                 Ok((_, delta, end)) => {
-                    policy.apply(&delta);
+                    policy.absorb(delta);
                     snapshot.end = end;
                 }
                 Err(Fault::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {

@@ -167,15 +167,15 @@ pub(super) fn ten_changes_among_100_000_records_touch_ten() {
         assert_eq!([&summary["added"], &summary["removed"]], [10, 10]);
     });
     let writes = applying - checking;
-    // Six for each record, and two for each flight of the canary.
-    assert!((40..=80).contains(&writes), "{writes}");
+    // Four for each record that goes, a batch or two for each map, and two for each flight of the canary.
+    assert!((42..=70).contains(&writes), "{writes}");
 }
 
 fn map_writes(work: impl FnOnce()) -> i32 {
-    // 2 and 3 are BPF_MAP_UPDATE_ELEM and BPF_MAP_DELETE_ELEM.
+    // Those are BPF_MAP_UPDATE_ELEM, BPF_MAP_DELETE_ELEM and BPF_MAP_UPDATE_BATCH.
     sh(
         "cd /sys/kernel/tracing; : >trace; cd events/syscalls/sys_enter_bpf
-        echo 'cmd == 2 || cmd == 3' >filter; echo 1 >enable",
+        echo 'cmd == 2 || cmd == 3 || cmd == 26' >filter; echo 1 >enable",
     );
     work();
     let count = sh("cd /sys/kernel/tracing; echo 0 >events/enable; grep -c sys_bpf trace");
