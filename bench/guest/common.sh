@@ -11,7 +11,8 @@ fail() {
 sample() {
     label="$1 $2"
     shift 2
-    values=$(taskset --cpu-list "${CPU:-0}" /opt/bench/measure "$@") || fail "cannot measure $label"
+    # Ahead of background work, which is measured by itself.
+    values=$(nice -n -20 taskset --cpu-list "${CPU:-0}" /opt/bench/measure "$@") || fail "cannot measure $label"
     for value in $values; do echo "sample $label $value"; done
 }
 

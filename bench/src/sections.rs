@@ -99,6 +99,11 @@ impl Section {
             time_limit: Duration::from_secs(2 * 3600),
             ..Machine::new(platform)
         };
+        if matches!(self, Self::Instructions | Self::Containers | Self::Fleet) {
+            // Charging memory costs more or less, by where the CPU's cache has put the cgroup. That
+            // moves a spawn by more than binauth adds to it.
+            machine.command_line.push("cgroup_disable=memory".into());
+        }
         let script = |settings: &str, body: &str| format!("{settings}\n{COMMON}\n{body}");
         match self {
             Self::Instructions | Self::Wall => {

@@ -9,7 +9,7 @@ use binauth_common::{
 };
 
 use crate::{
-    kernel::{self, File, Untyped, Zeroable},
+    kernel::{self, File, Scratch, Untyped},
     maps::CASES,
     profile,
     target::Target,
@@ -41,15 +41,23 @@ impl Finding {
 pub struct Case {
     pub finding: Finding,
     pub subject: Subject,
+    #[cfg(feature = "direct")]
+    is_taken: bool,
 }
 
 #[expect(unsafe_code, reason = "the compiler cannot check it")]
 // SAFETY: it has only numbers, flags, and enums that start at 0. Its subject is then unknown.
-unsafe impl Zeroable for Case {}
+unsafe impl Scratch for Case {
+    #[cfg(feature = "direct")]
+    #[inline(always)]
+    fn is_taken(&mut self) -> &mut bool {
+        &mut self.is_taken
+    }
+}
 
 impl Case {
-    /// Takes the file for what it is. `work` must open no other case, and needs
-    /// [`kernel::preemptibly`] to sleep.
+    /// Takes the file for what it is. `work` needs [`kernel::preemptibly`] to sleep, and cannot
+    /// open another case. Only a call that tries to gets `None`.
     #[inline(always)]
     pub fn open<R>(
         file: Untyped<File>,

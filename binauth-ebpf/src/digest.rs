@@ -35,7 +35,9 @@ pub fn obtain<const CAN_HASH: bool>(case: &mut Case, file: Typed<File>) -> Resul
         let outcome = hash(case, file);
         answer = accept_digest(case, version, outcome);
     }
-    let Case { finding, subject } = case;
+    let Case {
+        finding, subject, ..
+    } = case;
     if answer == HASHED && subject.trust == Trust::CACHED {
         finding.kind = Some(Kind::Used);
     }
@@ -62,7 +64,7 @@ const READ_THE_FILE: u32 = 2;
 
 verified_once! {
     fn look_up_digest(case: &mut Case, version: u64, can_hash: u32) -> u32 {
-        let Case { finding: Finding { target, digest, .. }, subject } = case;
+        let Case { finding: Finding { target, digest, .. }, subject, .. } = case;
         let may_be_cached = is_kept(subject.trust) || can_hash == 0 && subject.trust != Trust::VOLATILE;
         if may_be_cached && cache::find(target.inode).is_some_and(|entry| entry.load_digest(version, digest)) {
             report::count(|counters| &mut counters.digest_hits);
@@ -86,7 +88,7 @@ verified_once! {
 
 verified_once! {
     fn accept_digest(case: &mut Case, version: u64, outcome: u32) -> u32 {
-        let Case { finding: Finding { target, digest, .. }, subject } = case;
+        let Case { finding: Finding { target, digest, .. }, subject, .. } = case;
         let Some(entry) = cache::find(target.inode).filter(|_| !target.has_split()) else {
             return Reason::Modified as u32;
         };

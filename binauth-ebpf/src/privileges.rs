@@ -84,7 +84,9 @@ fn judge<const HAS_CREDENTIALS: bool>(
         entry.load_digest(entry.version().get(), &mut case.finding.digest)
             || digest::hash(case, file) & digest::GAVE_SHA256 != 0
     });
-    let Case { finding, subject } = case;
+    let Case {
+        finding, subject, ..
+    } = case;
     let result = match policy::judge(subject, &finding.digest) {
         Ok(pass) if has_digest && !pass.has_rule() => Ok(()),
         Ok(pass) if has_digest => {

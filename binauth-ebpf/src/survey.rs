@@ -50,7 +50,7 @@ verified_once! {
                 return Survey::PASSED;
             }
             case.describe(file);
-            let Case { finding, subject } = case;
+            let Case { finding, subject, .. } = case;
             if policy::has_record(&subject.location) || policy::has_record(&subject.in_image) {
                 return Survey::AT_A_RECORD;
             }

@@ -136,7 +136,9 @@ fn judge_buffer(file: Untyped<File>, hook: Hook, digest: &Words) -> Verdict {
         file,
         hook,
         profile::current(),
-        |Case { finding, subject }| {
+        |Case {
+             finding, subject, ..
+         }| {
             finding.digest = *digest;
             subject.location = if hook == Hook::Kexec {
                 Location::KERNEL

@@ -24,7 +24,7 @@ pub use once::Crossing;
 pub(crate) use once::verified_once;
 pub use pointers::{Arguments, Typed, Untyped};
 pub use ring::{Reservation, put_name, put_user_string};
-pub use scratch::{Zeroable, preemptibly, with_scratch};
+pub use scratch::{Scratch, preemptibly, with_scratch};
 pub use shared::{Shared, element, per_cpu, recent, value};
 
 /// The kernel demands a GPL-compatible licence of LSM programs.

@@ -86,9 +86,7 @@ fn churn(rounds: usize) {
         )
     };
     let on_one_cpu = || {
-        let mut first_cpu = CpuSet::new();
-        first_cpu.set(0);
-        sched_setaffinity(None, &first_cpu).unwrap();
+        stay_on_the_first_cpu();
         let workers = || {
             thread::scope(|scope| {
                 for worker in 0..WORKERS {
@@ -111,6 +109,45 @@ fn churn(rounds: usize) {
     });
     let grown = usage().1.saturating_sub(kib);
     assert!(grown < 4096, "the daemon grew by {grown} KiB");
+}
+
+/// The checks of one CPU share memory, and one that hashes lets the others run.
+pub(super) fn checks_that_interrupt_each_other_keep_their_verdicts() {
+    enter_test_directory();
+    let good = vec![1; 4 << 20];
+    let bad = [&good[1..], &[2]].concat();
+    // Too deep for a tag, so that each mapping takes the whole check.
+    let deep = |name: &str| format!("{}{name}", "d/".repeat(20));
+    SCRIPT.enrolled(deep("enrolled"));
+    SCRIPT.unenrolled(deep("stranger"));
+    write_executable("large", &good);
+    enroll("large");
+    let walk = || {
+        assert!(Mapping::code(deep("enrolled")).is_ok());
+        assert_eq!(Mapping::code(deep("stranger")).err(), Some(Errno::PERM));
+    };
+    let hash = || {
+        for (content, refusal) in [(&bad, Some(Errno::PERM)), (&good, None)].repeat(4) {
+            fs::write("large", content).unwrap();
+            assert_eq!(Mapping::code("large").err(), refusal);
+        }
+    };
+    // It would hash the file first, and its descriptor could keep the writer out.
+    let thaw = frozen();
+    in_thread(|| {
+        stay_on_the_first_cpu();
+        repeating(walk, || repeating(walk, hash));
+    });
+    drop(thaw);
+    // Later tests need their events, which the rate limit would drop.
+    sh(RESTART);
+}
+
+/// With the threads that it starts.
+fn stay_on_the_first_cpu() {
+    let mut first_cpu = CpuSet::new();
+    first_cpu.set(0);
+    sched_setaffinity(None, &first_cpu).unwrap();
 }
 
 /// For changes to a thread that must not outlast the test.

@@ -46,6 +46,7 @@ pub(super) fn suite() -> Suite {
     let mut tests = essentials();
     tests.extend(tests![
         code::a_loader_with_no_executable_segment_is_checked,
+        scripts::a_file_that_becomes_an_interpreter_counts_as_one,
         memory::a_first_mprotect_passes,
         memory::huge_pages_can_become_code,
         memory::a_jit_compiler_may_share_a_memfd,
@@ -70,12 +71,14 @@ pub(super) fn suite() -> Suite {
         mounts::a_program_runs_as_soon_as_it_is_mounted,
         mounts::explain_follows_the_mounts_of_its_caller,
         mounts::a_nosuid_disk_waits_to_be_vetted_for_any_location_records,
+        mounts::the_daemon_hears_of_a_mount_by_itself,
         mounts::renaming_a_bind_mounts_source_refuses_nothing,
         mounts::the_daemon_keeps_no_mount_busy,
         mounts::a_system_extension_disturbs_nothing,
         overlays::k3_a_copy_up_changes_no_code,
         load::c7_a_blocked_logger_blocks_nothing,
         load::c8_churn_on_one_cpu,
+        load::checks_that_interrupt_each_other_keep_their_verdicts,
         load::c16_data_files_are_not_hashed,
         load::c18_a_user_cannot_fill_the_cache,
         #[soak]

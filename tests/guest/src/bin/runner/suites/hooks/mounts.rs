@@ -70,6 +70,26 @@ pub(super) fn a_nosuid_disk_waits_to_be_vetted_for_any_location_records() {
     assert_eq!(sh("binauth status >/dev/null; mnt/a"), "suids");
 }
 
+/// Until the daemon has listed it, a `nosuid` disk has no any-location records.
+pub(super) fn the_daemon_hears_of_a_mount_by_itself() {
+    enter_test_directory();
+    write_executable("tree/a", &PROGRAM.saying("heard"));
+    binauth!("enroll", "--any-location", "tree/a").succeeds();
+    let _revoke = Afterwards("binauth revoke tree/a");
+    sh("mkdir mnt; mkfs.ext4 -q -F -d tree /dev/vdb");
+    let of_daemon = |command: &str| sh(&format!("cd /proc/$(pidof binauthd); {command}"));
+    // The periodic check would list the disk too, but not wake this thread.
+    let wakeups = || of_daemon("grep ^voluntary $(grep -lx 'Name:.mounts' task/*/status)");
+    let before = wakeups();
+    sh("mount -o nosuid /dev/vdb mnt");
+    let _unmount = Unmount("mnt");
+    wait_until("the thread wakes", || wakeups() != before);
+    wait_until("the disk is listed", || try_run("mnt/a").is_ok());
+    if !sh("uname -r").starts_with("6.") {
+        of_daemon("grep -s '^fanotify mnt_ns:' fdinfo/* | grep .");
+    }
+}
+
 pub(super) fn renaming_a_bind_mounts_source_refuses_nothing() {
     enter_test_directory();
     sh("mkdir source view; mount --bind source view");

@@ -61,3 +61,22 @@ pub(super) fn an_interpreter_is_refused_a_changed_script() {
     let _writer = open_for_writing("a.shell").unwrap();
     try_sh("sh a.shell").fails().says("Text file busy");
 }
+
+/// The hooks remember what kind of program a file is, and no change of policy comes between here.
+pub(super) fn a_file_that_becomes_an_interpreter_counts_as_one() {
+    enter_test_directory();
+    write_scripts(A, "");
+    sh("cp /usr/bin/cat tool
+        for program in cat dash; do sha256sum </usr/bin/$program | sed \"s|-|$PWD/tool|\"; done >list
+        binauth import --format sha256sum list");
+    enroll("a.shell");
+    write_scripts(A, "# changed");
+    let _thaw = frozen();
+    for _ in 0..2 {
+        sh("cat /usr/bin/cat >tool");
+        assert!(prints("./tool a.shell", A), "cat may read it");
+        sh("cat /usr/bin/dash >tool");
+        assert!(prints(&format!("./tool -c 'echo {A}'"), A));
+        assert_eq!(try_sh("./tool a.shell").fails().stdout, "");
+    }
+}
