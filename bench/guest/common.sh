@@ -11,8 +11,13 @@ fail() {
 sample() {
     label="$1 $2"
     shift 2
-    # Ahead of background work, which is measured by itself.
-    values=$(nice -n -20 taskset --cpu-list "${CPU:-0}" /opt/bench/measure "$@") || fail "cannot measure $label"
+    # The kernel watch is measured by itself, so a sample that met one of its passes is taken again.
+    for _ in 1 2 3; do
+        watched=$(watch_busy)
+        values=$(taskset --cpu-list "${CPU:-0}" /opt/bench/measure "$@") || fail "cannot measure $label"
+        [ $(($(watch_busy) - watched)) -gt 2000000 ] || break
+        sleep 3
+    done
     for value in $values; do echo "sample $label $value"; done
 }
 
@@ -40,6 +45,12 @@ daemon() {
 
 daemon_busy() {
     cat /proc/"$(daemon)"/task/*/schedstat | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+}
+
+watch_busy() {
+    for thread in /proc/"$(daemon)"/task/*; do
+        ! grep -qsx kernel "$thread/comm" || cat "$thread/schedstat"
+    done | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
 }
 
 daemon_rss_kib() {

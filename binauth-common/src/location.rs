@@ -66,10 +66,15 @@ impl Location {
         let mut hasher = LocationHasher::new(key);
         for name in names.rev() {
             hasher.absorb(name.len() as u64);
-            for chunk in name.chunks(8) {
-                let mut word = [0; 8];
-                word[..chunk.len()].copy_from_slice(chunk);
-                hasher.absorb(u64::from_ne_bytes(word));
+            let (words, rest) = name.as_chunks();
+            for &word in words {
+                hasher.absorb(u64::from_le_bytes(word));
+            }
+            if !rest.is_empty() {
+                hasher.absorb(
+                    rest.iter()
+                        .rfold(0, |word, &byte| word << 8 | u64::from(byte)),
+                );
             }
         }
         hasher.finish(device)

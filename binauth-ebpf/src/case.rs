@@ -1,5 +1,6 @@
 //! What a hook works with once the tag has not settled the matter.
 
+use aya_ebpf::{macros::map, maps::PerCpuArray};
 use binauth_common::{
     Words,
     decision::Subject,
@@ -10,10 +11,13 @@ use binauth_common::{
 
 use crate::{
     kernel::{self, File, Scratch, Untyped},
-    maps::CASES,
     profile,
     target::Target,
 };
+
+/// The seal knows it by its name.
+#[map(name = "binauth_cases")]
+static CASES: PerCpuArray<Case> = PerCpuArray::with_max_entries(1, 0);
 
 /// What a hook has learnt about a file.
 #[derive(Clone, Copy)]
@@ -46,7 +50,7 @@ pub struct Case {
 }
 
 #[expect(unsafe_code, reason = "the compiler cannot check it")]
-// SAFETY: it has only numbers, flags, and enums that start at 0. Its subject is then unknown.
+// SAFETY: it has only numbers, flags, and enums that start at 0.
 unsafe impl Scratch for Case {
     #[cfg(feature = "direct")]
     #[inline(always)]
@@ -54,6 +58,17 @@ unsafe impl Scratch for Case {
         &mut self.is_taken
     }
 }
+
+// A subject of zeros must claim nothing.
+const _: () = {
+    let Subject {
+        location,
+        trust,
+        layer,
+        ..
+    } = Subject::UNKNOWN;
+    assert!(location.0 == 0 && location.1 == 0 && trust.0 == 0 && layer.0 == 0);
+};
 
 impl Case {
     /// Takes the file for what it is. `work` needs [`kernel::preemptibly`] to sleep, and cannot

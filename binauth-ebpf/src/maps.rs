@@ -1,4 +1,4 @@
-//! The maps. The daemon sets the sizes that are 1 here. The seal knows them by their names.
+//! The maps that hold state. The daemon sets the sizes that are 1 here. The seal knows them by their names.
 
 use aya_ebpf::{
     bindings::{BPF_F_MMAPABLE, BPF_F_NO_PREALLOC},
@@ -16,8 +16,6 @@ use binauth_common::{
     rules::{Filesystem, Lifetime, Place, Rule},
     state::{Counters, word},
 };
-
-use crate::case::Case;
 
 // The policy: each set of programs has its own.
 
@@ -53,10 +51,6 @@ pub const SEEN_BITS: u32 = 16;
 /// The uses that have been reported today. One that loses its word is reported again.
 #[map(name = "binauth_seen")]
 pub static SEEN: Array<u64> = Array::with_max_entries(1 << SEEN_BITS, 0);
-
-/// See [`crate::kernel::with_scratch`].
-#[map(name = "binauth_cases")]
-pub static CASES: PerCpuArray<Case> = PerCpuArray::with_max_entries(1, 0);
 
 // The cache: handed from one set of programs to the next, because it holds the write guards.
 

@@ -20,7 +20,7 @@ pub fn open_regular(path: &Path) -> io::Result<File> {
 }
 
 /// Opens any kind of file with `O_PATH`, which neither blocks nor counts as reading it.
-pub(crate) fn open_handle(directory: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
+pub fn open_handle(directory: impl std::os::fd::AsFd, path: &Path) -> io::Result<File> {
     let flags = OFlags::PATH | OFlags::CLOEXEC;
     Ok(rustix::fs::openat(directory, path, flags, Mode::empty())?.into())
 }

@@ -11,7 +11,6 @@ use binauth_host::{
     inspect,
 };
 use binauth_policy::{RawPath, Record, State};
-use rustix::fs::{Mode, OFlags};
 
 use crate::Prober;
 
@@ -74,9 +73,5 @@ fn hash(record: &Record, prober: &Prober) -> io::Result<Option<OwnedFd>> {
     }
     prober.authenticate(&open)?;
     // Unlike an open file, this does not count as a reader, so it keeps no writer out.
-    Ok(Some(rustix::fs::open(
-        path,
-        OFlags::PATH | OFlags::CLOEXEC,
-        Mode::empty(),
-    )?))
+    Ok(Some(inspect::open_handle(rustix::fs::CWD, path)?.into()))
 }

@@ -255,3 +255,21 @@ fn hash_for_kernel(enforcer: &Handle, path: &RawPath) -> io::Result<Option<Reaso
             .then_some(Reason::Modified),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cancelling_a_file_leaves_the_others_queued() {
+        let [a, b] = [&b"/a"[..], b"/b"].map(RawPath::from);
+        let mut queue = Queue::default();
+        for path in [&a, &b] {
+            queue.jobs.insert((Instant::now(), path.clone(), 0));
+            queue.paths.insert(path.clone());
+        }
+        queue.cancel(&a);
+        assert!(queue.jobs.iter().map(|job| &job.1).eq([&b]));
+        assert_eq!(queue.paths, HashSet::from([b]));
+    }
+}

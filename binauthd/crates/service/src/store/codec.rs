@@ -183,6 +183,10 @@ impl<'a> Reader<'a> {
 
     fn scope(&mut self) -> Option<Arc<Scope>> {
         use std::iter::from_fn;
+        // Most records have none, and building it to find that out slows the start.
+        if self.0.first() == Some(&tag::ID) {
+            return None;
+        }
         let name = |bytes| str::from_utf8(bytes).ok()?.parse().ok();
         let scope = Scope {
             users: from_fn(|| self.array(tag::USER).map(u32::from_le_bytes)).collect(),
