@@ -50,7 +50,7 @@ fn assert_only_failure(group: &str, cause: &str) {
 
 pub(super) fn a_rejected_group_leaves_the_rest_working() {
     let settings = "[profile.host]\nmemory = 'no-new-code'\nraw_memory = 'closed'";
-    let _mend = mislead("task_prctl", "task_getioprio", settings);
+    let _mend = mislead("task_prctl", "secmark_refcount_inc", settings);
     sh("systemctl start binauthd");
     assert_only_failure("memory", "verifier rejected the hook task_prctl");
     assert_eq!(ask_for_a_port(), Some(Err(rustix::io::Errno::PERM)));
