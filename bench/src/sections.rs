@@ -100,8 +100,7 @@ impl Section {
             ..Machine::new(platform)
         };
         if matches!(self, Self::Instructions | Self::Containers | Self::Fleet) {
-            // Charging memory costs more or less, by where the CPU's cache has put the cgroup. That
-            // moves a spawn by more than binauth adds to it.
+            // The cost of charging memory to a cgroup drifts by about as much as binauth adds to a spawn.
             machine.command_line.push("cgroup_disable=memory".into());
         }
         let script = |settings: &str, body: &str| format!("{settings}\n{COMMON}\n{body}");
