@@ -232,14 +232,12 @@ impl Policy {
 
     /// The same without copying a large change.
     pub fn absorb(&mut self, mut delta: Delta) {
-        let is_large = self.is_large(&delta);
-        let mut large = if is_large {
-            std::mem::take(&mut delta.added)
-        } else {
-            BTreeSet::new()
-        };
+        if !self.is_large(&delta) {
+            return self.apply(&delta);
+        }
+        let mut added = std::mem::take(&mut delta.added);
         self.apply(&delta);
-        self.items.append(&mut large);
+        self.items.append(&mut added);
     }
 
     /// Merging leaves the tree's nodes full, where inserting in order leaves them half empty.

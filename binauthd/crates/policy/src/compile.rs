@@ -237,7 +237,7 @@ impl Compiler<'_> {
             if module::is_module(record.path.as_path()) {
                 let buffer = record.expanded.as_deref().unwrap_or(&record.sha256);
                 compiled.grant(Location::MODULE, buffer.words(), grants());
-            } else if module::is_kernel(record.path.as_path()) {
+            } else if module::is_kernel(&record.path) {
                 compiled.grant(Location::KERNEL, digest, grants());
             }
         }

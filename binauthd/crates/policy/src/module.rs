@@ -5,6 +5,8 @@ use std::{fmt, os::unix::ffi::OsStrExt, path::Path};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+use crate::RawPath;
+
 const SUFFIXES: [&str; 4] = [".ko", ".ko.xz", ".ko.zst", ".ko.gz"];
 
 pub fn is_module(path: &Path) -> bool {
@@ -15,9 +17,8 @@ pub fn is_module(path: &Path) -> bool {
 }
 
 /// Goes by the names that distributions give a kernel's image.
-pub(crate) fn is_kernel(path: &Path) -> bool {
-    let path = path.as_os_str().as_bytes();
-    let name = &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..];
+pub(crate) fn is_kernel(path: &RawPath) -> bool {
+    let name = path.name();
     name.starts_with(b"vmlinuz") || name.starts_with(b"vmlinux")
 }
 

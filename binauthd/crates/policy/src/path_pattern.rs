@@ -29,9 +29,10 @@ fn first_bytes<'a>(text: impl IntoIterator<Item = &'a u8>) -> u32 {
 
 impl<'a> Candidate<'a> {
     pub(crate) fn new(path: &'a RawPath) -> Self {
-        let path = path.as_bytes();
-        let start = first_bytes(&path[memchr::memrchr(b'/', path).map_or(0, |at| at + 1)..]);
-        Self { path, start }
+        Self {
+            path: path.as_bytes(),
+            start: first_bytes(path.name()),
+        }
     }
 }
 

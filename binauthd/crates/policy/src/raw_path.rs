@@ -34,6 +34,11 @@ impl RawPath {
         Path::new(OsStr::from_bytes(&self.0))
     }
 
+    /// What follows the last slash. Much faster than [`Path::file_name`].
+    pub(crate) fn name(&self) -> &[u8] {
+        &self.0[memchr::memrchr(b'/', &self.0).map_or(0, |slash| slash + 1)..]
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

@@ -34,11 +34,13 @@ pub(super) fn follow(enforcer: &Handle, table: &File, wakeups: &Wakeups) {
         }
         let has_woken = !sources[0].revents().is_empty();
         wakeups.clear();
-        let (changed, state) = (changes.look(), enforcer.state());
-        let can_wait = state.config.profiles.features.has_any(Features::CONTAINERS)
-            && changed.is_ok_and(|changed| {
-                are_of_containers(&changed, &state.filesystems.mounts, &enforcer.policy())
-            });
+        let state = enforcer.state();
+        let has_containers = state.config.profiles.features.has_any(Features::CONTAINERS);
+        // Notices stay readable until a look takes them.
+        let changed = (has_containers || changes.notices().is_some()).then(|| changes.look());
+        let can_wait = has_containers
+            && matches!(changed, Some(Ok(changed))
+                if are_of_containers(&changed, &state.filesystems.mounts, &enforcer.policy()));
         if has_woken || !can_wait {
             enforcer.follow_mounts();
         }

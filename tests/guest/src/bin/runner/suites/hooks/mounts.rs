@@ -53,13 +53,19 @@ pub(super) fn explain_follows_the_mounts_of_its_caller() {
         .says("wrong-location");
 }
 
+/// Puts `a`, with an any-location record, on /dev/vdb, and makes `mnt` for it.
+fn disk_with_a_roaming_program(word: &str) -> Afterwards {
+    write_executable("tree/a", &PROGRAM.saying(word));
+    binauth!("enroll", "--any-location", "tree/a").succeeds();
+    let revoke = Afterwards("binauth revoke tree/a");
+    sh("mkdir mnt; mkfs.ext4 -q -F -d tree /dev/vdb");
+    revoke
+}
+
 /// Only the daemon can tell whether a user could write the image behind such a mount.
 pub(super) fn a_nosuid_disk_waits_to_be_vetted_for_any_location_records() {
     enter_test_directory();
-    write_executable("tree/a", &PROGRAM.saying("suids"));
-    binauth!("enroll", "--any-location", "tree/a").succeeds();
-    let _revoke = Afterwards("binauth revoke tree/a");
-    sh("mkdir mnt; mkfs.ext4 -q -F -d tree /dev/vdb");
+    let _revoke = disk_with_a_roaming_program("suids");
     let thaw = frozen();
     sh("mount /dev/vdb mnt");
     let _unmount = Unmount("mnt");
@@ -73,10 +79,7 @@ pub(super) fn a_nosuid_disk_waits_to_be_vetted_for_any_location_records() {
 /// Until the daemon has listed it, a `nosuid` disk has no any-location records.
 pub(super) fn the_daemon_hears_of_a_mount_by_itself() {
     enter_test_directory();
-    write_executable("tree/a", &PROGRAM.saying("heard"));
-    binauth!("enroll", "--any-location", "tree/a").succeeds();
-    let _revoke = Afterwards("binauth revoke tree/a");
-    sh("mkdir mnt; mkfs.ext4 -q -F -d tree /dev/vdb");
+    let _revoke = disk_with_a_roaming_program("heard");
     let of_daemon = |command: &str| sh(&format!("cd /proc/$(pidof binauthd); {command}"));
     // The periodic check would list the disk too, but not wake this thread.
     let wakeups = || of_daemon("grep ^voluntary $(grep -lx 'Name:.mounts' task/*/status)");
