@@ -15,6 +15,8 @@ sample() {
     for _ in 1 2 3; do
         watched=$(watch_busy)
         values=$(taskset --cpu-list "${CPU:-0}" /opt/bench/measure "$@") || fail "cannot measure $label"
+        # A first run cannot be had twice.
+        case $1 in once | until-changed) break ;; esac
         [ $(($(watch_busy) - watched)) -gt 2000000 ] || break
         sleep 3
     done
